@@ -1,0 +1,5 @@
+"""``python -m mrjax``."""
+
+from mrjax.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Column names of instrument tables, and the names other tools give the same columns."""
+
+EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
+
+_PER_TRAIT = {
+    "beta": ("beta", "b"),
+    "se": ("se",),
+    "pvalue": ("pvalue", "pval", "p"),
+    "n": ("n", "samplesize"),
+    "eaf": ("eaf",),
+    "effect_allele": ("effect_allele",),
+    "other_allele": ("other_allele",),
+}
+_TRAITS = {"exposure": ("exposure", "exp"), "outcome": ("outcome", "out")}
+_ALIASES = {
+    f"{alias}_{suffix}": f"{name}_{trait}"
+    for name, aliases in _PER_TRAIT.items()
+    for trait, suffixes in _TRAITS.items()
+    for alias in aliases
+    for suffix in suffixes
+} | {
+    "snp": "snp",
+    "rsid": "snp",
+    "ld_score": "ld_score",
+    "l2": "ld_score",
+    "pval_selection": "pval_selection",
+    "pvalue_selection": "pval_selection",
+    "mr_keep": "mr_keep",
+}
+
+
+def standard_name(name: object) -> str:
+    """Our name for a column of TwoSampleMR, MR-APSS or mr.raps, in any case; other names are kept."""
+    return _ALIASES.get(str(name).strip().lower().replace(".", "_").replace(" ", "_"), str(name))

@@ -1,0 +1,38 @@
+"""Writing files so that each appears whole or not at all."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StrPath = str | PathLike[str]
+
+
+@contextmanager
+def atomic(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path with the same suffixes, which replaces ``path`` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_table(table: "pd.DataFrame", path: StrPath) -> None:
+    """Write a tab-separated table. Text that a spreadsheet would run as a formula gets a leading ``'``."""
+    formula = r"^([=@\t\r]|[+-].)"
+    text = table.select_dtypes(include=["object", "string", "category"])
+    safe = table.copy()
+    for name in text:
+        safe[name] = text[name].astype("str").str.replace(formula, r"'\1", regex=True)
+    safe.columns = safe.columns.astype("str").str.replace(formula, r"'\1", regex=True)
+    with atomic(path) as scratch:
+        safe.to_csv(scratch, sep="\t", index=False, na_rep="NA")

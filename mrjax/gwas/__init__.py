@@ -1,0 +1,1 @@
+"""From GWAS files to harmonised variants: reading, quality control, LD scores and clumping."""

@@ -1,0 +1,1 @@
+"""Arrays in, NamedTuples out: pure, masked, float64 JAX functions."""

@@ -1,0 +1,1 @@
+"""The estimators analysts call: check a table, pad it, run a kernel, return a result."""

@@ -1,0 +1,61 @@
+"""Debiased IVW."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mrjax.errors import InputError
+from mrjax.kernels import divw as kernel
+from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.methods.instruments import Instruments
+from mrjax.result import Result
+from mrjax.status import word
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class DivwResult(Result):
+    """``tau2`` is the variance of direct effects; ``strength`` should exceed 20."""
+
+    tau2: float
+    strength: float
+
+
+@Estimator
+def divw(
+    table: pd.DataFrame, *, overdispersion: bool = True, selection_threshold: float = 1.0
+) -> Problem[DivwResult]:
+    """Debiased IVW, which stays consistent with many weak instruments.
+
+    Parameters
+    ----------
+    table
+        Independent instruments.
+    overdispersion
+        Allow for balanced pleiotropy in the standard error.
+    selection_threshold
+        Keep the variants whose ``pval_selection``, from a third GWAS, is at most this.
+    """
+    if not 0 < selection_threshold <= 1:
+        raise InputError(f"selection_threshold is a p-value above 0; got {selection_threshold}.")
+    instruments = Instruments(table, "divw", minimum=2)
+    selected = np.ones(instruments.count, bool)
+    if selection_threshold < 1:
+        selected = instruments.column("pval_selection") <= selection_threshold
+    if not selected.any():
+        raise InputError(f"No variant has pval_selection ≤ {selection_threshold:g}. Try a looser threshold.")
+
+    def finish(fit: kernel.Fit) -> DivwResult:
+        return DivwResult(
+            method="divw",
+            **wald(fit.beta, fit.se),
+            n_instruments=int(selected.sum()),
+            status=word(fit.status),
+            instruments=instruments.frame if selected.all() else instruments.frame[selected],
+            tau2=float(fit.tau2),
+            strength=float(fit.strength),
+        )
+
+    args = (instruments.effects(), instruments.pad(selected, 0), -special.ndtri(selection_threshold / 2))
+    return Problem(kernel.fit, args, finish, static={"overdispersion": bool(overdispersion)})

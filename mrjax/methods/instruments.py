@@ -1,0 +1,91 @@
+"""A checked instrument table, and its columns as padded arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from mrjax.columns import EFFECTS, standard_name
+from mrjax.errors import InputError
+from mrjax.kernels.base import Effects, bucket
+
+Floats = NDArray[np.float64]
+
+
+class Instruments:
+    """An instrument table under our column names, without the rows that ``mr_keep`` rejects."""
+
+    def __init__(self, table: pd.DataFrame, method: str, minimum: int) -> None:
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(
+                f"{method} takes a DataFrame of instruments, not a {type(table).__name__}. "
+                "mr.read_instruments reads one from a file."
+            )
+        given = table.columns.tolist()
+        names = [standard_name(name) for name in given]
+        if len(set(names)) < len(names):
+            twice = [old for old, new in zip(given, names, strict=True) if names.count(new) > 1]
+            raise InputError(f"The columns {', '.join(map(str, twice))} mean the same. Keep one of each.")
+        frame = table.copy(deep=False) if names == given else table.set_axis(names, axis="columns")
+        if "mr_keep" in names:
+            frame = frame[frame["mr_keep"].astype("str").str.lower().isin(["true", "t", "1", "1.0"])]
+        if len(frame) < minimum:
+            raise InputError(
+                f"{method} needs at least {minimum} instruments; the table has {len(frame)}. "
+                "Try a looser p-value threshold."
+            )
+        self.frame, self.method, self.names = frame, method, names
+        self.count = len(frame)
+        self.size = bucket(self.count)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def column(self, name: str) -> Floats:
+        """A column as finite numbers."""
+        if name not in self:
+            raise InputError(
+                f"{self.method} needs a column named {name}. The table has: {', '.join(self.names)}."
+            )
+        series = self.frame[name]
+        if series.dtype != np.float64:
+            series = pd.to_numeric(series, errors="coerce").astype(np.float64)
+        values = series.to_numpy()
+        self.require(np.isfinite(values), name, "a finite number")
+        return values
+
+    def positive(self, name: str, *, or_zero: bool = False) -> Floats:
+        """A column of standard errors or sample sizes."""
+        values = self.column(name)
+        self.require(values >= 0 if or_zero else values > 0, name, "at least 0" if or_zero else "above 0")
+        return values
+
+    def require(self, holds: NDArray[np.bool_], name: str, wanted: str) -> None:
+        """Refuse the table unless ``holds`` in every row, naming the first row at fault."""
+        if not holds.all():
+            row = int(holds.argmin())
+            where = self.frame["snp"].iloc[row] if "snp" in self else f"row {row + 1}"
+            others = int((~holds).sum()) - 1
+            raise InputError(
+                f"{name} must be {wanted}, but is {self.frame[name].iloc[row]} for {where}"
+                + (f" (and {others} more rows are at fault)." if others else ".")
+            )
+
+    def pad(self, values: ArrayLike, fill: float) -> Floats:
+        """Lengthen the first axis of per-variant values to the bucket size."""
+        rows = np.asarray(values)
+        padded = np.full((self.size, *rows.shape[1:]), fill, dtype=np.float64)
+        padded[: self.count] = rows
+        return padded
+
+    def effects(self, weight: ArrayLike | None = None, *, exact_exposure: bool = False) -> Effects:
+        """The padded kernel input. ``exact_exposure`` allows exposure errors of 0."""
+        columns: Sequence[ArrayLike] = (
+            self.column(EFFECTS[0]),
+            self.positive(EFFECTS[1], or_zero=exact_exposure),
+            self.column(EFFECTS[2]),
+            self.positive(EFFECTS[3]),
+            np.ones(self.count) if weight is None else weight,
+        )
+        return Effects._make(map(self.pad, columns, (1, 1, 0, 1, 0)))

@@ -1,0 +1,1 @@
+"""Figures. Each function draws on matplotlib axes and returns them."""

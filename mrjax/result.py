@@ -1,0 +1,63 @@
+"""The result that every MR estimator returns."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mrjax.status import advice
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+COLUMNS = ("method", "beta", "se", "ci_low", "ci_high", "pvalue", "n_instruments", "status")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """A causal estimate with its 95% interval. Subclasses add each method's own details.
+
+    Scalar details become columns of ``to_frame()``; arrays and tables stay attributes.
+    """
+
+    method: str
+    beta: float
+    se: float
+    ci: tuple[float, float]
+    pvalue: float
+    n_instruments: int
+    status: str
+    instruments: pd.DataFrame = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The common columns, then the method's scalar details."""
+        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        values["ci_low"], values["ci_high"] = self.ci
+        details = {name: value for name, value in values.items() if isinstance(value, int | float | str)}
+        return {name: values[name] for name in COLUMNS} | details
+
+    def to_frame(self) -> pd.DataFrame:
+        """``to_dict()`` as a table of one row."""
+        return pd.DataFrame([self.to_dict()])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Outcome effects against exposure effects, with the fitted slope."""
+        from mrjax.report.scatter import scatter
+
+        return scatter(self, ax=ax)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.method}: beta = {self.beta:.6g} (95% CI {self.ci[0]:.4g} to {self.ci[1]:.4g}), "
+            f"se = {self.se:.4g}, p = {self.pvalue:.3g}, {self.n_instruments} instruments"
+        ]
+        details = [
+            f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
+            for name, value in self.to_dict().items()
+            if name not in COLUMNS
+        ]
+        lines += ["  " + ", ".join(details[start : start + 4]) for start in range(0, len(details), 4)]
+        if self.status != "ok":
+            lines.append(f"  status {self.status}: {advice(self.status)}")
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Generators of instruments, genomes and expression matrices with known truth."""

@@ -1,0 +1,48 @@
+"""How a fit ended: a code inside kernels, a plain word in results."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """``word`` is what results show; ``advice`` says what it means and what to try."""
+
+    advice: str
+
+    def __new__(cls, code: int, advice: str = "") -> "Status":
+        member = int.__new__(cls, code)
+        member._value_ = code
+        member.advice = advice
+        return member
+
+    OK = 0, "The fit converged."
+    NOT_CONVERGED = 1, "The solver stopped short of a solution. Do not use the estimate."
+    INVALID_INPUT = 2, "The method could not run on this input."
+    TOO_FEW_INSTRUMENTS = 3, "Too few instruments remain for this method. Try a looser threshold."
+    SINGULAR = 4, "The data cannot separate the model's parameters, so there is no estimate."
+    WEAK_INSTRUMENTS = 5, "The instruments are too weak for the interval to be trusted."
+    NO_FOREGROUND = 6, "The background explains every instrument, so the effect is not identified."
+    NO_PLEIOTROPY = 7, "The variance of direct effects is estimated as zero. The estimate stands."
+    ALL_FOREGROUND = 8, "Every instrument is estimated to be foreground. The estimate stands."
+    NO_HERITABILITY = 9, "A trait's heritability is estimated at or below zero and was set to zero."
+    BACKGROUND_ADJUSTED = 10, "An estimated correlation of the background lay beyond ±1 and was pulled in."
+    NO_ROOT = 11, "The estimating equations have no solution."
+    SEVERAL_ROOTS = 12, "The estimating equations have several solutions. Look at the modal plot."
+    AT_BOUNDARY = 13, "A parameter ended on its bound, so the standard error is only a guide."
+    DEGENERATE = 14, "The data have no spread where the method needs some."
+    CONSTANT = 15, "The values do not vary, so there is nothing to test."
+    VARIANCE_FLOORED = 16, "The factors explain all of a variance, which was held at a small floor."
+    CAP_REACHED = 17, "The number chosen is the largest allowed, so the cap decided it."
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+def word(code: object) -> str:
+    """The plain word for a kernel's status code."""
+    return Status(int(code)).word  # type: ignore[call-overload]
+
+
+def advice(status: str) -> str:
+    """What a status word means."""
+    return Status[status.upper()].advice
