@@ -1,10 +1,14 @@
-"""The one error and the one warning that mrjax raises on purpose."""
+"""The errors and the warning that mrjax raises on purpose."""
 
 from collections.abc import Collection
 
 
 class InputError(ValueError):
     """The input cannot be analysed. The message names the cause and what to do about it."""
+
+
+class TooFewInstruments(InputError):
+    """The table is sound but too short, which is routine in a screen or a simulation."""
 
 
 class FitWarning(UserWarning):

@@ -1,11 +1,13 @@
 """Writing files so that each appears whole or not at all."""
 
+import json
+import math
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,3 +38,23 @@ def write_table(table: "pd.DataFrame", path: StrPath) -> None:
     safe.columns = safe.columns.astype("str").str.replace(formula, r"'\1", regex=True)
     with atomic(path) as scratch:
         safe.to_csv(scratch, sep="\t", index=False, na_rep="NA")
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON. Arrays become lists, paths become text, and numbers that are not finite become null."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        if hasattr(value, "tolist"):
+            return plain(value.tolist())
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(content), indent=2, default=str)
+
+
+def write_json(content: Any, path: StrPath) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(to_json(content) + "\n", encoding="utf-8")

@@ -2,11 +2,13 @@
 
 import dataclasses
 from dataclasses import dataclass, field
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mrjax.status import advice
+from mrjax.errors import InputError, TooFewInstruments
+from mrjax.status import Status, advice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,3 +63,26 @@ class Result:
         if self.status != "ok":
             lines.append(f"  status {self.status}: {advice(self.status)}")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Unfitted(Result):
+    """Stands among results for a method that could not run."""
+
+    reason: str
+
+    @classmethod
+    def because(cls, error: InputError, method: str, table: object) -> "Unfitted":
+        instruments = table if isinstance(table, pd.DataFrame) else pd.DataFrame()
+        status = Status.TOO_FEW_INSTRUMENTS if isinstance(error, TooFewInstruments) else Status.INVALID_INPUT
+        return cls(
+            method=method,
+            beta=nan,
+            se=nan,
+            ci=(nan, nan),
+            pvalue=nan,
+            n_instruments=len(instruments),
+            status=status.word,
+            instruments=instruments,
+            reason=str(error),
+        )

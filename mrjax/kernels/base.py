@@ -1,13 +1,14 @@
 """What all kernels share: the instrument arrays, the float64 guard and padded sizes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 Scalar = Float[Array, ""]
 PerVariant = Float[Array, "variants"]
+Tree = TypeVar("Tree")
 
 _BUCKETS = (64, 192, 576, 1728, 5184, 15552)
 
@@ -30,6 +31,11 @@ def require_float64(*trees: object) -> None:
     dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves((trees, 0.0))}
     if any(jnp.issubdtype(dtype, jnp.floating) and dtype != jnp.float64 for dtype in dtypes):
         raise TypeError("mrjax kernels need float64: build the arrays and call inside jax.enable_x64(True).")
+
+
+def select(condition: Bool[Array, ""], chosen: Tree, otherwise: Tree) -> Tree:
+    """``jnp.where`` over two trees of the same structure."""
+    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), chosen, otherwise)
 
 
 def bucket(n: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mrjax.errors import InputError
+from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels import divw as kernel
 from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Instruments
@@ -44,7 +44,9 @@ def divw(
     if selection_threshold < 1:
         selected = instruments.column("pval_selection") <= selection_threshold
     if not selected.any():
-        raise InputError(f"No variant has pval_selection ≤ {selection_threshold:g}. Try a looser threshold.")
+        raise TooFewInstruments(
+            f"No variant has pval_selection ≤ {selection_threshold:g}. Try a looser threshold."
+        )
 
     def finish(fit: kernel.Fit) -> DivwResult:
         return DivwResult(

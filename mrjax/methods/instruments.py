@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from mrjax.columns import EFFECTS, standard_name
-from mrjax.errors import InputError
+from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects, bucket
 
 Floats = NDArray[np.float64]
@@ -31,7 +31,7 @@ class Instruments:
         if "mr_keep" in names:
             frame = frame[frame["mr_keep"].astype("str").str.lower().isin(["true", "t", "1", "1.0"])]
         if len(frame) < minimum:
-            raise InputError(
+            raise TooFewInstruments(
                 f"{method} needs at least {minimum} instruments; the table has {len(frame)}. "
                 "Try a looser p-value threshold."
             )

@@ -19,8 +19,8 @@ def scatter(result: Result, ax: Axes | None = None) -> Axes:
     x, y = np.abs(x), np.where(x < 0, -y, y)
     if len(table) <= 400:
         ax.errorbar(x, y, se_y, se_x, fmt="none", ecolor=GREY, elinewidth=0.5, alpha=0.5, zorder=1)
-    if "foreground" in table:
-        points = ax.scatter(x, y, c=table["foreground"], s=10, cmap="viridis_r", vmin=0, vmax=1)
+    if hasattr(result, "foreground"):
+        points = ax.scatter(x, y, c=result.foreground, s=10, cmap="viridis_r", vmin=0, vmax=1)
         ax.figure.colorbar(points, ax=ax, label="Probability of being foreground")
     else:
         ax.scatter(x, y, s=10, color=BLUE)

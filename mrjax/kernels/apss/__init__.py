@@ -1,0 +1,6 @@
+"""MR-APSS (Hu et al. 2022) on arrays, for ``jit`` and ``vmap``."""
+
+from mrjax.kernels.apss.inference import MINIMUM_INSTRUMENTS, Fit, fit
+from mrjax.kernels.apss.likelihood import Selection
+
+__all__ = ["MINIMUM_INSTRUMENTS", "Fit", "Selection", "fit"]

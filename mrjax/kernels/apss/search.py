@@ -1,0 +1,96 @@
+"""The highest maximum under a hypothesis. A faint foreground leaves several, so starts are added as needed."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from mrjax.kernels import newton
+from mrjax.kernels.apss.coordinates import Hypothesis, mixture_at, point_near
+from mrjax.kernels.apss.likelihood import Mixture, Sample
+from mrjax.kernels.apss.solvers import Solver
+from mrjax.kernels.base import select
+
+# A foreground is clear when it gains this much log-likelihood and holds this many variants.
+_CLEAR_GAIN, _CLEAR_VARIANTS = 25.0, 15.0
+_SAME_HEIGHT = 1e-6
+_DIRECTIONS = 6
+
+
+class Found(NamedTuple):
+    """The best maximum so far. ``rough`` says that the surface may hold others."""
+
+    maximum: newton.Maximum
+    mixture: Mixture
+    rough: Bool[Array, ""]
+    starts: Int[Array, ""]
+    steps: Int[Array, ""]
+
+
+def starting_mixtures(sample: Sample) -> Mixture:
+    """A common foreground, a rare one, and narrow ones along the outlying variants and a fan of slopes."""
+    x, y, weight = sample.x, sample.y, sample.weight
+    products = jnp.stack([x * x, x * y, y * y])
+    beyond = jnp.maximum(x * x - 2 * sample.cut, 0)
+    distance = jnp.where(weight > 0, beyond / sample.xx + y * y / sample.yy, 0) + 1e-6
+    rare = jnp.minimum(2 / weight.sum(), 0.3)
+
+    def along(emphasis: Array, share: Array | float, size: float) -> Array:
+        moments = size * jnp.sum(products * emphasis, axis=1) / emphasis.sum()
+        return jnp.append(share, moments)
+
+    outlying = (distance / distance.max()) ** 2 * weight
+    broad = [along(weight, 0.4, 0.4), along(outlying, 0.05, 0.7), along(weight, 0.95, 0.05)]
+    single = [along(outlying**32, rare, 1.0)]
+    angles = np.pi * (np.arange(2 * _DIRECTIONS) + 0.5) / (2 * _DIRECTIONS)
+    lines = np.stack([np.cos(angles) ** 2, np.cos(angles) * np.sin(angles), np.sin(angles) ** 2], axis=1)
+    fan = [
+        jnp.column_stack([jnp.full(_DIRECTIONS, share), size * lines[offset::2]])
+        for offset, (share, size) in enumerate([(0.9, 0.3), (rare, 8.0)])
+    ]
+    return Mixture(*jnp.vstack([*broad, *single, *fan]).T)
+
+
+def search(
+    solver: Solver,
+    sample: Sample,
+    hypothesis: Hypothesis,
+    starts: Mixture,
+    first: Mixture,
+    *,
+    least: Int[Array, ""] | int,
+    rough: Bool[Array, ""],
+) -> Found:
+    """Climb from ``first``, then from the other ``starts``: ``least`` in all, or every one if the surface is rough.
+
+    It proves rough if two climbs end at different heights, or if a free β finds only a faint foreground.
+    """
+
+    def unfinished(found: Found) -> Bool[Array, ""]:
+        return found.starts < jnp.where(found.rough, len(starts.share) + 1, least)
+
+    def climb(found: Found) -> Found:
+        # The first start comes again last, unless ``first`` took its place.
+        start = jax.tree.map(lambda column: column[found.starts % len(column)], starts)
+        start = select(found.starts == 0, first, start)
+        maximum = solver(sample, hypothesis, point_near(start, hypothesis))
+        mixture, rise = (
+            mixture_at(maximum.point, hypothesis),
+            maximum.taylor.value - found.maximum.taylor.value,
+        )
+        faint = (maximum.taylor.value < _CLEAR_GAIN) | (mixture.share * sample.weight.sum() < _CLEAR_VARIANTS)
+        differs = (found.starts > 0) & (jnp.abs(rise) > _SAME_HEIGHT)
+        rough = (
+            found.rough | (faint & hypothesis.free) | (~hypothesis.silent & (differs | ~maximum.converged))
+        )
+        # Between equal heights, prefer a climb that converged.
+        better = rise > 1e-8 * (1 * found.maximum.converged - 1 * maximum.converged)
+        best = select(better, (maximum, mixture), (found.maximum, found.mixture))
+        return Found(*best, rough, found.starts + 1, found.steps + maximum.steps)
+
+    zero = jnp.array(0)
+    return jax.lax.while_loop(
+        unfinished, climb, Found(newton.unvisited(jnp.zeros(4)), first, rough, zero, zero)
+    )

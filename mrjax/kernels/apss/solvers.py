@@ -1,0 +1,133 @@
+"""Three ways to climb the likelihood from one start. One test judges whether any of them arrived."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from mrjax.kernels import newton
+from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
+from mrjax.kernels.apss.likelihood import Mixture, Sample, foreground_moments, gain, mix, selection_term
+from mrjax.kernels.base import Scalar
+from mrjax.kernels.newton import Maximum, Vector
+
+Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
+
+_EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 4000, 400, 10
+
+
+def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+    return newton.maximise(lambda point: objective(point, sample, hypothesis), start, box(hypothesis))
+
+
+def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
+    """One generalised EM step, which never lowers the likelihood.
+
+    The latent variables are each variant's component and, in the foreground, its true effects (γ, α).
+    """
+    mixture = mixture_at(point, hypothesis)
+    _, front, part = mix(sample, mixture)
+    weight = sample.weight * front
+    xx, xy, yy = (jnp.average(moment, weights=weight) for moment in foreground_moments(mixture, part))
+    beta = jnp.where(hypothesis.free, xy / jnp.maximum(xx, 1e-300), hypothesis.beta)
+    r_f = jnp.where(hypothesis.free, 0, hypothesis.r_f)
+    cross, direct = r_f * (xy - beta * xx), jnp.maximum(yy - 2 * beta * xy + beta**2 * xx, 1e-300)
+
+    def best_tau(sigma: Scalar) -> Scalar:
+        lean = cross / sigma
+        return (jnp.sqrt(lean**2 + 4 * (1 - r_f**2) * direct) - lean) / (2 * (1 - r_f**2))
+
+    def expected(log_sigma: Scalar) -> Scalar:
+        """The expected complete log-likelihood at the best τ. σ also sits in the selection term."""
+        sigma = jnp.exp(log_sigma)
+        tau = best_tau(sigma)
+        form = (xx / sigma**2 - 2 * cross / (sigma * tau) + direct / tau**2) / (1 - r_f**2)
+        variance = sample.xx + sigma**2
+        selected = selection_term(variance, sample.cut, sample.selection)[0]
+        return jnp.average(selected, weights=weight) - jnp.log(sigma * tau) - form / 2
+
+    now = jnp.log(jnp.maximum(mixture.xx, 1e-300)) / 2
+    # The curvature in log σ is near −2. A step of zero is among the trials, so none goes downhill.
+    trials = now + jnp.clip(jax.jacfwd(expected)(now) / 2, -1, 1) * jnp.array([1, 0.25, 0])
+    values = jax.vmap(expected)(trials)
+    sigma = jnp.exp(trials[jnp.argmax(values >= values[-1] - 1e-14)])
+    tau = best_tau(sigma)
+    share = jnp.clip(jnp.average(front, weights=sample.weight), LEAST_SHARE, 1 - LEAST_SHARE)
+    slope = beta * sigma + r_f * tau
+    return point_near(Mixture(share, sigma**2, sigma * slope, slope**2 + (1 - r_f**2) * tau**2), hypothesis)
+
+
+def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+    def step(point: Vector) -> Vector:
+        return em_step(sample, hypothesis, point)
+
+    return _iterate(
+        sample, hypothesis, step, _off_the_bounds(start, hypothesis), lambda point: point, _EM_STEPS
+    )
+
+
+def by_lbfgs(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+    """optax's L-BFGS. It knows no bounds, so it moves angles whose sines span the box."""
+    import optax
+
+    lower, upper = box(hypothesis)
+    middle, half = (upper + lower) / 2, (upper - lower) / 2
+    radius = jnp.sqrt(jnp.maximum(half, 1))
+
+    def point_of(angles: Vector) -> Vector:
+        return middle + half * jnp.sin(angles / radius)
+
+    def loss(angles: Vector) -> Scalar:
+        return -gain(sample, mixture_at(point_of(angles), hypothesis))
+
+    def step(state: tuple[Vector, Any]) -> tuple[Vector, Any]:
+        angles, memory = state
+        value, gradient = optax.value_and_grad_from_state(loss)(angles, state=memory)
+        move, memory = solver.update(gradient, memory, angles, value=value, grad=gradient, value_fn=loss)
+        return angles + move, memory
+
+    solver = optax.lbfgs()
+    angles = radius * jnp.arcsin((_off_the_bounds(start, hypothesis) - middle) / jnp.maximum(half, 1e-300))
+    first = angles, solver.init(angles)
+    return _iterate(sample, hypothesis, step, first, lambda state: point_of(state[0]), _LBFGS_STEPS)
+
+
+def _off_the_bounds(point: Vector, hypothesis: Hypothesis) -> Vector:
+    """Bounds are fixed points of EM and of the sines, so neither may start on one."""
+    lower, upper = box(hypothesis)
+    margin = jnp.minimum(0.05, (upper - lower) / 2)
+    return jnp.clip(point, lower + margin, upper - margin)
+
+
+def _iterate(
+    sample: Sample,
+    hypothesis: Hypothesis,
+    step: Callable[[Any], Any],
+    state: Any,
+    point_of: Callable[[Any], Vector],
+    max_steps: int,
+) -> Maximum:
+    """Repeat a first-order step until Newton's test of a maximum holds."""
+    bounds = box(hypothesis)
+
+    def judge(state: Any, steps: Array) -> Maximum:
+        point = point_of(state)
+        for bound in bounds:
+            point = jnp.where(jnp.abs(point - bound) < 1e-10, bound, point)
+        taylor = objective(point, sample, hypothesis)
+        converged = newton.remaining_gain(point, taylor, bounds) < newton.TOLERANCE
+        return Maximum(point, taylor, converged, steps)
+
+    def unfinished(carry: tuple[Any, Maximum]) -> Bool[Array, ""]:
+        return ~carry[1].converged & (carry[1].steps < max_steps)
+
+    def advance(carry: tuple[Any, Maximum]) -> tuple[Any, Maximum]:
+        state = jax.lax.fori_loop(0, _STEPS_PER_TEST, lambda _, state: step(state), carry[0])
+        return state, judge(state, carry[1].steps + _STEPS_PER_TEST)
+
+    return jax.lax.while_loop(unfinished, advance, (state, newton.unvisited(point_of(state))))[1]
+
+
+SOLVERS: dict[str, Solver] = {"newton": by_newton, "em": by_em, "lbfgs": by_lbfgs}

@@ -1,0 +1,142 @@
+"""MR-APSS."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mrjax.background import Background
+from mrjax.errors import InputError, require_choice
+from mrjax.kernels import apss as kernel
+from mrjax.kernels.apss.solvers import SOLVERS
+from mrjax.methods.estimator import Estimator, Problem
+from mrjax.methods.instruments import Floats, Instruments
+from mrjax.result import Result
+from mrjax.status import word
+
+SELECTIONS = ("clumped", "threshold", "scaled", "none")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ApssResult(Result):
+    """An MR-APSS fit. The test is a likelihood ratio, and the interval a profile interval.
+
+    Attributes
+    ----------
+    pi, sigma2, tau2
+        The foreground's share, and its variances of exposure effects and of direct effects.
+    foreground
+        Each instrument's posterior probability of being foreground, in the order of ``instruments``.
+    n_valid
+        π times the number of instruments.
+    total_strength, average_strength
+        The sum and the mean over instruments of the expected squared foreground effect on the exposure.
+    """
+
+    selection: str
+    threshold: float
+    r_f: float
+    pi: float
+    sigma2: float
+    tau2: float
+    n_valid: float
+    total_strength: float
+    average_strength: float
+    lrt: float
+    loglik: float
+    foreground: Floats
+    background: Background
+
+
+@Estimator
+def apss(
+    table: pd.DataFrame,
+    background: Background | None = None,
+    *,
+    threshold: float | None = None,
+    selection: str | None = None,
+    r_f: float = 0.0,
+    solver: str = "newton",
+    interval: bool = True,
+) -> Problem[ApssResult]:
+    """MR-APSS: a causal effect that allows for pleiotropy, sample structure and selection.
+
+    Parameters
+    ----------
+    table
+        Instruments with an ``ld_score`` column and standardised effects (z/√n, with errors 1/√n).
+    background
+        Ω and C, from ``mr.ldsc``. Leaving out either gives the paper's ablation.
+    threshold
+        The p-value at which instruments were selected. By default the background's, or else the largest
+        exposure p-value in the table.
+    selection
+        ``"clumped"`` for index SNPs, ``"threshold"`` for unlinked SNPs (the published model), ``"scaled"``
+        for the R package's version 2.0.0, or ``"none"``. Needed unless the background says which.
+    r_f
+        The assumed correlation of exposure effects and direct effects in the foreground.
+    solver
+        ``"newton"``, ``"em"`` or ``"lbfgs"``.
+    interval
+        Set to false to save time when only the test is needed.
+    """
+    instruments = Instruments(table, "apss", kernel.MINIMUM_INSTRUMENTS)
+    effects, ld_score = instruments.effects(), instruments.pad(instruments.column("ld_score"), 1)
+    model = Background() if background is None else background
+    if not isinstance(model, Background):
+        raise InputError(
+            "background must be an mr.Background. mr.Background.read(path) reads one from a file."
+        )
+    chosen = selection or model.selection or ("clumped" if model.kappa is not None else None)
+    if chosen is None:
+        raise InputError(
+            "apss must be told how the instruments were selected (selection=, or --selection): "
+            "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
+        )
+    require_choice("selection", chosen, SELECTIONS)
+    require_choice("solver", solver, SOLVERS)
+    if not -1 < r_f < 1:
+        raise InputError(f"r_f is a correlation, strictly between -1 and 1; got {r_f}.")
+
+    level = model.threshold if threshold is None else threshold
+    if level is None:
+        z = float(np.abs(effects.x / effects.se_x)[: instruments.count].min())
+        level = float(2 * special.ndtr(-z))
+    elif 0 < level <= 1:
+        z = float(-special.ndtri(level / 2))
+    else:
+        raise InputError(f"threshold is a p-value above 0; got {level}.")
+    z *= {"none": 0, "scaled": math.sqrt(model.c[0, 0])}.get(chosen, 1)
+    clumped = chosen == "clumped"
+    rule = kernel.Selection(z, clumped, model.kappa if clumped else None)  # type: ignore[arg-type]
+
+    def finish(fit: kernel.Fit) -> ApssResult:
+        count = instruments.count
+        return ApssResult(
+            method="apss",
+            beta=float(fit.beta),
+            se=float(fit.se),
+            ci=(float(fit.ci[0]), float(fit.ci[1])),
+            pvalue=float(fit.pvalue),
+            n_instruments=count,
+            status=word(fit.status),
+            instruments=instruments.frame,
+            selection=chosen,
+            threshold=float(level),
+            r_f=float(r_f),
+            pi=float(fit.share),
+            sigma2=float(fit.sigma2),
+            tau2=float(fit.tau2),
+            n_valid=float(fit.share) * count,
+            total_strength=float(fit.total_strength),
+            average_strength=float(fit.total_strength) / count,
+            lrt=float(fit.lrt),
+            loglik=float(fit.loglik),
+            foreground=np.asarray(fit.foreground[:count]),
+            background=model,
+        )
+
+    args = (effects, ld_score, model.omega, model.c, rule, float(r_f))
+    return Problem(kernel.fit, args, finish, {"solver": solver, "interval": bool(interval)}, width=20)

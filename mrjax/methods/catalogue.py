@@ -1,0 +1,93 @@
+"""The method table, from which ``mrjax fit``, ``mrjax run`` and ``mr.fit_many`` all work.
+
+Estimators are looked up when used, so reading the table loads neither JAX nor pandas.
+"""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import mrjax
+from mrjax.errors import InputError
+
+if TYPE_CHECKING:
+    from mrjax.methods.estimator import Estimator
+
+
+class Design(NamedTuple):
+    """How ``analyse`` picks a method's instruments.
+
+    ``background`` methods model the genome-wide background, so they take the variants that LD score
+    regression took, with standardised effects and without the few largest.
+    """
+
+    threshold: float
+    r2: float = 0.001
+    background: bool = False
+
+
+class Method(NamedTuple):
+    label: str
+    design: Design = Design(5e-8)
+    default: bool = False
+
+
+METHODS = {
+    "apss": Method("MR-APSS", Design(5e-5, background=True), default=True),
+    "raps": Method("MR-RAPS", default=True),
+    "ivw": Method("IVW", default=True),
+    "egger": Method("MR-Egger", default=True),
+    "divw": Method("Debiased IVW", default=True),
+    "weighted_median": Method("Weighted median", default=True),
+    "weighted_mode": Method("Weighted mode", default=True),
+    "mrmix": Method("MRMix"),
+    "cml": Method("cML-MA"),
+    "cause": Method("CAUSE", Design(1e-3, r2=0.1)),
+    "presso": Method("MR-PRESSO"),
+    "contamination_mixture": Method("Contamination mixture"),
+    "lasso": Method("MR-Lasso"),
+    "wald_ratio": Method("Wald ratio"),
+}
+DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.default)
+_SHORT = {
+    "median": "weighted_median",
+    "mode": "weighted_mode",
+    "conmix": "contamination_mixture",
+    "wald": "wald_ratio",
+}
+
+
+def full_name(name: str) -> str:
+    """A method's key in the table, from that key or its short form, in any case."""
+    key = str(name).strip().lower().replace("-", "_")
+    key = _SHORT.get(key, key)
+    if key not in METHODS:
+        raise InputError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
+    return key
+
+
+def method_names(methods: str | Iterable[str]) -> list[str]:
+    """The methods in a list or a comma-separated string. ``all`` is every one that takes several variants."""
+    names: list[str] = []
+    for name in methods.split(",") if isinstance(methods, str) else methods:
+        everything = name.strip().lower() == "all"
+        names += [key for key in METHODS if key != "wald_ratio"] if everything else [full_name(name)]
+    if not names:
+        raise InputError(f"Name at least one method: {', '.join(METHODS)}.")
+    return list(dict.fromkeys(names))
+
+
+def estimator(name: str) -> "Estimator[..., Any]":
+    return getattr(mrjax, full_name(name))
+
+
+def option_names(name: str) -> list[str]:
+    """What a method takes after its table."""
+    return list(inspect.signature(estimator(name).problem).parameters)[1:]
+
+
+def check_options(name: str, options: Mapping[str, Any]) -> None:
+    """Refuse options that a method does not take."""
+    known = option_names(name)
+    for option in options.keys() - set(known):
+        raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
