@@ -1,0 +1,78 @@
+"""``mrjax format``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrjax.errors import InputError
+
+
+def format(
+    file: Annotated[Path, typer.Argument(help="A GWAS file in any supported layout.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A name ending in .parquet or .sumstats.gz. Without it, the file is only checked."),
+    ] = None,
+    n: Annotated[float | None, typer.Option(help="The sample size of every variant.")] = None,
+    n_kind: Annotated[str | None, typer.Option(help="Whether n is total or effective.")] = None,
+    cases: Annotated[float | None, typer.Option(help="The number of cases.")] = None,
+    controls: Annotated[float | None, typer.Option(help="The number of controls.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(help="The unit of beta: sd, log_odds, linear_binary or raw.")
+    ] = None,
+    build: Annotated[str | None, typer.Option(help="The genome build: GRCh36, GRCh37 or GRCh38.")] = None,
+    effect_allele: Annotated[
+        str | None, typer.Option(help="The column that holds the effect allele.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=NAME", help="The column of a field, as in beta=b_meta; p= ignores p. Repeatable."
+        ),
+    ] = None,
+    bim: Annotated[Path | None, typer.Option(help="A PLINK .bim file that gives the other allele.")] = None,
+    trait: Annotated[
+        str | None, typer.Option(help="Which trait, or Pan-UK Biobank ancestry, to read.")
+    ] = None,
+    test: Annotated[str, typer.Option(help="The rows of the TEST column to read.")] = "ADD",
+    name: Annotated[str | None, typer.Option(help="What to call the trait in results.")] = None,
+    keep: Annotated[
+        Path | None, typer.Option(help="Keep only the SNPs of this table, such as w_hm3.snplist.")
+    ] = None,
+    keep_below: Annotated[
+        float | None, typer.Option(help="With --keep, also keep variants whose p-value is below this.")
+    ] = None,
+) -> None:
+    """Clean a GWAS file once, for reuse, and account for every variant."""
+    from mrjax.gwas.read import read_gwas
+    from mrjax.gwas.selection import read_snp_list
+    from mrjax.gwas.write import check_target, write_gwas
+
+    if unclear := [entry for entry in column or () if "=" not in entry]:
+        raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
+    if keep_below is not None and keep is None:
+        raise InputError("--keep-below adds to the SNPs of --keep, which was not given.")
+    if out:
+        check_target(out, file)
+    gwas = read_gwas(
+        file,
+        keep=read_snp_list(keep) if keep else None,
+        keep_below=keep_below,
+        n=n,
+        n_kind=n_kind,
+        cases=cases,
+        controls=controls,
+        scale=scale,
+        build=build,
+        effect_allele=effect_allele,
+        columns=dict(entry.split("=", 1) for entry in column or ()),
+        bim=bim,
+        trait=trait,
+        test=test,
+        name=name,
+    )
+    ledger = write_gwas(gwas, out) if out else gwas.ledger
+    print(gwas.describe(), ledger, sep="\n")
+    if out:
+        print(f"Wrote {out}")

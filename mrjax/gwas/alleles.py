@@ -1,0 +1,62 @@
+"""Whether two files' alleles describe the same variant, and which way round."""
+
+from typing import NamedTuple
+
+Pair = tuple[str | None, str | None]  # The effect allele and the other allele; None if unknown.
+
+_COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
+
+
+class Alignment(NamedTuple):
+    """How the outcome's alleles map onto the exposure's, and the exposure's alleles as fully as known."""
+
+    matches: bool = False
+    swapped: bool = False
+    other_strand: bool = False
+    palindrome: bool = False
+    one_allele: bool = False  # A file lacks its second allele, so only frequencies can confirm the match.
+    indel: bool = False
+    effect_allele: str | None = None
+    other_allele: str | None = None
+
+
+def is_palindrome(pair: Pair) -> bool:
+    """Whether the pair is A/T or C/G, which reads the same on both strands."""
+    return pair[0] in _COMPLEMENT and _COMPLEMENT[pair[0]] == pair[1]
+
+
+def align(exposure: Pair, outcome: Pair) -> Alignment:
+    """Match two pairs of upper-case alleles. Only single bases are ever complemented."""
+    if exposure[0] is None or outcome[0] is None:
+        return Alignment()
+    exposure, outcome = _spelled_out(exposure, outcome), _spelled_out(outcome, exposure)
+    known = [allele for allele in exposure + outcome if allele is not None]
+    bases = all(allele in _COMPLEMENT for allele in known)
+    palindrome = is_palindrome(exposure) or is_palindrome(outcome)
+    base = Alignment(palindrome=palindrome, one_allele=len(known) < 4, indel=not bases)
+    if base.one_allele and palindrome:
+        return base
+    views = [outcome]
+    if bases and not palindrome and len(known) > 2:
+        views.append((_COMPLEMENT[outcome[0] or ""], _COMPLEMENT.get(outcome[1] or "")))
+    for other_strand, view in enumerate(views):
+        for swapped, (effect, other) in enumerate((view, view[::-1])):
+            agree = [a == b for a, b in ((exposure[0], effect), (exposure[1], other)) if a and b]
+            if agree and all(agree):
+                return base._replace(
+                    matches=True,
+                    swapped=bool(swapped),
+                    other_strand=bool(other_strand),
+                    effect_allele=exposure[0],
+                    other_allele=exposure[1] or other,
+                )
+    return base
+
+
+def _spelled_out(pair: Pair, partner: Pair) -> Pair:
+    """I and D as the longer and the shorter of the partner's sequences."""
+    first, second = partner
+    if first is None or second is None or len(first) == len(second) or not {*pair} <= {"I", "D", None}:
+        return pair
+    sequences: dict[str | None, str] = {"I": max(first, second, key=len), "D": min(first, second, key=len)}
+    return sequences.get(pair[0]), sequences.get(pair[1])

@@ -1,0 +1,125 @@
+"""How a text table is written: its separator, its decimal mark, and which line is the header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrjax.errors import InputError
+from mrjax.gwas.cells import MISSING, NUMBER
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SAMPLE_LINES, _SAMPLE_BYTES, _SAMPLE_CELLS = 200, 1 << 20, 2000
+_VALUE = re.compile(NUMBER.replace(r"\.", "[.,]"))
+# A mark followed by exactly three digits may separate thousands, so it is no evidence.
+_FRACTION = r"[+-]?(0{0}\d+|\d{{4,}}{0}\d+|\d*{0}(\d{{1,2}}|\d{{4,}})|\d{0}\d+(?=[eE]))([eE][+-]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the first lines of a table say about the rest."""
+
+    names: tuple[str, ...]
+    separator: str
+    padded: bool  # Runs of spaces or tabs separate the fields.
+    decimal: str | None
+    preamble: str  # The comments and titles above the header.
+    start: int  # The offset of the first byte below the header.
+
+
+@dataclass(frozen=True)
+class _Header:
+    rank: tuple[float, ...]
+    line: int
+    names: list[str]
+    separator: str
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The fields of one line. A space stands for any run of spaces and tabs."""
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
+    if '"' in line:
+        try:
+            fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            fields = [line]
+    else:
+        fields = line.split(None if separator == " " else separator)
+    return [field.strip() for field in fields]
+
+
+def sniff(path: Path, head: bytes, known: Callable[[str], bool]) -> Dialect:
+    """Find the header in the first whole lines of a file. ``known`` tells the column names to expect."""
+    raw = _first_lines(head)
+    lines = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in raw]
+    filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"') and not line.startswith("##")]
+    if not filled:
+        raise InputError(f"{path} holds no table: it is empty, or has only comments.")
+    headers = [header for sep in _SEPARATORS for header in _headers(lines, filled, sep, known)]
+    if headers:
+        best = max(headers, key=lambda header: header.rank)
+    else:
+        first = next((i for i in filled if not lines[i].startswith("#")), filled[-1])
+        best = _Header((), first, split(lines[first], "\t"), "\t")
+    body = [lines[i] for i in filled if i > best.line]
+    cells = " ".join(" ".join(split(line, best.separator)[:50]) for line in body).split()[:_SAMPLE_CELLS]
+    marks = [mark for mark in ".," if any(map(re.compile(_FRACTION.format(rf"\{mark}")).fullmatch, cells))]
+    return Dialect(
+        names=(best.names[0].lstrip("# "), *best.names[1:]),
+        separator=best.separator,
+        padded=best.separator == " " and any(re.search(r"^ |  |\t| $", line) for line in body),
+        decimal=marks[0] if len(marks) == 1 else None,
+        preamble="\n".join(lines[: best.line]),
+        start=sum(map(len, raw[: best.line + 1])),
+    )
+
+
+def _first_lines(head: bytes) -> list[bytes]:
+    lines: list[bytes] = []
+    count = size = 0
+    for match in re.finditer(rb"[^\r\n]+(?:\r\n|\r|\n|\Z)|\r\n|\r|\n", head):
+        lines.append(match[0])
+        if match[0].strip() and not match[0].startswith(b"#"):
+            count, size = count + 1, size + len(match[0])
+        if count >= _SAMPLE_LINES or (size > _SAMPLE_BYTES and count >= 8):
+            break
+    return lines
+
+
+def _headers(
+    lines: list[str], filled: list[int], separator: str, known: Callable[[str], bool]
+) -> Iterator[_Header]:
+    """The lines that could be the header under one separator, each with its rank."""
+    rows = {i: split(lines[i], separator) for i in filled}
+    plain = [row for i, row in rows.items() if not lines[i].startswith("#")] or list(rows.values())
+    sample = plain[len(plain) // 2 :]
+    width = Counter(len(row) for row in reversed(sample)).most_common(1)[0][0]
+    if width < 2:
+        return
+    open_ended = not any(row[-1] for row in sample if len(row) == width)
+    for i, row in rows.items():
+        if separator == " " and row[:1] == ["#"]:
+            row = row[1:]
+        names = row[:width] if not any(row[width:]) else row
+        used = sum(map(bool, names))
+        if len(names) == width - 1:  # A separator ends each row, or R wrote row names without a heading.
+            names = [*names, ""] if open_ended else ["", *names]
+        if len(names) != width or (used < 2 and (width > 2 or names[0])):
+            continue
+        commented = lines[i].startswith("#")
+        wordy = not any(_VALUE.fullmatch(name) or (name and name in MISSING) for name in names[:200])
+        rank = (
+            sum(map(known, names[:200])),
+            wordy,
+            not commented,
+            i + 1 in rows or i == filled[-1],  # A title is often followed by a blank line.
+            -_SEPARATORS.index(separator),
+            used >= width - 1 - open_ended,
+            -i,
+        )
+        yield _Header(rank, i, names, separator)
+        if not wordy and not commented and used > max(2, width / 2):
+            return

@@ -1,0 +1,167 @@
+"""Downloading reference data into the user's cache. No other module touches the network."""
+
+import gzip
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from mrjax import progress
+from mrjax.errors import InputError, require_choice
+
+
+class Resource(NamedTuple):
+    """A download, the file or folder that it unpacks to, and the prefix of the data inside that folder."""
+
+    url: str
+    size: int
+    md5: str
+    unpacked: str
+    prefix: str = ""
+
+
+RESOURCES = {
+    "ld-scores": Resource(
+        "https://zenodo.org/records/8182036/files/eur_w_ld_chr.tar.gz",
+        33_357_890,
+        "e2f16343c4cfaa76caa7d0c03d26b489",
+        "eur_w_ld_chr",
+    ),
+    "hapmap3": Resource(
+        "https://zenodo.org/records/7773502/files/w_hm3.snplist.gz",
+        5_221_397,
+        "153ecc2bcfa740afafe656e6a384d769",
+        "w_hm3.snplist",
+    ),
+    "panel": Resource(
+        "https://zenodo.org/records/10515792/files/1000G_Phase3_plinkfiles.tgz",
+        288_277_344,
+        "a7773ab485827b533cb300c76356d76b",
+        "1000G_EUR_Phase3_plink",
+        "1000G.EUR.QC.",
+    ),
+}
+
+
+def cache_folder() -> Path:
+    """Where reference data are kept: ``$MRJAX_DATA``, or the user's cache."""
+    chosen = os.environ.get("MRJAX_DATA")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("mrjax") / "reference"
+
+
+def cached_ld_scores() -> Path | None:
+    """The folder of European LD scores, if it has been fetched."""
+    return _cached("ld-scores")
+
+
+def cached_hapmap3() -> Path | None:
+    """The list of HapMap3 SNPs, if it has been fetched."""
+    return _cached("hapmap3")
+
+
+def cached_panel() -> Path | None:
+    """The prefix of the 1000 Genomes panel's files, to be followed by a chromosome, if it has been fetched."""
+    return _cached("panel")
+
+
+def fetch(names: str | Iterable[str] = tuple(RESOURCES), *, mirror: str | None = None) -> dict[str, Path]:
+    """Download reference data, check it and unpack it, unless that was done before.
+
+    Parameters
+    ----------
+    names
+        Any of ``"ld-scores"`` (European, from 1000 Genomes), ``"hapmap3"`` (the SNP list) and ``"panel"``
+        (1000 Genomes Europeans, for clumping). All are on GRCh37.
+    mirror
+        A web address or a folder that holds the same files under the same names.
+
+    Returns
+    -------
+    The path of each.
+    """
+    wanted = [names] if isinstance(names, str) else list(names)
+    for name in wanted:
+        require_choice("A reference", name, RESOURCES)
+    for name in wanted:
+        if not _cached(name):
+            _install(RESOURCES[name], mirror)
+    return {name: cache_folder() / RESOURCES[name].unpacked / RESOURCES[name].prefix for name in wanted}
+
+
+def _cached(name: str) -> Path | None:
+    unpacked = cache_folder() / RESOURCES[name].unpacked
+    return unpacked / RESOURCES[name].prefix if unpacked.exists() else None
+
+
+def _install(resource: Resource, mirror: str | None) -> None:
+    """Unpack in a scratch folder and rename, so that what is in the cache is always whole."""
+    cache, name = cache_folder(), resource.url.rpartition("/")[2]
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache, prefix=".fetch-") as folder:
+        scratch = Path(folder)
+        archive = _verified(resource, name, mirror, scratch)
+        unpacked = scratch / resource.unpacked
+        with progress.task(f"Unpacking {name}"):
+            if name.endswith((".tar.gz", ".tgz")):
+                with tarfile.open(archive) as tar:
+                    tar.extractall(scratch, filter="data")
+            else:
+                with gzip.open(archive) as source, unpacked.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+        if not unpacked.exists():
+            raise InputError(f"{name} does not hold {resource.unpacked}.")
+        if not (cache / resource.unpacked).exists():  # Another process may have fetched it meanwhile.
+            unpacked.rename(cache / resource.unpacked)
+
+
+def _verified(resource: Resource, name: str, mirror: str | None, scratch: Path) -> Path:
+    import pooch
+
+    if mirror and "://" not in mirror:
+        archive = Path(mirror).expanduser() / name
+        source = str(archive)
+        if not archive.is_file():
+            raise InputError(f"There is no file {archive}. It comes from {resource.url}.")
+    else:
+        source, archive = f"{mirror.rstrip('/')}/{name}" if mirror else resource.url, scratch / name
+        with progress.task(f"Downloading {name}", resource.size) as advance:
+            download = pooch.HTTPDownloader(
+                progressbar=_Bar(advance, resource), chunk_size=1 << 18, timeout=60
+            )
+            try:
+                download(source, archive, None)
+            except OSError as error:
+                raise InputError(
+                    f"{source} could not be downloaded: {error}. Get the file some other way, and name its "
+                    "folder with mirror= or `mrjax fetch --mirror FOLDER`."
+                ) from None
+    if (found := pooch.file_hash(archive, "md5")) != resource.md5:
+        raise InputError(f"{source} has the MD5 checksum {found}, not {resource.md5}, so it was not used.")
+    return archive
+
+
+class _Bar:
+    """The progress bar that pooch expects. It also ends a download that outgrows the real file."""
+
+    total = 0
+
+    def __init__(self, advance: progress.Advance, resource: Resource) -> None:
+        self._advance, self._left = advance, 2 * resource.size + (1 << 22)
+
+    def update(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise OSError("it is far larger than the file expected")
+        self._advance(size)
+
+    def reset(self) -> None:
+        """Called once the download is complete, after which pooch reports it all again."""
+        self._advance, self._left = lambda _: None, self.total
+
+    def close(self) -> None:
+        pass

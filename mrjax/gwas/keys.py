@@ -1,0 +1,133 @@
+"""Variants as 64-bit integers, by ID or by position, which join many times faster than text."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mrjax.gwas.cells import Floats, Mask, Rows, mask, parse, part
+
+_LETTERED = {"X": 23, "Y": 24, "XY": 25, "PAR1": 25, "PAR2": 25, "M": 26, "MT": 26}
+_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
+
+
+class Lookup:
+    """Finds integer keys in a list, whose hash table is built once. Key 0 means unknown and never matches."""
+
+    def __init__(self, keys: Rows) -> None:
+        self._rows = np.flatnonzero(keys)
+        self._index = pd.Index(keys[self._rows])
+        if not self._index.is_unique:
+            first = ~self._index.duplicated()
+            self._rows, self._index = self._rows[first], self._index[first]
+        self.has_repeats = len(self._rows) < np.count_nonzero(keys)
+        self._rows = np.append(self._rows, -1)
+
+    def find(self, keys: Rows) -> Rows:
+        """The first row with each key, or -1."""
+        return self._rows[self._index.get_indexer(keys)]
+
+
+def as_text(column: pd.Series) -> pa.Array:
+    """A pandas column as one Arrow array of text."""
+    text = pa.array(column.astype("str"), from_pandas=True).cast(pa.string())
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def id_keys(ids: pa.Array) -> Rows:
+    """A hash of each ID, 0 if it is missing. Two lists of ten million collide once in 200,000 joins."""
+    offsets, words = _words(ids)
+    start, length = offsets[:-1], np.diff(offsets)
+    hashes = length.astype(np.uint64)
+    rows: slice | Rows = slice(None)
+    for done in range(0, int(length.max(initial=0)) + 16, 8):
+        if done >= 16:  # Nearly every ID has ended by now.
+            rows = np.flatnonzero(length > done) if isinstance(rows, slice) else rows[length[rows] > done]
+        mixed = words[start[rows] + done] & _LOW_BYTES[np.clip(length[rows] - done, 0, 8)]
+        mixed ^= hashes[rows] << np.uint64(56) if done == 0 else hashes[rows]
+        for multiplier in _MIXERS:
+            mixed *= multiplier
+            mixed ^= mixed >> np.uint64(31)
+        hashes[rows] = mixed
+    if ids.null_count:
+        hashes[mask(ids.is_null())] = 0
+    return hashes.view(np.int64)
+
+
+def _words(ids: pa.Array) -> tuple[Rows, NDArray[np.uint64]]:
+    """Where each text starts, and the eight bytes that follow every byte."""
+    _, offset_buffer, data = ids.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.int64)
+    size = int(offsets[-1])
+    padded = np.zeros(size + 24, dtype=np.uint8)
+    padded[:size] = np.frombuffer(data or b"", np.uint8, size)
+    return offsets, np.ndarray(size + 17, "<u8", padded, strides=(1,))
+
+
+def site_keys(chrom: NDArray[np.integer], pos: NDArray[np.integer]) -> Rows:
+    """One integer for each chromosome and position, 0 if either is unknown."""
+    return np.where((chrom > 0) & (pos > 0), (chrom.astype(np.int64) << 32) | pos, 0)
+
+
+def is_rsid(ids: pa.Array) -> Mask:
+    """Which IDs are dbSNP names, which mean the same variant in every genome build."""
+    return mask(pc.starts_with(ids, "rs"))
+
+
+def tidy_ids(ids: pa.Array) -> pa.Array:
+    """The rsID of ``RS1``, ``rs1,rs2`` and ``rs1:100:A:G``. Other IDs stay as they are."""
+    lower = pc.ascii_lower(ids)
+    suspect = pc.and_not(pc.starts_with(lower, "rs"), pc.and_(pc.ascii_is_alnum(ids), pc.equal(lower, ids)))
+    if not suspect.true_count:
+        return ids
+    suspect = suspect.fill_null(False)
+    found = pc.extract_regex(lower.filter(suspect), r"^(?P<id>rs\d+)(?:$|[,;:])").flatten()[0]
+    return pc.replace_with_mask(ids, suspect, pc.coalesce(found, ids.filter(suspect)))
+
+
+def id_parts(ids: pa.Array) -> pa.ListArray:
+    """The pieces of IDs such as ``1:2000:G:A`` and ``chr1_2000_G_A``."""
+    return pc.split_pattern(pc.replace_substring(ids, "_", ":"), ":")
+
+
+def sites_in_ids(ids: pa.Array) -> tuple[NDArray[np.int8], Rows]:
+    """The chromosome and position that IDs spell out, or 0."""
+    parts = id_parts(ids)
+    digits = part(parts, 1)
+    usable = pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.binary_length(part(parts, 0)), 6))
+    chrom = chromosomes(pc.if_else(usable, part(parts, 0), None))
+    return chrom, positions(parse(pc.if_else(usable, digits, None), ".").values) * (chrom > 0)
+
+
+def chromosomes(cells: pa.Array) -> NDArray[np.int8]:
+    """Chromosome numbers: X is 23, Y 24, XY 25, MT 26, and anything else 0."""
+    coded = pc.dictionary_encode(cells.cast(pa.string()))
+    numbers = [_chromosome(name) for name in coded.dictionary.to_pylist()]
+    return np.array([*numbers, 0], dtype=np.int8)[coded.indices.fill_null(-1).to_numpy()]
+
+
+def _chromosome(name: str) -> int:
+    label = name.strip(' "\ufeff').upper().removeprefix("CHR")
+    number = int(float(label)) if re.fullmatch(r"\d{1,2}(\.0*)?", label) else 0
+    return _LETTERED.get(label, number)
+
+
+def positions(values: Floats) -> Rows:
+    """Base-pair positions, 0 where there is none."""
+    return np.where((values > 0) & (values < 2**31), values, 0).astype(np.int64)
+
+
+def table_sites(table: pd.DataFrame) -> tuple[NDArray[np.int8], Rows]:
+    """The chrom and pos of a user's table as numbers, 0 if it has none."""
+    if "chrom" not in table or "pos" not in table:
+        return np.zeros(len(table), dtype=np.int8), np.zeros(len(table), dtype=np.int64)
+    chrom, pos = table["chrom"], table["pos"]
+    whole = isinstance(chrom.dtype, np.dtype) and chrom.dtype.kind in "iu"
+    return (
+        chrom.to_numpy(np.int8) if whole else chromosomes(as_text(chrom)),
+        positions(pd.to_numeric(pos, errors="coerce").to_numpy(np.float64, na_value=np.nan)),
+    )

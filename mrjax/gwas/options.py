@@ -1,0 +1,57 @@
+"""What a user can say about a GWAS file, and how messages tell them to say it."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mrjax.errors import InputError, require_choice
+from mrjax.files import StrPath
+
+SCALES = ("sd", "log_odds", "linear_binary", "raw", "unknown")
+N_KINDS = ("total", "effective")
+BUILDS = ("GRCh36", "GRCh37", "GRCh38")
+PLAUSIBLE_N = (10, 1e8)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of ``read_gwas`` that describe the file."""
+
+    n: float | None = None
+    n_kind: str | None = None
+    cases: float | None = None
+    controls: float | None = None
+    scale: str | None = None
+    build: str | None = None
+    effect_allele: str | None = None
+    columns: Mapping[str, str | None] = field(default_factory=dict)
+    bim: StrPath | None = None
+    trait: str | None = None
+    test: str = "ADD"
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("scale", SCALES), ("n_kind", N_KINDS), ("build", BUILDS)):
+            if getattr(self, name) is not None:
+                require_choice(name, getattr(self, name), choices)
+        if (self.cases is None) != (self.controls is None):
+            raise InputError("Give both cases and controls, or neither.")
+        for name, least in (("n", PLAUSIBLE_N[0]), ("cases", 1), ("controls", 1)):
+            value = getattr(self, name)
+            if value is not None and not (math.isfinite(value) and least <= value <= PLAUSIBLE_N[1]):
+                raise InputError(f"{name} = {value:g} is not a plausible number of people.")
+
+
+def remedy(path: Path | None, option: str, value: object) -> str:
+    """How to set a reading option, in Python and on the command line."""
+    if isinstance(value, Mapping):
+        flags = " ".join("--column " + shlex.quote(f"{name}={text or ''}") for name, text in value.items())
+    else:
+        flags = f"--{option.replace('_', '-')} {shlex.quote(str(value))}"
+    file = shlex.quote(str(path or "FILE"))
+    return (
+        f"pass {option}={value!r} to read_gwas, or clean the file once with "
+        f"`mrjax format {file} {flags} --out clean.parquet`"
+    )

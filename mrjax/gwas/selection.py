@@ -1,0 +1,146 @@
+"""Cutting a GWAS to a list of SNPs, by ID or else by position, a batch at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrjax.errors import InputError
+from mrjax.files import StrPath
+from mrjax.gwas.builds import Census, Side, positions_differ, require_one_build
+from mrjax.gwas.cells import Mask, Rows, mask
+from mrjax.gwas.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites, tidy_ids
+from mrjax.gwas.layouts import SYNONYMS, key
+from mrjax.gwas.recognise import is_known
+from mrjax.gwas.study import Gwas
+from mrjax.gwas.text import read_cells, typed
+
+NOT_LISTED = "not in the SNP list"
+
+
+class Selection:
+    """A SNP list. ``find`` proposes matches while a file streams past, and ``settle`` judges them all."""
+
+    def __init__(self, keep: pd.DataFrame, below: float | None) -> None:
+        if not isinstance(keep, pd.DataFrame) or "snp" not in keep or keep.empty:
+            raise InputError(
+                "keep must be a DataFrame with rows and a column snp, and perhaps chrom and pos."
+            )
+        if below is not None and not 0 < below <= 1:
+            raise InputError(f"keep_below is a p-value, above 0 and at most 1; got {below}.")
+        self.least_mlog10p = np.inf if below is None else -np.log10(below)
+        self._names = as_text(keep["snp"])
+        self._ids = Lookup(id_keys(tidy_ids(self._names)))
+        self._sites = site_keys(*table_sites(keep))
+        self._census = Census().add(self._sites)
+        self._by_site: Lookup | None = None
+        self._nameless = Census()
+        self._rows = 0
+
+    def find(self, ids: pa.Array, sites: Callable[[Mask], Rows]) -> tuple[Rows, Mask]:
+        """Each variant's row in the list or -1, and whether its ID found it. ``sites`` reads some positions."""
+        tidy = tidy_ids(ids)
+        listed = self._ids.find(id_keys(tidy))
+        if tidy is not ids:  # Any of several rsIDs may be the listed one.
+            several = np.flatnonzero((listed < 0) & mask(pc.match_substring(ids, ",")))
+            lists = pc.split_pattern(ids.take(several), ",")
+            found = self._ids.find(id_keys(lists.flatten()))
+            listed[several[pc.list_parent_indices(lists).to_numpy()[found >= 0]]] = found[found >= 0]
+        by_id = listed >= 0
+        nameless = ~by_id & ~is_rsid(tidy)
+        self._rows += len(ids)
+        if self._census.counts.any() and nameless.any():
+            self._by_site = self._by_site or Lookup(self._sites)
+            keys = sites(nameless)
+            self._nameless.add(keys)
+            listed[nameless] = self._by_site.find(keys)
+        return listed, by_id
+
+    def settle(self, gwas: Gwas, listed: Rows, by_id: Mask, passed: int, stated: bool) -> Gwas:
+        """Keep the true matches and the strong variants, under the list's IDs and positions.
+
+        ``passed`` rows were left out while streaming. ``stated`` says that the user named the build.
+        """
+        variants = gwas.variants
+        own, theirs = site_keys(*table_sites(variants)), np.where(listed >= 0, self._sites[listed], 0)
+        build = gwas.build if stated else self._nameless.build or gwas.build
+        by_site = (listed >= 0) & ~by_id
+        moved = positions_differ(own[by_id], theirs[by_id])
+        if moved:
+            by_site[:] = False
+        elif by_id.sum() <= by_site.sum():
+            self._require_one_build(gwas.name, build, int(by_site.sum()))
+        if by_site.any():
+            by_site &= ~self._outranked(variants, listed, by_id, by_site)
+        matched = by_id | by_site
+        if not matched.any():
+            self.refuse(gwas.name, build)
+        names = self._names.take(pa.array(listed, mask=~matched))
+        sites = np.where(matched & (theirs > 0), theirs, 0 if moved else own)
+        variants = variants.assign(
+            snp=pd.array(pc.coalesce(names, as_text(variants["snp"])), dtype="str"),
+            chrom=np.where(sites > 0, sites >> 32, variants["chrom"]).astype(np.int8),
+            pos=sites & 0xFFFFFFFF,
+        )
+        keep = matched | (variants["mlog10p"].to_numpy() > self.least_mlog10p)
+        changed = {
+            "matched by position": int(by_site.sum()),
+            "moved to the SNP list's genome build": int(np.count_nonzero(by_id & (own != theirs))) * moved,
+        }
+        dropped = {NOT_LISTED: passed + int(np.count_nonzero(~keep))}
+        return replace(
+            gwas,
+            variants=variants if keep.all() else variants[keep].reset_index(drop=True),
+            ledger=gwas.ledger.step("cut to the SNP list", passed + len(keep), dropped, changed),
+            build=self._census.build if moved else self._census.build or build,
+        )
+
+    def refuse(self, name: str, build: str | None) -> NoReturn:
+        """Say why nothing matched."""
+        self._require_one_build(name, build or self._nameless.build, 0)
+        raise InputError(
+            f"{name} has no shared variants with the SNP list, whose IDs look like {self._names[0]}. "
+            "Both need the same kind of ID, or positions on one genome build."
+        )
+
+    def _require_one_build(self, name: str, build: str | None, shared: int) -> None:
+        if 2 * self._nameless.counts.sum() > self._rows:
+            sides = Side(name, build), Side("the SNP list", self._census.build)
+            require_one_build(*sides, shared, (self._nameless.counts, self._census.counts))
+
+    def _outranked(self, variants: pd.DataFrame, listed: Rows, by_id: Mask, by_site: Mask) -> Mask:
+        """Variants that only share the site of a listed SNP: it is there by name, or they are indels."""
+        lengths = [
+            variants[name].str.len().to_numpy(np.float64) for name in ("effect_allele", "other_allele")
+        ]
+        rank = np.where(by_id, 3, np.where(np.fmax(*lengths) > 1, 1, 2) * by_site).astype(np.int8)
+        best = np.zeros(len(self._sites), dtype=np.int8)
+        np.maximum.at(best, listed, rank)
+        return rank < best[listed]
+
+
+def cut(gwas: Gwas, keep: pd.DataFrame, below: float | None) -> Gwas:
+    """Cut a GWAS that is already in memory."""
+    selection = Selection(keep, below)
+    sites = site_keys(*table_sites(gwas.variants))
+    listed, by_id = selection.find(as_text(gwas.variants["snp"]), lambda rows: sites[rows])
+    return selection.settle(gwas, listed, by_id, passed=0, stated=True)
+
+
+def read_snp_list(path: StrPath) -> pd.DataFrame:
+    """The snp column of a table with a header, and its chrom and pos if it has them."""
+    table = typed(read_cells(path, is_known))
+    names = {key(name): name for name in table}
+    found = {
+        field: names[name]
+        for field in ("snp", "chrom", "pos")
+        for name in SYNONYMS[field][::-1]
+        if name in names
+    }
+    if "snp" not in found:
+        raise InputError(f"{path} needs a header line with a column named SNP. It has: {', '.join(table)}.")
+    return pd.DataFrame({field: table[name] for field, name in found.items()})

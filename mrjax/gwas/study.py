@@ -1,0 +1,78 @@
+"""One trait's summary statistics, with what is known about how they were made."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from mrjax.errors import InputError, require_choice
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.options import remedy
+
+NUMBERS = ("eaf", "beta", "se", "z", "mlog10p", "n", "maf", "info")
+COLUMNS = ("snp", "chrom", "pos", "effect_allele", "other_allele", *NUMBERS)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Gwas:
+    """The variants of one GWAS, as ``read_gwas`` returns them.
+
+    Attributes
+    ----------
+    variants
+        Columns snp, chrom, pos, effect_allele, other_allele, eaf, beta, se, z, mlog10p, n, maf and info.
+        What the file does not give is missing; an unknown chrom or pos is 0, and X is 23.
+    layout, effect_column
+        The layout that was recognised, and the column that was taken as the effect allele.
+    ledger
+        The rows read, and those dropped by reason.
+    scale
+        The unit of beta: ``"sd"``, ``"log_odds"``, ``"linear_binary"``, ``"raw"`` or ``"unknown"``.
+    n_kind
+        Whether n is the ``"total"`` or the ``"effective"`` sample size, 4 / (1/cases + 1/controls).
+    case_share
+        Cases as a share of cases and controls, if the counts are known.
+    build
+        The genome build of pos, if it is known.
+    """
+
+    variants: pd.DataFrame
+    layout: str = "unlisted"
+    ledger: Ledger = field(default_factory=Ledger)
+    path: Path | None = None
+    name: str = "GWAS"
+    scale: str = "unknown"
+    n_kind: str | None = None
+    case_share: float | None = None
+    build: str | None = None
+    effect_column: str = "effect_allele"
+
+    def describe(self) -> str:
+        """One line that says how the file was understood."""
+        facts = [
+            f"{len(self.variants):,} variants",
+            f"layout {self.layout}",
+            f"effect allele from {self.effect_column}",
+            f"scale {self.scale}",
+            f"n is {self.n_kind}" if self.n_kind else "no n",
+        ]
+        if self.case_share is not None:
+            facts.append(f"{self.case_share:.1%} cases")
+        return f"{self.name}: " + "; ".join([*facts, self.build] if self.build else facts)
+
+    def require(self, column: str, step: str) -> None:
+        """Refuse ``step`` if no variant has ``column`` (``"n"`` or ``"other_allele"``), saying how to add it."""
+        require_choice("column", column, ("n", "other_allele"))
+        if self.variants[column].notna().any():
+            return
+        if column == "n":
+            what, how = "the sample size", "If it is 100000, " + remedy(self.path, "n", 100000)
+        else:
+            what, how = (
+                "both alleles",
+                "To take them from PLINK's list, " + remedy(self.path, "bim", "FILE.bim"),
+            )
+        raise InputError(f"{step} needs {what}, which {self.path or self.name} does not give. {how}.")
+
+    def __repr__(self) -> str:
+        return f"<Gwas {self.describe()}>"
