@@ -1,0 +1,42 @@
+"""Random copies of the instruments, and work over many of them in bounded memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from mrjax.kernels.base import Effects
+
+Seed = Int[Array, ""]
+
+# Elements per chunk: a CPU is fastest while they stay in cache, a GPU when it is full.
+_CHUNK_ELEMENTS = {"cpu": 1 << 13}
+_ACCELERATOR_CHUNK_ELEMENTS = 1 << 22
+
+
+def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> Any:
+    """Map over ``items``, each of which works on ``width`` elements, in vmapped chunks of equal size."""
+    count = len(items)
+    room = max(1, _CHUNK_ELEMENTS.get(jax.default_backend(), _ACCELERATOR_CHUNK_ELEMENTS) // width)
+    chunks = -(-count // room)
+    lanes = -(-count // chunks)
+    # A shorter last chunk would be compiled a second time.
+    filled = jnp.concatenate([items, items[: chunks * lanes - count]])
+    return jax.tree.map(lambda leaf: leaf[:count], jax.lax.map(function, filled, batch_size=lanes))
+
+
+def keys(seed: Seed, count: int) -> Array:
+    """One key per draw. Its stream is read variant by variant, so padding only adds to the end."""
+    return jax.random.split(jax.random.key(seed, impl="threefry2x32"), count)
+
+
+def noise(key: Array, data: Effects) -> Float[Array, "2 variants"]:
+    """Standard normal errors for x and y, which change sign with them so that results mirror exactly."""
+    return jax.random.normal(key, (len(data.x), 2)).T * jnp.where(jnp.stack([data.x, data.y]) < 0, -1, 1)
+
+
+def perturb(data: Effects, errors: Float[Array, "2 variants"]) -> Effects:
+    """The instruments with ``errors`` standard errors added to their effects."""
+    return data._replace(x=data.x + data.se_x * errors[0], y=data.y + data.se_y * errors[1])
