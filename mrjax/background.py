@@ -64,6 +64,11 @@ class Background:
         if self.kappa is not None and not 0 <= self.kappa <= 10:
             raise InputError(f"kappa must lie between 0 and 10; got {kappa}.")
 
+    @property
+    def overlap(self) -> float:
+        """The correlation of the two studies' errors."""
+        return float(self.c[0, 1] / np.sqrt(self.c[0, 0] * self.c[1, 1]))
+
     @classmethod
     def read(cls, path: StrPath) -> "Background":
         """Read a JSON object with the keys ``omega`` and ``c``. Keys that are not parameters are ignored."""

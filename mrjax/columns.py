@@ -1,5 +1,6 @@
 """Column names of instrument tables, and the names other tools give the same columns."""
 
+TRAITS = ("exposure", "outcome")
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
 
 _PER_TRAIT = {
@@ -11,11 +12,11 @@ _PER_TRAIT = {
     "effect_allele": ("effect_allele",),
     "other_allele": ("other_allele",),
 }
-_TRAITS = {"exposure": ("exposure", "exp"), "outcome": ("outcome", "out")}
+_SUFFIXES = {"exposure": ("exposure", "exp"), "outcome": ("outcome", "out")}
 _ALIASES = {
     f"{alias}_{suffix}": f"{name}_{trait}"
     for name, aliases in _PER_TRAIT.items()
-    for trait, suffixes in _TRAITS.items()
+    for trait, suffixes in _SUFFIXES.items()
     for alias in aliases
     for suffix in suffixes
 } | {

@@ -3,7 +3,8 @@
 import json
 import math
 import secrets
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -26,6 +27,21 @@ def atomic(path: StrPath) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(folder: StrPath, stale: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into ``folder`` if the block succeeds.
+
+    Files named in ``stale`` are then removed from ``folder``, unless the block wrote them anew.
+    """
+    target = Path(folder)
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:
+        yield Path(scratch)
+        written = [file.replace(target / file.name).name for file in Path(scratch).iterdir()]
+    for name in set(stale) - set(written):
+        (target / name).unlink(missing_ok=True)
 
 
 def write_table(table: "pd.DataFrame", path: StrPath) -> None:

@@ -23,8 +23,8 @@ class Status(IntEnum):
     NO_FOREGROUND = 6, "The background explains every instrument, so the effect is not identified."
     NO_PLEIOTROPY = 7, "The variance of direct effects is estimated as zero. The estimate stands."
     ALL_FOREGROUND = 8, "Every instrument is estimated to be foreground. The estimate stands."
-    NO_HERITABILITY = 9, "A trait's heritability is estimated at or below zero and was set to zero."
-    BACKGROUND_ADJUSTED = 10, "An estimated correlation of the background lay beyond ±1 and was pulled in."
+    NO_HERITABILITY = 9, "A trait's heritability is within two standard errors of zero, or below it."
+    BACKGROUND_ADJUSTED = 10, "The estimated background was not a valid covariance and was made one."
     NO_ROOT = 11, "The estimating equations have no solution."
     SEVERAL_ROOTS = 12, "The estimating equations have several solutions. Look at the modal plot."
     AT_BOUNDARY = 13, "A parameter ended on its bound, so the standard error is only a guide."
@@ -36,6 +36,10 @@ class Status(IntEnum):
     @property
     def word(self) -> str:
         return self.name.lower()
+
+
+# The statuses under which an estimate stands, so that no warning is due.
+HARMLESS = frozenset(status.word for status in (Status.OK, Status.NO_PLEIOTROPY, Status.ALL_FOREGROUND))
 
 
 def word(code: object) -> str:

@@ -1,10 +1,12 @@
 """The ``mrjax`` command. Commands import the library when they run, so that ``--help`` is instant."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Annotated
 
+import platformdirs
 import typer
 
 from mrjax import __version__
@@ -32,8 +34,23 @@ def _options(
     """Causal inference from GWAS summary statistics."""
 
 
+def _cache_compiled_programs() -> None:
+    """Keep JAX's compiled programs between runs. They are code, so only in a folder that others cannot write."""
+    folder = platformdirs.user_cache_path("mrjax") / "compiled"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        details = folder.stat()
+    except OSError:
+        return
+    if os.name == "posix" and (details.st_uid != os.getuid() or details.st_mode & 0o022):
+        return
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input exits with code 2 and one message."""
+    _cache_compiled_programs()
     try:
         with reporting():
             app(arguments, prog_name="mrjax")

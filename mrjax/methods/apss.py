@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -97,14 +98,14 @@ def apss(
         )
     require_choice("selection", chosen, SELECTIONS)
     require_choice("solver", solver, SOLVERS)
-    if not -1 < r_f < 1:
+    if not (isinstance(r_f, Real) and -1 < r_f < 1):
         raise InputError(f"r_f is a correlation, strictly between -1 and 1; got {r_f}.")
 
     level = model.threshold if threshold is None else threshold
     if level is None:
         z = float(np.abs(effects.x / effects.se_x)[: instruments.count].min())
         level = float(2 * special.ndtr(-z))
-    elif 0 < level <= 1:
+    elif isinstance(level, Real) and 0 < level <= 1:
         z = float(-special.ndtri(level / 2))
     else:
         raise InputError(f"threshold is a p-value above 0; got {level}.")

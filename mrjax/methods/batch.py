@@ -1,17 +1,21 @@
 """Many tables through one method, and one table through many methods."""
 
 import itertools
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import InputError
+from mrjax.errors import FitWarning, InputError
 from mrjax.methods import catalogue
 from mrjax.methods.estimator import Problem, solve_many
+from mrjax.parallel import side_by_side
 from mrjax.result import COLUMNS, Result, Unfitted
+from mrjax.status import HARMLESS, advice
 
 _TABLES_AT_ONCE = 4096
 
@@ -58,6 +62,25 @@ def fit_many(
     if rows and all(row["status"] == "invalid_input" for row in rows):
         raise InputError(rows[0]["reason"])
     return pd.DataFrame(rows, index=index) if rows else pd.DataFrame(columns=list(COLUMNS))
+
+
+def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> list[Result]:
+    """Fit each method named in ``options`` to one table."""
+    for name, given in options.items():
+        catalogue.check_options(name, given)
+    return review(side_by_side(*(partial(attempt, name, table, given) for name, given in options.items())))
+
+
+def review(results: list[Result]) -> list[Result]:
+    """Warn of each result that needs care. If no method could run, raise the first one's reason."""
+    failed = [result for result in results if isinstance(result, Unfitted)]
+    if len(failed) == len(results):
+        raise InputError(failed[0].reason)
+    for result in results:
+        if result.status not in HARMLESS:
+            explanation = result.reason if isinstance(result, Unfitted) else advice(result.status)
+            warnings.warn(f"{result.method}: {result.status}. {explanation}", FitWarning, stacklevel=2)
+    return results
 
 
 def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Result:

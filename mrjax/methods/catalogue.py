@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 class Design(NamedTuple):
     """How ``analyse`` picks a method's instruments.
 
-    ``background`` methods model the genome-wide background, so they take the variants that LD score
-    regression took, with standardised effects and without the few largest.
+    A method that models the ``background`` goes without the few largest effects, as LD score regression does.
+    A ``third_sample`` method lets a separate GWAS choose, if there is one.
     """
 
     threshold: float
     r2: float = 0.001
     background: bool = False
+    third_sample: bool = True
 
 
 class Method(NamedTuple):
@@ -33,7 +34,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "apss": Method("MR-APSS", Design(5e-5, background=True), default=True),
+    "apss": Method("MR-APSS", Design(5e-5, background=True, third_sample=False), default=True),
     "raps": Method("MR-RAPS", default=True),
     "ivw": Method("IVW", default=True),
     "egger": Method("MR-Egger", default=True),
@@ -42,7 +43,7 @@ METHODS = {
     "weighted_mode": Method("Weighted mode", default=True),
     "mrmix": Method("MRMix"),
     "cml": Method("cML-MA"),
-    "cause": Method("CAUSE", Design(1e-3, r2=0.1)),
+    "cause": Method("CAUSE", Design(1e-3, r2=0.1, third_sample=False)),
     "presso": Method("MR-PRESSO"),
     "contamination_mixture": Method("Contamination mixture"),
     "lasso": Method("MR-Lasso"),
@@ -91,3 +92,17 @@ def check_options(name: str, options: Mapping[str, Any]) -> None:
     known = option_names(name)
     for option in options.keys() - set(known):
         raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
+
+
+def options_by_method(
+    names: list[str], options: Mapping[str, Mapping[str, Any]], common: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each method's own options, over those of the ``common`` ones that it takes and that are not None."""
+    own = {full_name(name): dict(given) for name, given in options.items()}
+    for name in own.keys() - set(names):
+        raise InputError(f"There are options for {name}, which is not among the methods: {', '.join(names)}.")
+    return {
+        name: {key: value for key, value in common.items() if value is not None and key in option_names(name)}
+        | own.get(name, {})
+        for name in names
+    }

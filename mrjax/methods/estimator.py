@@ -1,7 +1,6 @@
 """An estimator states its problem; this module runs problems, one at a time or in batches."""
 
 import functools
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -14,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from mrjax.errors import FitWarning
-from mrjax.status import Status, advice
+from mrjax.parallel import cores
+from mrjax.status import HARMLESS, advice
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,7 +22,6 @@ R = TypeVar("R")
 # Array elements per chunk of a batch: a CPU is fastest while they stay in cache, a GPU when it is full.
 _CHUNK_ELEMENTS = {"cpu": 1 << 13}
 _ACCELERATOR_CHUNK_ELEMENTS = 1 << 23
-_HARMLESS = {Status.OK.word, Status.NO_PLEIOTROPY.word, Status.ALL_FOREGROUND.word}
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Estimator(Generic[P, R]):
         problem = self.problem(*args, **kwargs)
         result = problem.finish(problem.run())
         status = getattr(result, "status", "ok")
-        if status not in _HARMLESS:
+        if status not in HARMLESS:
             warnings.warn(f"{self.problem.__name__}: {status}. {advice(status)}", FitWarning, stacklevel=2)
         return result
 
@@ -90,11 +89,6 @@ def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
             for index, output in zip(indices, outputs, strict=True):
                 results[index] = problems[index].finish(output)
     return [results[index] for index in range(len(problems))]
-
-
-def cores() -> int:
-    """The cores this process may use, which a cluster's scheduler may set below the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _lanes(problem: Problem[Any], count: int) -> int:

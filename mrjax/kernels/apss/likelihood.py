@@ -166,7 +166,7 @@ def gain(sample: Sample, mixture: Mixture) -> Scalar:
 
 
 def expand(sample: Sample, mixture: Mixture) -> Taylor:
-    """``gain`` with its gradient and Hessian in the mixture's four numbers, from one pass over the variants."""
+    """``gain`` with its gradient and Hessian in the mixture's four numbers, in one pass."""
     log_ratio, front, part = mix(sample, mixture)
     a, b = part.score_x, part.score_y
     ex, exy, ey = a * a - part.xx, a * b - part.xy, b * b - part.yy

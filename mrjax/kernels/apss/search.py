@@ -1,4 +1,4 @@
-"""The highest maximum under a hypothesis. A faint foreground leaves several, so starts are added as needed."""
+"""The highest maximum under a hypothesis. A faint foreground leaves several, and needs more starts."""
 
 from typing import NamedTuple
 
@@ -63,7 +63,7 @@ def search(
     least: Int[Array, ""] | int,
     rough: Bool[Array, ""],
 ) -> Found:
-    """Climb from ``first``, then from the other ``starts``: ``least`` in all, or every one if the surface is rough.
+    """Climb from ``first``, then from the other ``starts``: ``least`` in all, or all on a rough surface.
 
     It proves rough if two climbs end at different heights, or if a free β finds only a faint foreground.
     """

@@ -1,0 +1,56 @@
+"""``mrjax fit``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import print_table
+
+
+def fit(
+    table: Annotated[Path, Argument(help="Harmonised, independent instruments.")],
+    methods: options.Methods,
+    background: Annotated[
+        Path | None, Option(help="A JSON file with omega and c, as mrjax run and mrjax ldsc write.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="For apss: the p-value at which the instruments were selected.")
+    ] = None,
+    selection: Annotated[str | None, Option(help="For apss: clumped, threshold, scaled or none.")] = None,
+    n: Annotated[float | None, Option(help="For cml: the smaller GWAS's sample size.")] = None,
+    nuisance: Annotated[Path | None, Option(help="For cause: a table of its nuisance parameters.")] = None,
+    settings: options.Settings = None,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit methods to a table of instruments."""
+    import pandas as pd
+
+    from mrjax.background import Background
+    from mrjax.files import to_json
+    from mrjax.gwas.instruments import read_instruments
+    from mrjax.gwas.text import read_table
+    from mrjax.methods import catalogue
+    from mrjax.methods.batch import fit_each
+    from mrjax.result import COLUMNS
+
+    names, instruments = catalogue.method_names(methods), read_instruments(table)
+    model = Background.read(background) if background else None
+    common = {
+        "background": model,
+        "overlap": model and model.overlap,
+        "threshold": threshold,
+        "selection": selection,
+        "n": n,
+        "nuisance": read_table(nuisance) if nuisance else None,
+        "seed": seed,
+    }
+    chosen = catalogue.options_by_method(names, options.parse_settings(settings), common)
+    rows = [row for result in fit_each(instruments, chosen) for row in result.to_frame().to_dict("records")]
+    if as_json:
+        print(to_json(rows))
+    else:
+        frame = pd.DataFrame(rows)
+        print_table(frame[[name for name in (*COLUMNS, "exposure", "selection") if name in frame]])

@@ -1,0 +1,35 @@
+"""``mrjax ldsc``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import print_table
+from mrjax.errors import InputError
+
+
+def ldsc(
+    exposure: Annotated[Path, Argument(help="A trait's GWAS summary statistics.")],
+    outcome: Annotated[Path | None, Argument(help="A second trait's, for the genetic correlation.")] = None,
+    ld_scores: options.LdScores = None,
+    hapmap3: options.Hapmap3 = None,
+    exposure_n: options.SampleSize = None,
+    outcome_n: options.SampleSize = None,
+    out: Annotated[Path | None, Option(help="A JSON file for the background, which mrjax fit reads.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Estimate heritabilities, genetic correlation and intercepts by LD score regression."""
+    import mrjax as mr
+    from mrjax.files import to_json
+
+    if out and not outcome:
+        raise InputError("--out writes the background of a pair, so it needs two traits.")
+    result = mr.ldsc(exposure, outcome, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n))
+    if out:
+        result.background.write(out, ldsc=result.to_dict())
+    if as_json:
+        print(to_json(result.to_frame().to_dict("records")))
+    else:
+        print_table(result.to_frame())

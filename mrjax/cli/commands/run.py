@@ -1,0 +1,80 @@
+"""``mrjax run``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import note, print_table
+
+_BINARY = "Binary traits"
+Prevalence = Annotated[
+    float | None,
+    Option(help="The population's share of cases: adds the liability scale.", rich_help_panel=_BINARY),
+]
+CaseShare = Annotated[
+    float | None,
+    Option(help="The study's share of cases, if the file does not say.", rich_help_panel=_BINARY),
+]
+
+
+def run(
+    exposure: Annotated[Path, Argument(help="The exposure's GWAS summary statistics.")],
+    outcome: Annotated[Path, Argument(help="The outcome's GWAS summary statistics.")],
+    out: Annotated[Path, Option(help="The folder for the results.")],
+    ld_scores: options.LdScores = None,
+    panel: options.Panel = None,
+    methods: options.Methods = options.DEFAULT,
+    settings: options.Settings = None,
+    selection_gwas: Annotated[
+        Path | None, Option(help="A GWAS of the exposure in other people, to choose instruments by.")
+    ] = None,
+    window_kb: options.WindowKb = 1000,
+    hapmap3: options.Hapmap3 = None,
+    exposure_n: options.SampleSize = None,
+    outcome_n: options.SampleSize = None,
+    exposure_prevalence: Prevalence = None,
+    outcome_prevalence: Prevalence = None,
+    exposure_case_share: CaseShare = None,
+    outcome_case_share: CaseShare = None,
+    seed: options.Seed = 0,
+    report: options.Report = True,
+) -> None:
+    """Estimate the causal effect of an exposure on an outcome from two GWAS files.
+
+    --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
+    """
+    from mrjax.files import staged
+    from mrjax.result import COLUMNS
+    from mrjax.workflows.analyse import analyse
+    from mrjax.workflows.analysis import SOMETIMES_WRITTEN
+
+    with staged(out, stale=SOMETIMES_WRITTEN) as stage:
+        analysis = analyse(
+            exposure,
+            outcome,
+            ld_scores,
+            panel,
+            methods=methods,
+            options=options.parse_settings(settings),
+            selection_gwas=selection_gwas,
+            window_kb=window_kb,
+            hapmap3=hapmap3,
+            n=(exposure_n, outcome_n),
+            prevalence=(exposure_prevalence, outcome_prevalence),
+            case_share=(exposure_case_share, outcome_case_share),
+            seed=seed,
+        )
+        analysis.write_into(stage)
+        if report:
+            from mrjax.report.html import write_report
+
+            write_report(analysis, stage / "report.html")
+    for layout in analysis.layouts:
+        note(layout)
+    table = analysis.to_frame()
+    print_table(
+        table[[name for name in (*COLUMNS, "selection", "odds_ratio", "beta_liability") if name in table]]
+    )
+    note(f"beta is in outcome SDs per exposure SD. The results are in {out}.")

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from mrjax.errors import InputError
+from mrjax.methods.catalogue import DEFAULT_METHODS, METHODS
+
+DEFAULT = ",".join(DEFAULT_METHODS)
+_FETCHED = "what mrjax fetch stored"
+
+Methods = Annotated[str, Option(help=f"Comma-separated, or all. From: {', '.join(METHODS)}.")]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="METHOD.OPTION=VALUE", help="A method's option, such as raps.loss=tukey. Repeatable."
+    ),
+]
+Seed = Annotated[int, Option(min=0, help="For the methods that draw random numbers.")]
+LdScores = Annotated[Path | None, Option(help="A folder of LD scores.", show_default=_FETCHED)]
+Panel = Annotated[
+    Path | None, Option(help="A PLINK panel's prefix, whole or split by chromosome.", show_default=_FETCHED)
+]
+Hapmap3 = Annotated[Path | None, Option(help="A list of variants to keep, such as w_hm3.snplist.")]
+SampleSize = Annotated[float | None, Option(help="The sample size, for a file that has none.")]
+WindowKb = Annotated[float, Option(help="How far either side of an index variant clumping looks.")]
+Report = Annotated[bool, Option(help="Write report.html.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, dict[str, Any]]:
+    """``--set`` options by method. A value is a number, true, false or a JSON list, and otherwise text."""
+    options: dict[str, dict[str, Any]] = {}
+    for setting in settings or []:
+        name, equals, text = setting.partition("=")
+        method, dot, option = name.partition(".")
+        if not (equals and dot):
+            raise InputError(f"--set takes METHOD.OPTION=VALUE, such as raps.loss=tukey; got {setting!r}.")
+        try:
+            value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+        except ValueError:
+            value = text
+        options.setdefault(method, {})[option.replace("-", "_")] = value
+    return options

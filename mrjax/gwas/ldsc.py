@@ -1,0 +1,174 @@
+"""Heritabilities, genetic correlation and MR-APSS's background, by LD score regression."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mrjax import progress
+from mrjax.background import Background
+from mrjax.errors import FitWarning, InputError
+from mrjax.files import StrPath
+from mrjax.gwas.fetch import cached_ld_scores
+from mrjax.gwas.ld_scores import LdScores, read_ld_scores
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.pair import Source, load_traits, pair_up
+from mrjax.gwas.quality import OUTSIZED, outsized, require_genome_wide
+from mrjax.kernels import ldsc as kernel
+from mrjax.kernels.base import bucket
+from mrjax.status import Status, advice
+
+Floats = NDArray[np.float64]
+
+_LARGEST_OVERLAP = 0.99
+_SYMMETRIC = np.array([[0, 1], [1, 2]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ldsc:
+    """LD score regression of two traits, on the observed scale.
+
+    Attributes
+    ----------
+    covariance, intercepts
+        2 × 2, as estimated, each with its jackknife errors in ``*_se``. The diagonal of ``covariance`` is ``h2``.
+    background
+        Ω and C for ``mr.apss``: those estimates, made valid covariances if ``status`` says they were not.
+    """
+
+    traits: tuple[str, ...]
+    covariance: Floats
+    covariance_se: Floats
+    intercepts: Floats
+    intercepts_se: Floats
+    r_g: float
+    r_g_se: float
+    n_variants: int
+    status: str
+    background: Background
+    ledger: Ledger
+
+    @property
+    def h2(self) -> Floats:
+        return np.diag(self.covariance)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The estimates, as ``background.json`` records them."""
+        return {name: value for name, value in vars(self).items() if name not in ("background", "ledger")}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per estimate, with its standard error."""
+        rows = []
+        for index, trait in enumerate(self.traits):
+            at = index, index
+            rows.append(("h2", trait, self.covariance[at], self.covariance_se[at]))
+            rows.append(("intercept", trait, self.intercepts[at], self.intercepts_se[at]))
+        if len(self.traits) == 2:
+            rows.append(("genetic_covariance", "both", self.covariance[0, 1], self.covariance_se[0, 1]))
+            rows.append(("intercept", "both", self.intercepts[0, 1], self.intercepts_se[0, 1]))
+            rows.append(("r_g", "both", self.r_g, self.r_g_se))
+        table = pd.DataFrame(rows, columns=["quantity", "trait", "estimate", "se"])
+        return table.assign(n_variants=self.n_variants, status=self.status)
+
+    def __repr__(self) -> str:
+        return self.to_frame().to_string(index=False)
+
+
+def ldsc(
+    exposure: Source,
+    outcome: Source | None = None,
+    ld_scores: StrPath | LdScores | None = None,
+    *,
+    hapmap3: StrPath | None = None,
+    n: tuple[float | None, float | None] = (None, None),
+) -> Ldsc:
+    """LD score regression of one trait or two, after the same quality control as ``mr.analyse``.
+
+    Parameters
+    ----------
+    exposure, outcome
+        Genome-wide summary statistics: paths, or what ``mr.read_gwas`` returns.
+    ld_scores
+        A folder of LD scores. By default, those that ``mr.fetch`` stored.
+    hapmap3
+        A list of variants to keep, such as ``w_hm3.snplist``.
+    n
+        The two sample sizes, for files that have none.
+    """
+    scores = required_ld_scores(ld_scores, hapmap3)
+    sources = [exposure] if outcome is None else [exposure, outcome]
+    traits = load_traits(sources, scores, n[: len(sources)])
+    pair = pair_up(traits[0], traits[-1])
+    result = regress(pair.variants, scores.m, tuple(gwas.name for gwas in traits))
+    if result.status != "ok":
+        warnings.warn(f"ldsc: {result.status}. {advice(result.status)}", FitWarning, stacklevel=2)
+    return replace(result, ledger=(traits[0].ledger if outcome is None else pair.ledger) + result.ledger)
+
+
+def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
+    """The LD scores given, or else those in the user's cache."""
+    if not (source := source or cached_ld_scores()):
+        raise InputError("LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once.")
+    return read_ld_scores(source, hapmap3)
+
+
+def regress(table: pd.DataFrame, m: float, traits: tuple[str, ...]) -> Ldsc:
+    """Regress a harmonised pair that carries its LD scores, in genome order."""
+    require_genome_wide(table)
+    count, large = len(table), outsized(table)
+
+    def padded(names: list[str], fill: float) -> Floats:
+        values = np.full((len(names), bucket(count)), fill, float)
+        for row, name in zip(values, names, strict=True):
+            row[:count] = table[name]
+        return values
+
+    z, n = padded(["z_exposure", "z_outcome"], 0), padded(["n_exposure", "n_outcome"], 1)
+    with progress.task("LD score regression"), jax.enable_x64(True):
+        weight = np.pad(1.0 - large, (0, z.shape[1] - count))
+        lines = jax.tree.map(np.asarray, kernel.fit(z, n, padded(["ld_score"], 1)[0], float(m), weight))
+    deleted = np.vstack([lines.deleted_slope, lines.deleted_intercept])
+    if not np.isfinite(deleted).all():
+        raise InputError("LD score regression has no solution: the LD scores or the statistics do not vary.")
+
+    errors = _jackknife_se(deleted)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        r_g, deleted_r_g = (
+            g[1] / (np.sqrt(g[0]) * np.sqrt(g[2])) for g in (lines.slope, lines.deleted_slope)
+        )
+    covariance, intercepts = lines.slope[_SYMMETRIC], lines.intercept[_SYMMETRIC]
+    omega, c = _valid(covariance, 0, 1), _valid(intercepts, 1, _LARGEST_OVERLAP)
+    status = Status.OK
+    if (lines.slope < 2 * errors[:3])[[0, 2]].any():
+        status = Status.NO_HERITABILITY
+    elif len(traits) == 2 and not (np.array_equal(omega, covariance) and np.array_equal(c, intercepts)):
+        status = Status.BACKGROUND_ADJUSTED
+    jackknife = (kernel.BLOCKS - 1) * np.cov(deleted / np.repeat([m, 1], 3)[:, None], bias=True)
+    return Ldsc(
+        traits=traits,
+        covariance=covariance,
+        covariance_se=errors[:3][_SYMMETRIC],
+        intercepts=intercepts,
+        intercepts_se=errors[3:][_SYMMETRIC],
+        r_g=float(r_g),
+        r_g_se=float(_jackknife_se(deleted_r_g)),
+        n_variants=int(count - large.sum()),
+        status=status.word,
+        background=Background(omega / m, c, jackknife),
+        ledger=Ledger().step("LD score regression", count, {OUTSIZED: large.sum()}),
+    )
+
+
+def _jackknife_se(deleted: Floats) -> Floats:
+    return np.sqrt((kernel.BLOCKS - 1) * deleted.var(axis=-1))
+
+
+def _valid(matrix: Floats, fallback: float, largest_correlation: float) -> Floats:
+    """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is kept in range."""
+    first, second = np.where(np.diag(matrix) > 0, np.diag(matrix), fallback)
+    limit = largest_correlation * np.sqrt(first * second)
+    return np.array([first, np.clip(matrix[0, 1], -limit, limit), second])[_SYMMETRIC]

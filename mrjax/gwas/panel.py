@@ -1,0 +1,175 @@
+"""A PLINK 1 reference panel, whole or split by chromosome."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from mrjax import progress
+from mrjax.errors import InputError
+from mrjax.files import StrPath
+
+_BIM = {
+    "chrom": pa.string(),
+    "snp": pa.string(),
+    "cm": pa.string(),
+    "pos": pa.int64(),
+    "a1": pa.string(),
+    "a2": pa.string(),
+}
+_GENOTYPES_AT_ONCE = 1 << 23
+_MORE_THAN_CHANCE = 0.01
+_CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
+
+
+class Sites(NamedTuple):
+    """Rows of a panel, with their founders' genotypes packed as ``kernels.clump.Candidates`` describes."""
+
+    found: NDArray[np.intp]
+    """For each variant asked for, its row here, or −1."""
+    place: NDArray[np.int64]
+    """Base pairs along one line on which the chromosomes lie far apart."""
+    genotypes: NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The ``.bed`` files of a panel, each with its ``.bim`` and ``.fam``."""
+
+    beds: tuple[Path, ...]
+
+    @classmethod
+    def find(cls, prefix: StrPath) -> "Panel":
+        """From a prefix, a ``.bed`` file, a folder, or a prefix that a chromosome's number follows or ``@`` marks."""
+        path = Path(re.sub(r"\.(bed|bim|fam)$", "", str(prefix)))
+        whole = Path(f"{path}.bed")
+        if whole.is_file():
+            beds = [whole]
+        elif path.is_dir():
+            beds = sorted(path.glob("*.bed"))
+            if len(beds) > 1 and len({re.sub(r"\d+|X", "", bed.name) for bed in beds}) > 1:
+                raise InputError(
+                    f"{path} holds several panels. Give the prefix of one, such as {beds[0].with_suffix('')}."
+                )
+        else:
+            head, marked, tail = path.name.partition("@")
+            name = re.compile(
+                f"{re.escape(head)}{'' if marked else '[._]?(?:chr)?'}{_CHROMOSOME}{re.escape(tail)}.bed"
+            )
+            beds = sorted(bed for bed in path.parent.glob("*.bed") if name.fullmatch(bed.name))
+        if not beds:
+            raise InputError(
+                f"There is no PLINK panel at {prefix}: expected {path}.bed, or {path}1.bed and so on."
+            )
+        panel = cls(tuple(beds))
+        for file in panel.files():
+            if not file.is_file():
+                raise InputError(f"The panel lacks {file}.")
+        return panel
+
+    def files(self) -> list[Path]:
+        return [bed.with_suffix(suffix) for bed in self.beds for suffix in (".bed", ".bim", ".fam")]
+
+    def look_up(self, variants: pd.DataFrame) -> Sites:
+        """Find variants by ID or, if most IDs are not the panel's, by position and alleles.
+
+        Memory follows the variants asked for, not the panel.
+        """
+        located = {"chrom", "pos", "effect_allele", "other_allele"} <= set(variants.columns)
+        if "snp" not in variants and not located:
+            raise InputError("Clumping needs an snp column, or chrom, pos, effect_allele and other_allele.")
+        names = pa.array(
+            variants["snp"].astype("str") if "snp" in variants else [None] * len(variants), pa.string()
+        )
+        positions = pa.array(variants["pos"] if located else [], pa.int64())
+        with progress.task("Reading the LD panel", 2 * len(self.beds)) as advance:
+            tables, counts = [], []
+            for number, bed in enumerate(self.beds):
+                table, count = _read_bim(bed.with_suffix(".bim"), names, positions)
+                tables.append(table.assign(file=number))
+                counts.append(count)
+                advance(1)
+            sites = pd.concat(tables, ignore_index=True)
+            found = pc.index_in(names, pa.array(sites["snp"], pa.string())).fill_null(-1).to_numpy()
+            if located and 2 * np.sum(found >= 0) < len(found):
+                found = np.where(found >= 0, found, _match_by_site(variants, sites))
+
+            parts = []
+            for bed, table, count in zip(self.beds, tables, counts, strict=True):
+                parts += _read_bed(bed, table["row"].to_numpy(), count)
+                advance(1)
+        words = max((part.shape[2] for part in parts), default=1)
+        parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
+        genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
+        return Sites(found, (pd.factorize(sites["chrom"])[0] << 40) + sites["pos"].to_numpy(), genotypes)
+
+
+def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
+    """Each variant's row in ``sites`` by position and both alleles, or −1."""
+
+    def keys(table: pd.DataFrame, *columns: str) -> pd.Series:
+        one, other = (table[name].astype("str").str.upper() for name in columns)
+        chrom = table["chrom"].astype("str").str.upper().str.removeprefix("CHR").replace("X", "23")
+        alleles = (one + ":" + other).where(one < other, other + ":" + one)
+        return chrom + ":" + table["pos"].astype("int64").astype("str") + ":" + alleles
+
+    wanted, present = keys(variants, "effect_allele", "other_allele"), keys(sites, "a1", "a2")
+    found = pc.index_in(pa.array(wanted), pa.array(present), skip_nulls=True).fill_null(-1).to_numpy()
+    # Between two genome builds, a few sites coincide by chance.
+    return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
+
+
+def _read_bim(path: Path, names: pa.Array, positions: pa.Array) -> tuple[pd.DataFrame, int]:
+    """The wanted rows, with their row numbers, and the number of rows in all."""
+    with path.open("rb") as file:
+        separator = "\t" if b"\t" in file.readline(1 << 16) else " "
+    parts, count = [], 0
+    try:
+        for batch in csv.open_csv(
+            path,
+            csv.ReadOptions(column_names=list(_BIM), block_size=1 << 24),
+            csv.ParseOptions(delimiter=separator, quote_char=False),
+            csv.ConvertOptions(column_types=_BIM),
+        ):
+            rows = pc.indices_nonzero(
+                pc.or_(pc.is_in(batch["snp"], names), pc.is_in(batch["pos"], positions))
+            )
+            parts.append(batch.take(rows).to_pandas().assign(row=rows.to_numpy().astype(np.intp) + count))
+            count += len(batch)
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{path} is not a PLINK .bim file of six columns: {str(error)[:200]}") from None
+    return pd.concat(parts, ignore_index=True), count
+
+
+def _read_bed(path: Path, rows: NDArray[np.intp], count: int) -> Iterator[NDArray[np.uint64]]:
+    from bed_reader import open_bed
+
+    people = [line.split() for line in path.with_suffix(".fam").read_bytes().splitlines() if line.strip()]
+    founders = np.flatnonzero([person[2:4] == [b"0", b"0"] for person in people])
+    if len(founders) < 2:
+        raise InputError(
+            f"{path.with_suffix('.fam')} has fewer than 2 founders (people with both parents 0)."
+        )
+    if path.stat().st_size != 3 + count * -(-len(people) // 4):
+        raise InputError(
+            f"{path} does not hold {count:,} variants of {len(people):,} people: it is cut short, or belongs to other .bim and .fam files."
+        )
+    step = max(1, _GENOTYPES_AT_ONCE // len(founders))
+    try:
+        with open_bed(path, iid_count=len(people), sid_count=count) as bed:
+            for start in range(0, len(rows), step):
+                dosage = bed.read(np.s_[founders, rows[start : start + step]], dtype="int8", order="F").T
+                bits = np.packbits(np.stack([dosage == 1, dosage == 2, dosage >= 0], axis=1), axis=2)
+                yield np.ascontiguousarray(np.pad(bits, [(0, 0), (0, 0), (0, -bits.shape[2] % 8)])).view(
+                    np.uint64
+                )
+    except ValueError as error:
+        raise InputError(f"{path} is not a PLINK 1 .bed file: {error}") from None

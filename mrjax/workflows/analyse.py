@@ -1,0 +1,208 @@
+"""One exposure and one outcome, from GWAS files to causal estimates."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mrjax import progress
+from mrjax.background import Background
+from mrjax.errors import FitWarning, InputError
+from mrjax.files import StrPath
+from mrjax.gwas.clump import check_settings, required_panel
+from mrjax.gwas.fetch import cached_ld_scores
+from mrjax.gwas.ld_scores import LdScores
+from mrjax.gwas.ldsc import Ldsc, regress, required_ld_scores
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.pair import Pair, Source, load_traits, pair_up
+from mrjax.gwas.quality import require_genome_wide
+from mrjax.gwas.read import Gwas, as_gwas
+from mrjax.gwas.scales import find_scales
+from mrjax.methods import catalogue
+from mrjax.methods.batch import attempt, review
+from mrjax.methods.catalogue import Design
+from mrjax.parallel import side_by_side
+from mrjax.result import Result, Unfitted
+from mrjax.status import HARMLESS, Status
+from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.selection import Selected, select_instruments, standardise
+
+PerTrait = tuple[float | None, float | None]
+
+# A fault of the background says more than these, so it takes their place.
+_YIELD_TO_BACKGROUND = HARMLESS | {Status.NO_FOREGROUND.word}
+
+
+def analyse(
+    exposure: Source,
+    outcome: Source,
+    ld_scores: StrPath | LdScores | None = None,
+    panel: StrPath | None = None,
+    *,
+    methods: str | Iterable[str] = catalogue.DEFAULT_METHODS,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    selection_gwas: Source | None = None,
+    window_kb: float = 1000,
+    hapmap3: StrPath | None = None,
+    n: PerTrait = (None, None),
+    prevalence: PerTrait = (None, None),
+    case_share: PerTrait = (None, None),
+    seed: int = 0,
+) -> Analysis:
+    """Read, clean and harmonise two GWAS, estimate their background, clump, and fit each method.
+
+    Parameters
+    ----------
+    exposure, outcome
+        Genome-wide summary statistics: paths, or what ``mr.read_gwas`` returns.
+    ld_scores, panel
+        A folder of LD scores and the prefix of a PLINK panel. By default, those that ``mr.fetch`` stored.
+        Only MR-APSS cannot do without LD scores.
+    methods
+        Names, or ``"all"``.
+    options
+        Each method's options by its name, such as ``{"raps": {"loss": "tukey"}}``. For every method,
+        ``threshold`` and ``r2`` set how its instruments are clumped.
+    selection_gwas
+        A GWAS of the exposure in other people. It then chooses the instruments, which removes the winner's
+        curse, for all methods but MR-APSS and CAUSE.
+    window_kb
+        How far either side of an index variant clumping looks.
+    hapmap3
+        A list of variants to keep, such as ``w_hm3.snplist``.
+    n
+        The exposure's and the outcome's sample size, for files that have none.
+    prevalence, case_share
+        For each binary trait, the share of cases in the population and, unless the file says, in the study.
+        They add β on the liability scale.
+    seed
+        For the methods that draw random numbers.
+    """
+    designs, settings = _plan(methods, options or {}, window_kb, seed)
+    reference, scores = required_panel(panel), None
+    if "apss" in designs or ld_scores or hapmap3 or cached_ld_scores():
+        scores = required_ld_scores(ld_scores, hapmap3)
+    sources = {"exposure": exposure, "outcome": outcome, "selection_gwas": selection_gwas}
+    traits = load_traits([exposure, outcome], scores, n)
+    third = (
+        None if selection_gwas is None else as_gwas(selection_gwas, keep=scores.variants if scores else None)
+    )
+    pair = pair_up(*traits)
+    scales = find_scales(traits[0], traits[1], pair.variants, prevalence, case_share)
+
+    regression, selected = side_by_side(
+        lambda: _regress(pair, scores, traits, designs),
+        lambda: select_instruments(pair, designs.values(), reference, window_kb, third),
+    )
+    background = regression and regression.background
+    if background and "apss" in designs:
+        model = settings["apss"].pop("selection", "clumped")
+        background = dataclasses.replace(
+            background, threshold=selected[designs["apss"]].threshold, selection=model
+        )
+    results = _fit(
+        {name: selected[design] for name, design in designs.items()}, settings, pair, regression, background
+    )
+
+    ledger = pair.ledger + third.ledger if third else pair.ledger
+    for part in [regression, *selected.values()]:
+        ledger += part.ledger if part else Ledger()
+    files = {
+        role: [Path(source)] for role, source in sources.items() if source and not isinstance(source, Gwas)
+    }
+    return Analysis(
+        results=results,
+        traits=tuple(gwas.name for gwas in traits),
+        layouts=tuple(gwas.describe() for gwas in [*traits, third] if gwas),
+        ldsc=regression,
+        background=background,
+        scales=scales,
+        ledger=ledger,
+        options={
+            "methods": {name: design._asdict() | settings[name] for name, design in designs.items()},
+            "window_kb": window_kb,
+            "n": n,
+            "prevalence": prevalence,
+            "case_share": case_share,
+        },
+        seed=seed,
+        inputs=files | {"ld_scores": list(scores.files) if scores else [], "panel": reference.files()},
+    )
+
+
+def _plan(
+    methods: str | Iterable[str], options: Mapping[str, Mapping[str, Any]], window_kb: float, seed: int
+) -> tuple[dict[str, Design], dict[str, dict[str, Any]]]:
+    """Each method's design and options, MR-APSS first, checked before any file is read."""
+    names = sorted(catalogue.method_names(methods), key=lambda name: name != "apss")
+    settings = catalogue.options_by_method(names, options, {"seed": seed})
+    designs = {}
+    for name, given in settings.items():
+        changes = {key: given.pop(key) for key in ("threshold", "r2") if key in given}
+        designs[name] = catalogue.METHODS[name].design._replace(**changes)
+        check_settings(designs[name].threshold, designs[name].r2, window_kb)
+        catalogue.check_options(name, given)
+    return designs, settings
+
+
+def _regress(
+    pair: Pair, scores: LdScores | None, traits: list[Gwas], designs: Mapping[str, Design]
+) -> Ldsc | None:
+    """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
+    if scores is None or not designs.keys() & {"apss", "raps"}:
+        return None
+    try:
+        return regress(pair.variants, scores.m, tuple(gwas.name for gwas in traits))
+    except InputError as error:
+        if "apss" in designs:
+            raise InputError(
+                f"{error} The other methods, such as --methods ivw,egger, can use top hits."
+            ) from None
+        warnings.warn(f"raps assumes that the samples do not overlap. {error}", FitWarning, stacklevel=2)
+        return None
+
+
+def _fit(
+    selected: Mapping[str, Selected],
+    settings: Mapping[str, Mapping[str, Any]],
+    pair: Pair,
+    regression: Ldsc | None,
+    background: Background | None,
+) -> dict[str, Result]:
+    """Every method on its instruments. One that cannot run keeps its place, unless none can."""
+
+    def fit(name: str, label: str, **more: Any) -> Result:
+        table, given = selected[name].table, dict(settings[name]) | more
+        if name == "apss":
+            given.setdefault("background", background)
+        if name == "raps" and background:
+            given.setdefault("overlap", background.overlap)
+        with progress.task(f"Fitting {label}"):
+            if name == "cause" and "nuisance" not in given:
+                try:
+                    given["nuisance"] = _cause_nuisance(pair)
+                except InputError as error:
+                    return Unfitted.because(error, name, table)
+            result = dataclasses.replace(attempt(name, table, given), method=label)
+        if (
+            name == "apss"
+            and regression
+            and regression.status != "ok"
+            and result.status in _YIELD_TO_BACKGROUND
+        ):
+            return dataclasses.replace(result, status=regression.status)
+        return result
+
+    jobs = [partial(fit, name, name) for name in selected]
+    if background and background.selection not in (None, "threshold"):
+        jobs.insert(1, partial(fit, "apss", "apss_threshold", selection="threshold"))
+    return {result.method: result for result in review(side_by_side(*jobs))}
+
+
+def _cause_nuisance(pair: Pair) -> Any:
+    from mrjax.methods.cause_nuisance import cause_nuisance
+
+    require_genome_wide(pair.variants)
+    return cause_nuisance(standardise(pair.variants))

@@ -1,0 +1,106 @@
+"""What ``mr.analyse`` returns, and the folder that it is saved as."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mrjax.background import Background
+from mrjax.files import StrPath, staged, write_json, write_table
+from mrjax.gwas.ldsc import Ldsc
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.scales import Scales
+from mrjax.methods.catalogue import METHODS
+from mrjax.result import COLUMNS, Result
+
+FORMAT_VERSION = 1
+_PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
+SOMETIMES_WRITTEN = ("background.json", "report.html", *(f"instruments_{name}.tsv" for name in METHODS))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """Every method's result for one pair of traits. ``analysis["apss"]`` is one of them.
+
+    Attributes
+    ----------
+    traits, layouts
+        The names of the exposure and the outcome, and how each file was read.
+    ldsc, background
+        The LD score regression, and the background as MR-APSS used it. None if no method needed them.
+    ledger
+        What became of every variant.
+    """
+
+    results: dict[str, Result]
+    traits: tuple[str, ...]
+    layouts: tuple[str, ...]
+    ldsc: Ldsc | None
+    background: Background | None
+    scales: Scales
+    ledger: Ledger
+    options: dict[str, Any]
+    seed: int
+    inputs: dict[str, list[Path]]
+
+    def __getitem__(self, method: str) -> Result:
+        return self.results[method]
+
+    @property
+    def instruments(self) -> pd.DataFrame:
+        """The first method's instruments, with MR-APSS's posterior of each being foreground."""
+        first = next(iter(self.results.values()))
+        return (
+            first.instruments.assign(foreground=first.foreground)
+            if hasattr(first, "foreground")
+            else first.instruments
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per method: the common columns, the estimate on other scales, then each method's details."""
+        table = pd.DataFrame([result.to_dict() for result in self.results.values()])
+        parts = [table[list(COLUMNS)], self.scales.columns(table), table.drop(columns=list(COLUMNS))]
+        return pd.concat(parts, axis="columns")
+
+    def save(self, folder: StrPath) -> None:
+        """Write the files that ``mrjax run`` writes, but for the report. They replace an earlier run's together."""
+        with staged(folder, stale=SOMETIMES_WRITTEN) as stage:
+            self.write_into(stage)
+
+    def write_into(self, folder: Path) -> None:
+        tables, sources = {"instruments.tsv": self.instruments}, []
+        for label, result in self.results.items():
+            own = result.instruments
+            same = (name for name, table in tables.items() if table["snp"].tolist() == own["snp"].tolist())
+            sources.append(next(same, f"instruments_{label}.tsv"))
+            tables.setdefault(sources[-1], own)
+        tables["results.tsv"] = self.to_frame().assign(instruments_file=sources)
+        tables["ledger.tsv"] = self.ledger.to_frame()
+        for name, table in tables.items():
+            write_table(table, folder / name)
+        if self.background and self.ldsc:
+            self.background.write(folder / "background.json", ldsc=self.ldsc.to_dict())
+        record = {
+            "format_version": FORMAT_VERSION,
+            "versions": {name: metadata.version(name) for name in _PACKAGES},
+            "traits": self.traits,
+            "layouts": self.layouts,
+            "options": self.options,
+            "seed": self.seed,
+            "inputs": {
+                role: {str(path): _sha256(path) for path in paths} for role, paths in self.inputs.items()
+            },
+        }
+        write_json(record, folder / "run.json")
+
+    def __repr__(self) -> str:
+        table = self.to_frame()[list(COLUMNS)].to_string(index=False, float_format="{:.4g}".format)
+        return f"Effect of {self.traits[0]} on {self.traits[1]}, in SDs per SD\n{table}"
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
