@@ -2,23 +2,23 @@
 
 import bz2
 import lzma
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 from pyarrow import csv
 
 from mrjax.errors import InputError
 from mrjax.files import StrPath
 from mrjax.gwas.cells import MISSING
-from mrjax.gwas.dialect import sniff, split
+from mrjax.gwas.dialect import first_lines, sniff, split
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES, _HEAD_BYTES = 4 << 20, 1 << 17
 LONGEST_LINE = 16 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": igzip.open,
@@ -41,13 +41,11 @@ class TextTable:
 
     def __init__(self, path: Path, known: Callable[[str], bool]) -> None:
         self.path = path
-        with closing(_blocks(path, lambda _: None)) as blocks:
-            head = next(blocks, b"")
-        if head.startswith(b"PK\x03\x04"):
-            raise InputError(f"{path} is a zip archive or a workbook. Unzip it, or save it as CSV.")
-        if b"\0" in head[:4096]:
-            raise InputError(f"{path} is a binary file, or text that is not UTF-8. Save it as UTF-8 text.")
-        self.dialect = sniff(path, head, known)
+        with path.open("rb") as file:
+            if file.read(4) == b"PK\x03\x04":
+                raise InputError(f"{path} is a zip archive or a workbook. Unzip it, or save it as CSV.")
+        with closing(_blocks(path, _HEAD_BYTES, lambda _: None)) as blocks:
+            self.dialect = sniff(path, first_lines(blocks), known)
 
     def batches(
         self, columns: Sequence[int], advance: Callable[[float], None] = lambda _: None
@@ -61,10 +59,12 @@ class TextTable:
             null_values=MISSING,
             strings_can_be_null=True,
         )
-        with closing(_blocks(self.path, advance)) as blocks:
-            for block in chain([next(blocks)[self.dialect.start :]], blocks):
-                if b"\0" in block:
-                    raise InputError(f"{self.path} is corrupt: it has binary data among its text.")
+        above = self.dialect.start
+        # Each column costs something in each block, so a wide table is read in large ones.
+        size = min(max(BLOCK_BYTES, 2000 * len(names)), 256 << 20)
+        with closing(_blocks(self.path, size, advance)) as blocks:
+            for whole in blocks:
+                block, above = whole[above:], max(above - len(whole), 0)
                 if self.dialect.padded:
                     block = _squeezed(block)
                 try:
@@ -124,7 +124,7 @@ class TextTable:
         return b"\n".join(lines)
 
 
-def _blocks(path: Path, advance: Callable[[float], None]) -> Any:
+def _blocks(path: Path, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
     """The decompressed bytes of a file, cut at line ends."""
     with path.open("rb") as raw:
         start = raw.read(len(_BGZIP_END))
@@ -137,10 +137,15 @@ def _blocks(path: Path, advance: Callable[[float], None]) -> Any:
         with opener(raw) if opener else raw as stream:
             rest, done = b"", 0
             try:
-                while data := stream.read(BLOCK_BYTES):
+                while data := stream.read(size):
+                    if b"\0" in data:
+                        raise InputError(
+                            f"{path} is a binary file, a corrupt one, or text that is not UTF-8. "
+                            "If a spreadsheet wrote it, save it as CSV UTF-8."
+                        )
                     advance(raw.tell() - done)
                     done = raw.tell()
-                    if len(data) < BLOCK_BYTES:
+                    if len(data) < size:
                         rest += data
                     elif end := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
                         yield rest + memoryview(data)[:end]
@@ -151,7 +156,7 @@ def _blocks(path: Path, advance: Callable[[float], None]) -> Any:
                             raise InputError(
                                 f"{path} is no table: a line is over {LONGEST_LINE >> 20} MB long."
                             )
-            except (EOFError, OSError, isal_zlib.error, lzma.LZMAError) as error:
+            except (EOFError, OSError, IsalError, lzma.LZMAError) as error:
                 raise InputError(f"{path} is truncated or corrupt ({error}). Copy it again.") from None
             if rest:
                 yield rest

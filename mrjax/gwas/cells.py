@@ -29,12 +29,18 @@ def mask(flags: pa.Array) -> Mask:
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
+def has_byte(text: pa.Array, characters: bytes) -> bool:
+    """Whether any cell may have one of these characters: a quick test that spares a slow pass."""
+    data = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    return any((data == character).any() for character in characters)
+
+
 def trimmed(cells: pa.Array) -> pa.Array:
     """Cells as text without padding. What is then a sign for "missing" is null."""
     text = cells.cast(pa.string())
-    tight = pc.ascii_trim(text, ' \t"')
-    if tight.nbytes == text.nbytes:
+    if not has_byte(text, b' \t"'):
         return text
+    tight = pc.ascii_trim(text, ' \t"')
     return pc.if_else(pc.is_in(tight, pa.array(MISSING)), NO_TEXT, tight)
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from mrjax.gwas.cells import MISSING, NUMBER
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLE_LINES, _SAMPLE_BYTES, _SAMPLE_CELLS = 200, 1 << 20, 2000
+_LONGEST_HEAD = 32 << 20
 _VALUE = re.compile(NUMBER.replace(r"\.", "[.,]"))
 # A mark followed by exactly three digits may separate thousands, so it is no evidence.
 _FRACTION = r"[+-]?(0{0}\d+|\d{{4,}}{0}\d+|\d*{0}(\d{{1,2}}|\d{{4,}})|\d{0}\d+(?=[eE]))([eE][+-]?\d+)?"
@@ -51,9 +52,8 @@ def split(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def sniff(path: Path, head: bytes, known: Callable[[str], bool]) -> Dialect:
+def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool]) -> Dialect:
     """Find the header in the first whole lines of a file. ``known`` tells the column names to expect."""
-    raw = _first_lines(head)
     lines = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in raw]
     filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"') and not line.startswith("##")]
     if not filled:
@@ -77,15 +77,18 @@ def sniff(path: Path, head: bytes, known: Callable[[str], bool]) -> Dialect:
     )
 
 
-def _first_lines(head: bytes) -> list[bytes]:
+def first_lines(blocks: Iterable[bytes]) -> list[bytes]:
+    """Enough lines of a file, with their ends, to pass its comments and see what its rows are like."""
     lines: list[bytes] = []
-    count = size = 0
-    for match in re.finditer(rb"[^\r\n]+(?:\r\n|\r|\n|\Z)|\r\n|\r|\n", head):
-        lines.append(match[0])
-        if match[0].strip() and not match[0].startswith(b"#"):
-            count, size = count + 1, size + len(match[0])
-        if count >= _SAMPLE_LINES or (size > _SAMPLE_BYTES and count >= 8):
-            break
+    count = size = total = 0
+    for block in blocks:
+        for line in block.splitlines(keepends=True):
+            lines.append(line)
+            total += len(line) + 100
+            if line.strip() and not line.startswith(b"#"):
+                count, size = count + 1, size + len(line)
+            if count >= _SAMPLE_LINES or (size > _SAMPLE_BYTES and count >= 6) or total > _LONGEST_HEAD:
+                return lines
     return lines
 
 

@@ -65,7 +65,7 @@ def cached_hapmap3() -> Path | None:
 
 
 def cached_panel() -> Path | None:
-    """The prefix of the 1000 Genomes panel's files, to be followed by a chromosome, if it has been fetched."""
+    """The prefix of the 1000 Genomes panel's files, up to the chromosome, if it has been fetched."""
     return _cached("panel")
 
 

@@ -66,7 +66,7 @@ def sample_size(path: Path, columns: Mapping[str, Any], notes: Notes, options: O
     sizes = np.broadcast_to(np.asarray(n, dtype=np.float64), rows).copy()
     if not PLAUSIBLE_N[0] <= typical(sizes) <= PLAUSIBLE_N[1]:
         raise InputError(
-            f"The sample size in {path} is typically {np.nan_to_num(typical(sizes)):g}, which is not plausible. "
+            f"The sample size in {path} is about {np.nan_to_num(typical(sizes)):g}, which is implausible. "
             f"If it is 100000, {remedy(path, 'n', 100000)}."
         )
     return Size(sizes, options.n_kind or kind, share if share and 0 < share < 1 else None)

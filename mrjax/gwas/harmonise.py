@@ -97,9 +97,7 @@ def harmonise(
         ("exposure", first, left, "outcome"),
     ):
         dropped = _account(len(side.table), rows, fault, [*faults, f"absent from the {other}"])
-        counts = {
-            reason: np.count_nonzero(rows[keep]) for reason, rows in changed.items() if role == "outcome"
-        }
+        counts = {reason: int(rows[keep].sum()) for reason, rows in changed.items() if role == "outcome"}
         ledger = ledger.step(f"harmonise {role}", len(side.table), dropped, counts)
     if not len(keep):
         causes = "; ".join(f"{reason} ({count:,})" for reason, count in ledger.steps[-1].dropped.items())

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrjax.gwas.cells import Floats, Mask, Rows, mask, parse, part
+from mrjax.gwas.cells import Floats, Mask, Rows, has_byte, mask, parse, part
 
 _LETTERED = {"X": 23, "Y": 24, "XY": 25, "PAR1": 25, "PAR2": 25, "M": 26, "MT": 26}
+_SLICE = 1 << 15
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
 
@@ -19,17 +20,17 @@ class Lookup:
     """Finds integer keys in a list, whose hash table is built once. Key 0 means unknown and never matches."""
 
     def __init__(self, keys: Rows) -> None:
-        self._rows = np.flatnonzero(keys)
-        self._index = pd.Index(keys[self._rows])
-        if not self._index.is_unique:
-            first = ~self._index.duplicated()
-            self._rows, self._index = self._rows[first], self._index[first]
-        self.has_repeats = len(self._rows) < np.count_nonzero(keys)
-        self._rows = np.append(self._rows, -1)
+        self._rows: Rows | None = None  # Where the indexed keys are, if some were left out.
+        self._index = pd.Index(keys, copy=False)
+        if not (keys.all() and self._index.is_unique):
+            rows = np.flatnonzero((keys != 0) & ~self._index.duplicated())
+            self._rows, self._index = np.append(rows, -1), pd.Index(keys[rows], copy=False)
+        self.has_repeats = len(self._index) < np.count_nonzero(keys)
 
     def find(self, keys: Rows) -> Rows:
         """The first row with each key, or -1."""
-        return self._rows[self._index.get_indexer(keys)]
+        found = self._index.get_indexer(keys)
+        return found if self._rows is None else self._rows[found]
 
 
 def as_text(column: pd.Series) -> pa.Array:
@@ -40,6 +41,8 @@ def as_text(column: pd.Series) -> pa.Array:
 
 def id_keys(ids: pa.Array) -> Rows:
     """A hash of each ID, 0 if it is missing. Two lists of ten million collide once in 200,000 joins."""
+    if len(ids) > _SLICE:  # The temporaries of a slice stay in the processor's cache.
+        return np.concatenate([id_keys(ids.slice(start, _SLICE)) for start in range(0, len(ids), _SLICE)])
     offsets, words = _words(ids)
     start, length = offsets[:-1], np.diff(offsets)
     hashes = length.astype(np.uint64)
@@ -62,10 +65,10 @@ def _words(ids: pa.Array) -> tuple[Rows, NDArray[np.uint64]]:
     """Where each text starts, and the eight bytes that follow every byte."""
     _, offset_buffer, data = ids.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.int64)
-    size = int(offsets[-1])
+    first, size = int(offsets[0]), int(offsets[-1] - offsets[0])
     padded = np.zeros(size + 24, dtype=np.uint8)
-    padded[:size] = np.frombuffer(data or b"", np.uint8, size)
-    return offsets, np.ndarray(size + 17, "<u8", padded, strides=(1,))
+    padded[:size] = np.frombuffer(data or b"", np.uint8, size, first)
+    return offsets - first, np.ndarray(size + 17, "<u8", padded, strides=(1,))
 
 
 def site_keys(chrom: NDArray[np.integer], pos: NDArray[np.integer]) -> Rows:
@@ -80,18 +83,21 @@ def is_rsid(ids: pa.Array) -> Mask:
 
 def tidy_ids(ids: pa.Array) -> pa.Array:
     """The rsID of ``RS1``, ``rs1,rs2`` and ``rs1:100:A:G``. Other IDs stay as they are."""
-    lower = pc.ascii_lower(ids)
-    suspect = pc.and_not(pc.starts_with(lower, "rs"), pc.and_(pc.ascii_is_alnum(ids), pc.equal(lower, ids)))
+    plain = pc.and_(pc.starts_with(ids, "rs"), pc.ascii_is_alnum(ids))
+    if not plain.false_count:
+        return ids
+    begins = pc.or_(pc.starts_with(ids, "r"), pc.starts_with(ids, "R"))
+    suspect = pc.and_not(begins, plain).fill_null(False)
     if not suspect.true_count:
         return ids
-    suspect = suspect.fill_null(False)
-    found = pc.extract_regex(lower.filter(suspect), r"^(?P<id>rs\d+)(?:$|[,;:])").flatten()[0]
-    return pc.replace_with_mask(ids, suspect, pc.coalesce(found, ids.filter(suspect)))
+    odd = ids.filter(suspect)
+    found = pc.extract_regex(pc.ascii_lower(odd), r"^(?P<id>rs\d+)(?:$|[,;:])").flatten()[0]
+    return pc.replace_with_mask(ids, suspect, pc.coalesce(found, odd))
 
 
 def id_parts(ids: pa.Array) -> pa.ListArray:
     """The pieces of IDs such as ``1:2000:G:A`` and ``chr1_2000_G_A``."""
-    return pc.split_pattern(pc.replace_substring(ids, "_", ":"), ":")
+    return pc.split_pattern(pc.replace_substring(ids, "_", ":") if has_byte(ids, b"_") else ids, ":")
 
 
 def sites_in_ids(ids: pa.Array) -> tuple[NDArray[np.int8], Rows]:

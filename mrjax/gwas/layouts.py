@@ -18,7 +18,7 @@ def key(name: str) -> str:
 SYNONYMS: dict[str, list[str]] = {
     name: names.split()
     for name, names in {
-        "snp": "rsid rsids rsnumber rs snp snpid markername markerid marker variantid id snpname variant name",
+        "snp": "rsid rsids rsnumber rs snp snpid markername markerid marker variantid id variant name",
         "chrom": "chrom chr chromosome chrname",
         "pos": "pos bp position basepairlocation basepairposition chrpos",
         "effect_allele": "effectallele ea testedallele testallele codedallele effallele",
@@ -70,7 +70,7 @@ ALLELE_PAIRS = [
 
 @dataclass(frozen=True)
 class Layout:
-    """One tool's output. Every name is a regular expression, in which ``{}`` stands for the trait.
+    """One tool's output. Every name is a regular expression; in ``columns``, ``{}`` stands for the trait.
 
     A file has this layout if it has all the columns of ``signature``. ``columns`` gives the fields that
     ``SYNONYMS`` would miss or mistake, as ``field=best,next``; ``field=`` rules a field out.
@@ -93,14 +93,13 @@ _UNHARMONISED = {"hmcode": ("9 14 15 16 17 18", "not harmonised by the GWAS Cata
 
 
 def _twosamplemr(role: str) -> Layout:
+    names = {field: key(field) for field in ("effect_allele", "other_allele", "eaf", "beta", "se")}
+    names |= {"p": "pval", "n": "samplesize", "cases": "ncase", "controls": "ncontrol"}
     return Layout(
         f"TwoSampleMR {role}",
-        "snp effectallele{} beta{}",
-        "chrom=chr{},chr pos=pos{},pos effect_allele=effectallele{} other_allele=otherallele{} eaf=eaf{} "
-        "beta=beta{} se=se{} p=pval{} n=samplesize{} cases=ncase{} controls=ncontrol{} trait=id{},{}".replace(
-            "{}", role
-        ),
-        trait=role,
+        f"snp effectallele{role} beta{role}",
+        " ".join(f"{field}={name}{role}" for field, name in names.items())
+        + f" chrom=chr{role},chr pos=pos{role},pos trait=id{role},{role}",
         rejects={f"mrkeep{role}": ("false f 0", "mr_keep is false")},
     )
 
@@ -127,8 +126,8 @@ LAYOUTS = (
     Layout(
         "PLINK 2",
         "id a1 obsct",
-        "effect_allele=a1 other_allele=omitted,ax ref=ref alt=alt,alt1 z=[tz]stat,torfstat,zorfstat test=test "
-        "cases=casect controls=ctrlct",
+        "effect_allele=a1 other_allele=omitted,ax ref=ref alt=alt,alt1 z=[tz]stat,torfstat,zorfstat "
+        "test=test cases=casect controls=ctrlct",
         log_odds="firth|zstat",
     ),
     Layout(

@@ -35,9 +35,9 @@ def pair(first: Variants, second: Variants, across_builds: bool) -> tuple[Rows, 
             np.argmax((first.sites[left] != second.sites[right]) & (first.pos[left] * second.pos[right] > 0))
         )
         raise InputError(
-            f"{first.side()} and {second.side()} are on different genome builds: {first.ids[left[row]]} is at "
-            f"{first.pos[left[row]]} in one and {second.pos[right[row]]} in the other. Lift one over, or pass "
-            "across_builds=True to match by ID alone and keep the exposure's positions."
+            f"{first.side()} and {second.side()} are on different genome builds: {first.ids[left[row]]} is "
+            f"at {first.pos[left[row]]} in one and {second.pos[right[row]]} in the other. Lift one over, or "
+            "pass across_builds=True to match by ID alone and keep the exposure's positions."
         )
     by_id = len(left)
     if not across_builds and not (first.named.all() and second.named.all()):

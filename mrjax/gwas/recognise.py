@@ -42,7 +42,7 @@ def recognise(path: Path, names: Sequence[str], options: Options) -> Plan:
         return next((i for i in hits if keys[i]), None)
 
     def fits(layout: Layout) -> bool:
-        return all(find(name) is not None for name in layout.signature.replace("{}", layout.trait).split())
+        return all(find(name) is not None for name in layout.signature.split())
 
     fitting = [layout for layout in LAYOUTS if fits(layout)]
     layout = fitting[0] if fitting else UNKNOWN
@@ -85,7 +85,7 @@ def recognise(path: Path, names: Sequence[str], options: Options) -> Plan:
         scale = "linear_binary"
     elif find(layout.log_odds) is not None or find("logor|logodds|lnor") in (fields.get("beta", -1),):
         scale = "log_odds"
-    rejects = {i: rule for name, rule in layout.rejects.items() if (i := find(name)) is not None}
+    rejects = {keys.index(name): rule for name, rule in layout.rejects.items() if name in keys}
     return Plan(layout, names, fields, rejects, scale)
 
 

@@ -14,6 +14,7 @@ from mrjax.errors import InputError
 from mrjax.gwas import keys
 from mrjax.gwas.cells import NO_TEXT, Floats, Mask, Rows, mask, minus_log10, parse, part, trimmed
 from mrjax.gwas.effects import filled, statistics
+from mrjax.gwas.layouts import key
 from mrjax.gwas.options import remedy
 from mrjax.gwas.recognise import Plan
 
@@ -70,20 +71,34 @@ class Batch:
             row = int(unreadable.argmax())
             where = f"for {self.raw('snp')[row]} " if "snp" in self else ""
             raise InputError(
-                f"{self.plan.column(field)} is {cells[row].as_py()[:60]!r} {where}in {self.path}, which is not "
-                f"a number. Correct it; or to do without the column, {remedy(self.path, 'columns', {field: None})}."
+                f"{self.plan.column(field)} is {cells[row].as_py()[:60]!r} {where}in {self.path}: not a "
+                "number. Correct it; or to do without the column, "
+                f"{remedy(self.path, 'columns', {field: None})}."
             )
         return values
 
     def is_data(self) -> Mask:
         """Which rows are neither blank nor the header again, as between the outputs of two chromosomes."""
-        cells = self.raw("effect_allele").cast(pa.string())
-        data = ~mask(pc.match_substring(cells, self.plan.column("effect_allele")))
-        if not data.all():  # The name could be part of an allele, as ALT is not but A is.
-            data |= ~mask(pc.equal(pc.utf8_trim(cells, ' "#\ufeff'), self.plan.column("effect_allele")))
+        cells = self.raw(next(field for field in _STATISTICS if field in self))
+        data = np.ones(len(cells), dtype=bool)
+        if pa.types.is_string(cells.type):
+            wordy = mask(pc.greater_equal(trimmed(cells), "A"))
+            if wordy.any():
+                data[wordy] = ~self.where(wordy)._is_header(cells.filter(wordy))
         if cells.null_count:
             data &= np.logical_or.reduce([mask(column.is_valid()) for column in self.cells.values()])
         return data
+
+    def _is_header(self, statistic: pa.Array) -> Mask:
+        header = mask(pc.is_in(trimmed(statistic), pa.array(self.plan.names)))
+        for column, cells in self.where(header).cells.items():
+            for name in pc.unique(cells).to_pylist():
+                if key(name or "") != key(self.plan.names[column]):
+                    raise InputError(
+                        f"{self.path} joins tables with different columns: a later header has {name} in "
+                        f"place of {self.plan.names[column]}. Give every part the same columns."
+                    )
+        return header
 
     def rejected(self, test: str) -> dict[str, Mask]:
         """The rows that the file itself marks as something other than a usable result."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -34,27 +35,37 @@ class Selection:
             raise InputError(f"keep_below is a p-value, above 0 and at most 1; got {below}.")
         self.least_mlog10p = np.inf if below is None else -np.log10(below)
         self._names = as_text(keep["snp"])
-        self._ids = Lookup(id_keys(tidy_ids(self._names)))
         self._sites = site_keys(*table_sites(keep))
         self._census = Census().add(self._sites)
-        self._by_site: Lookup | None = None
         self._nameless = Census()
         self._rows = 0
 
+    @cached_property
+    def _by_id(self) -> Lookup:
+        return Lookup(id_keys(tidy_ids(self._names)))
+
+    @cached_property
+    def _by_site(self) -> Lookup:
+        return Lookup(self._sites)
+
+    def release(self) -> None:
+        """Free the hash tables, which only ``find`` needs."""
+        for name in ("_by_id", "_by_site"):
+            vars(self).pop(name, None)
+
     def find(self, ids: pa.Array, sites: Callable[[Mask], Rows]) -> tuple[Rows, Mask]:
-        """Each variant's row in the list or -1, and whether its ID found it. ``sites`` reads some positions."""
+        """Each variant's row in the list or -1, and whether its ID found it. ``sites`` reads positions."""
         tidy = tidy_ids(ids)
-        listed = self._ids.find(id_keys(tidy))
+        listed = self._by_id.find(id_keys(tidy))
         if tidy is not ids:  # Any of several rsIDs may be the listed one.
             several = np.flatnonzero((listed < 0) & mask(pc.match_substring(ids, ",")))
             lists = pc.split_pattern(ids.take(several), ",")
-            found = self._ids.find(id_keys(lists.flatten()))
+            found = self._by_id.find(id_keys(lists.flatten()))
             listed[several[pc.list_parent_indices(lists).to_numpy()[found >= 0]]] = found[found >= 0]
         by_id = listed >= 0
         nameless = ~by_id & ~is_rsid(tidy)
         self._rows += len(ids)
         if self._census.counts.any() and nameless.any():
-            self._by_site = self._by_site or Lookup(self._sites)
             keys = sites(nameless)
             self._nameless.add(keys)
             listed[nameless] = self._by_site.find(keys)

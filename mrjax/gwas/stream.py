@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
-from mrjax.gwas.cells import mask
+from mrjax.gwas.cells import Mask, mask
 from mrjax.gwas.effects import z_from_mlog10p
 from mrjax.gwas.ledger import sift
 from mrjax.gwas.options import Options, remedy
@@ -26,14 +26,20 @@ class Pass:
         self.changed: Counter[str] = Counter()
         self._selection, self._options = selection, options
         self._traits: set[str] = set()
-        self._pieces: dict[str, list[Any]] = {}
+        self._text: dict[str, list[pa.Array]] = {}
+        # A bytearray grows in place, where joining pieces would hold every number twice.
+        self._numbers: dict[str, tuple[np.dtype, bytearray]] = {}
         for batch in batches:
             self._add(batch.where(batch.is_data()))
-        self.columns: dict[str, Any] = {}
-        for name in list(self._pieces):  # One column at a time is held twice.
-            pieces = self._pieces.pop(name)
-            join = pa.concat_arrays if isinstance(pieces[0], pa.Array) else np.concatenate
-            self.columns[name] = join(pieces)
+        if selection:
+            selection.release()
+        self.columns: dict[str, Any] = {
+            name: pa.concat_arrays(self._text.pop(name)) for name in [*self._text]
+        }
+        for name in [*self._numbers]:
+            dtype, data = self._numbers.pop(name)
+            self.columns[name] = np.frombuffer(data, dtype)
+        pa.default_memory_pool().release_unused()
 
     def _add(self, batch: Batch) -> None:
         self.read += len(batch)
@@ -52,7 +58,7 @@ class Pass:
                 )
             self.passed += int(np.count_nonzero(wanted & ~chosen))
             wanted &= chosen
-            found = {"listed": listed[wanted], "by_id": by_id[wanted]}
+            found = {"listed": listed[wanted].astype(np.int32), "by_id": by_id[wanted]}
         if not wanted.any():
             return
         columns, faults, changes = batch.where(wanted).convert()
@@ -62,11 +68,12 @@ class Pass:
             {reason: int(np.count_nonzero(rows & usable)) for reason, rows in changes.items()}
         )
         for name, values in (columns | found).items():
-            if not usable.all():
-                values = values.filter(usable) if isinstance(values, pa.Array) else values[usable]
-            self._pieces.setdefault(name, []).append(values)
+            if isinstance(values, pa.Array):
+                self._text.setdefault(name, []).append(values if usable.all() else values.filter(usable))
+            else:
+                self._numbers.setdefault(name, (values.dtype, bytearray()))[1].extend(values[usable].data)
 
-    def _other_traits(self, batch: Batch) -> Any:
+    def _other_traits(self, batch: Batch) -> Mask:
         traits = batch.text("trait")
         if self._options.trait:
             return ~mask(pc.equal(traits, self._options.trait))
@@ -74,7 +81,7 @@ class Pass:
         if len(self._traits) > 1:
             names = sorted(self._traits)
             raise InputError(
-                f"{batch.path} holds several traits in {batch.plan.column('trait')}: {', '.join(names[:20])}. "
+                f"{batch.path} holds several traits: {', '.join(names[:20])}. "
                 f"To choose one, {remedy(batch.path, 'trait', names[0])}."
             )
         return np.zeros(len(batch), dtype=bool)

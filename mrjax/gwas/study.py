@@ -61,7 +61,7 @@ class Gwas:
         return f"{self.name}: " + "; ".join([*facts, self.build] if self.build else facts)
 
     def require(self, column: str, step: str) -> None:
-        """Refuse ``step`` if no variant has ``column`` (``"n"`` or ``"other_allele"``), saying how to add it."""
+        """Refuse ``step`` if no variant has ``"n"``, or ``"other_allele"``, and say how to add it."""
         require_choice("column", column, ("n", "other_allele"))
         if self.variants[column].notna().any():
             return

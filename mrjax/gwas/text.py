@@ -48,7 +48,7 @@ def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) ->
     pieces = [piece for column in zip(*batches, strict=True) for piece in column]
     text = trimmed(pa.chunked_array(pieces, pa.string()).combine_chunks())
     filled = mask(text.is_valid()).reshape(len(header), -1)
-    rows = filled.any(axis=0)
+    rows = np.logical_or.reduce(filled)
     repeated = rows.copy()
     for index in range(max(len(header) - 8, 0), len(header)):
         if header[index]:
@@ -85,7 +85,7 @@ def typed(cells: Cells) -> pd.DataFrame:
     frames = [
         pd.DataFrame(values[real].T, columns=names[real], copy=False),
         pd.DataFrame(values[whole].astype(np.int64).T, columns=names[whole], copy=False),
-        pd.DataFrame({names[i]: _text_or_flags(cells.column(i)) for i in np.flatnonzero(~numeric)}),
+        pd.DataFrame({names[i]: _text_or_flags(cells.column(i)) for i in np.flatnonzero(~numeric).tolist()}),
     ]
     return pd.concat([frame for frame in frames if frame.shape[1]], axis="columns")[cells.names]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mrjax.errors import InputError
 from mrjax.gwas.blocks import TextTable
-from mrjax.gwas.cells import NO_TEXT, part
+from mrjax.gwas.cells import NO_TEXT, has_byte, part
 from mrjax.gwas.options import remedy
 
 _FIXED = ("CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
@@ -44,7 +44,11 @@ class VcfTable:
         """The cells of some of ``names``, a batch at a time."""
         wanted = [*range(_ALT + 1), _FORMAT, self._sample, *([_INFO] if self._rsid_in_info else [])]
         for batch in self._text.batches(wanted, advance):
-            cells = dict(zip(wanted, batch, strict=True))
+            rows = pc.not_equal(batch[_ALT].fill_null(""), "ALT")  # Not the header of a second file.
+            cells = {
+                i: column.filter(rows) if rows.false_count else column
+                for i, column in zip(wanted, batch, strict=True)
+            }
             values = pc.split_pattern(cells.pop(self._sample), ":")
             if self._rsid_in_info:
                 rsids = pc.extract_regex(cells[_INFO], r"(?:^|;)RSID=(?P<id>rs\d+)").flatten()[0]
@@ -52,11 +56,16 @@ class VcfTable:
             formats = pc.dictionary_encode(cells[_FORMAT].fill_null(""))
             orders = [text.replace("NS", "SS").split(":") for text in formats.dictionary.to_pylist()]
             for column, name in enumerate(_KEYS, len(_FIXED)):
-                places = np.array([order.index(name) if name in order else -1 for order in orders])
+                places = np.array([order.index(name) if name in order else -1 for order in orders], dtype=int)
                 cells[column] = part(values, places[formats.indices.to_numpy()])
-            if pc.match_substring(cells[_ALT], ",").true_count:
+            if has_byte(cells[_ALT], b","):
                 cells = _one_row_per_allele(cells)
-            yield [pc.if_else(pc.equal(cells[i], "."), NO_TEXT, cells[i]) for i in columns]
+            yield [_undotted(cells[i]) for i in columns]
+
+
+def _undotted(cells: pa.Array) -> pa.Array:
+    dots = pc.equal(cells, ".")
+    return pc.if_else(dots, NO_TEXT, cells) if dots.true_count else cells
 
 
 def _one_row_per_allele(cells: dict[int, pa.Array]) -> dict[int, pa.Array]:
