@@ -24,8 +24,9 @@ from mrjax.kernels.raps_roots import crossing, largest_variance
 from mrjax.kernels.robust import THRESHOLDS, Loss, named_loss
 from mrjax.status import Status
 
-GRID_POINTS = 128
-_GRID = np.tan(np.pi * ((np.arange(GRID_POINTS) + 0.5) / GRID_POINTS - 0.5))
+# β is scanned at equal angles, and on either side of the ratios of a few of the strongest variants.
+_GRID_POINTS, _STRONGEST = 128, 4
+_SLOPES = np.tan(np.pi * np.linspace(-0.496, 0.496, _GRID_POINTS - 2 * _STRONGEST))
 # Grid points are scanned in blocks of about this many terms, which bounds memory.
 _BLOCK_TERMS = 1 << 15
 
@@ -119,15 +120,30 @@ class Model(NamedTuple):
             lambda tau2: self.excess(error, variance + tau2[..., None]), upper, base, tolerance
         )
 
-    def misfit(self, beta: Array) -> Array:
-        """Σρ(t) without τ²: the robust profile likelihood, negated."""
-        error, variance = self.residual(beta)
-        return self.settings.loss.rho(error * jax.lax.rsqrt(variance)) @ self.data.weight
-
 
 def block_size(variants: int) -> int:
     """How many values of β to evaluate together: a power of two."""
-    return min(GRID_POINTS, 1 << max(_BLOCK_TERMS // variants, 1).bit_length() - 1)
+    return min(_GRID_POINTS, 1 << max(_BLOCK_TERMS // variants, 1).bit_length() - 1)
+
+
+def typical_ratio(data: Effects) -> Scalar:
+    """The size of outcome effects relative to exposure effects: the unit in which β is searched for."""
+    exposure = data.x**2 + data.se_x**2
+    ratio = (data.y**2 + data.se_y**2) / jnp.where(exposure > 0, exposure, 1)
+    return jnp.exp(jnp.average(jnp.log(ratio), weights=data.weight * (exposure > 0)) / 2)
+
+
+def _grid(data: Effects) -> Array:
+    """Very strong variants make peaks of Tukey's likelihood that equal angles would step over."""
+    ratio = typical_ratio(data)
+    half_width = 2 * jnp.hypot(data.se_y, ratio * data.se_x) / jnp.abs(data.x)
+    # In float64 top_k sorts everything.
+    sharpness = jnp.where(data.weight > 0, ratio / half_width, 0).astype(jnp.float32)
+    strongest = jnp.resize(jax.lax.top_k(sharpness, min(_STRONGEST, len(sharpness)))[1], _STRONGEST)
+    sides = (data.y / data.x)[strongest] + jnp.array([[-1], [1]]) * half_width[strongest]
+    return jnp.sort(
+        jnp.append(ratio * _SLOPES, jnp.nan_to_num(sides).clip(ratio * _SLOPES[0], ratio * _SLOPES[-1]))
+    )
 
 
 class _Root(NamedTuple):
@@ -141,11 +157,9 @@ def _search(model: Model) -> tuple[_Root, Int[Array, ""]]:
 
     Rises through 0 are minima of the likelihood.
     """
-    (x, se_x, y, se_y, weight), loss = model.data, model.settings.loss
-    grid = _GRID * jnp.exp(
-        jnp.average(jnp.log((y**2 + se_y**2) / (x**2 + se_x**2 + 1e-300)), weights=weight) / 2
-    )
-    blocks = grid.reshape(-1, block_size(len(x)))
+    weight, loss = model.data.weight, model.settings.loss
+    grid = _grid(model.data)
+    blocks = grid.reshape(-1, block_size(len(weight)))
     scores = jax.lax.map(lambda beta: model.score(beta, model.tau2(beta, 1e-4)), blocks).ravel()
 
     def refine(state: tuple[Array, _Root, Array]) -> tuple[Array, _Root, Array]:
@@ -153,11 +167,14 @@ def _search(model: Model) -> tuple[_Root, Int[Array, ""]]:
         index = jnp.argmax(pending)
         ends, values = (jax.lax.dynamic_slice_in_dim(array, index, 2) for array in (grid, scores))
         beta = crossing(lambda beta: model.score(beta, model.tau2(beta, 1e-9)), ends, values, 1e-10)
-        root = _Root(model.misfit(beta), beta, model.tau2(beta, 1e-9))
+        tau2 = model.tau2(beta, 1e-9)
+        terms = model.terms(beta, tau2)
+        # τ² brings every root's residuals to one size, so roots then differ by the variance they need.
+        widening = jnp.where(model.settings.overdispersion, loss.delta / 2 * jnp.log(terms.variance), 0)
+        root = _Root((loss.rho(terms.residual) + widening) @ weight, beta, tau2)
         # Tukey's score can also jump over 0, or vanish because every variant is rejected.
-        terms = model.terms(beta, root.tau2)
         spread = (loss.weight(terms.residual) * terms.strength**2 / terms.variance) @ weight
-        solved = model.score(beta, root.tau2) ** 2 < 1e-6 * spread
+        solved = model.score(beta, tau2) ** 2 < 1e-6 * spread
         best = select(solved & (root.misfit < best.misfit), root, best)
         return pending.at[index].set(False), best, count + solved
 

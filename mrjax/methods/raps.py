@@ -2,19 +2,16 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import ParamSpec
 
 import numpy as np
 import pandas as pd
 
 from mrjax.errors import FitWarning, InputError
 from mrjax.kernels import raps as kernel
-from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.methods.estimator import Estimator, P, Problem, R, wald
 from mrjax.methods.instruments import Instruments
 from mrjax.result import Result
 from mrjax.status import word
-
-P = ParamSpec("P")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -30,17 +27,6 @@ class RapsResult(Result):
     model: kernel.Model = field(repr=False)
 
 
-def warn_if_unselected(instruments: pd.DataFrame) -> None:
-    """Tell the caller of a public function that nothing shows the design to be free of winner's curse."""
-    if "pval_selection" not in instruments:
-        warnings.warn(
-            "raps: the table has no pval_selection column. If the instruments were chosen in the exposure "
-            "GWAS itself, winner's curse biases the estimate towards 0; choose them in a third GWAS.",
-            FitWarning,
-            stacklevel=3,
-        )
-
-
 def selected(table: pd.DataFrame, method: str, threshold: float, minimum: int) -> Instruments:
     """The instruments whose ``pval_selection`` is at most ``threshold``."""
     if not 0 < threshold <= 1:
@@ -53,16 +39,23 @@ def selected(table: pd.DataFrame, method: str, threshold: float, minimum: int) -
     return Instruments(instruments.frame[pvalue <= threshold], method, minimum)
 
 
-class _Raps(Estimator[P, RapsResult]):
-    """Warns about selection in a single call, which batches do not pass through."""
+class WarnsOfSelection(Estimator[P, R]):
+    """An estimator whose single call, which batches do not pass through, checks for a selection GWAS."""
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> RapsResult:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result = super().__call__(*args, **kwargs)
-        warn_if_unselected(result.instruments)
+        if "pval_selection" not in result.instruments:  # type: ignore[attr-defined]
+            warnings.warn(
+                f"{self.problem.__name__}: the table has no pval_selection column. If the instruments were "
+                "chosen in the exposure GWAS itself, winner's curse biases the estimate; choose them in "
+                "a third GWAS.",
+                FitWarning,
+                stacklevel=2,
+            )
         return result
 
 
-@_Raps
+@WarnsOfSelection
 def raps(
     table: pd.DataFrame,
     *,
