@@ -14,19 +14,22 @@ Replicates = Float[np.ndarray, "statistics replicates"]
 
 # A replicate this close to the estimate, relatively, differs from it by rounding alone.
 _TIE = 1e-11
+_TAILS = np.array([0.025, 0.975])
 
 
 class Interval(NamedTuple):
     se: PerStatistic
-    low: PerStatistic
-    high: PerStatistic
+    ci_low: PerStatistic
+    ci_high: PerStatistic
+    percentile_low: PerStatistic
+    percentile_high: PerStatistic
 
 
 def interval(estimate: PerStatistic, bootstrap: Replicates, jackknife: Replicates) -> Interval:
-    """The bootstrap standard error and 95% BCa interval of each statistic. NaN replicates are left out.
+    """The bootstrap standard error, 95% BCa interval and plain percentile interval of each statistic.
 
-    A tie with the estimate counts as half below it. If all replicates lie on one side, half a replicate is
-    counted on the other. A jackknife that does not vary gives no acceleration.
+    NaN replicates are left out. A tie with the estimate counts as half below it. If all replicates lie on
+    one side, half a replicate is counted on the other. A jackknife that does not vary gives no acceleration.
     """
     estimate = estimate[:, None]
     noise = _TIE * abs(estimate)
@@ -43,10 +46,10 @@ def interval(estimate: PerStatistic, bootstrap: Replicates, jackknife: Replicate
         skew = -np.vecdot(squares, deviation)[:, None] / (6 * spread**1.5)
         acceleration = np.where(spread > noise**2, skew, 0)
 
-        z = bias + special.ndtri([0.025, 0.975])
+        z = bias + special.ndtri(_TAILS)
         # Beyond the pole of this map, the level would jump to the opposite end.
         level = special.ndtr(bias + z / np.maximum(1 - acceleration * z, 0))
-    place = np.nan_to_num(level) * np.maximum(count - 1, 0)
+    place = np.hstack([np.nan_to_num(level), np.broadcast_to(_TAILS, level.shape)]) * np.maximum(count - 1, 0)
     lower, upper = (np.take_along_axis(ordered, end(place).astype(int), 1) for end in (np.floor, np.ceil))
     ends = lower + place % 1 * (upper - lower)
     return Interval(*np.where(count[:, 0] > 1, [se, *ends.T], np.nan))

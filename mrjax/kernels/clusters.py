@@ -1,4 +1,4 @@
-"""Clubs of instruments and their plurality subgroups (Bia, Menta, Huber and D'Ambrosio 2026), per replicate."""
+"""Clubs of instruments and their plurality subgroups (Bia, Menta, Huber and D'Ambrosio 2026)."""
 
 from enum import IntEnum
 from functools import partial
@@ -64,7 +64,7 @@ class Selection(NamedTuple):
 class Replicates(NamedTuple):
     """The pooled slope, and for each club of the reference the club that matches it.
 
-    ``xy`` and ``xx`` are sums over that club's kept subgroup, and ``overlap`` is the two clubs' Jaccard index.
+    ``xy`` and ``xx`` are sums over that club's kept subgroup; ``overlap`` is the clubs' Jaccard index.
     """
 
     plurality: Float[Array, "rows"]
@@ -85,7 +85,7 @@ def replicates(
     max_clubs: int,
     max_subgroups: int,
 ) -> tuple[Replicates, Selection]:
-    """Make the replicates ``numbers`` of a `Scheme`, cluster each, and match its clubs to ``reference`` edges.
+    """Make the replicates ``numbers`` of a `Scheme`, cluster each, and match its clubs to ``reference``.
 
     The selection is that of the first replicate, so that the table itself needs no second program.
     """
@@ -170,7 +170,7 @@ def _largest(subgroups: ward.Clusters) -> tuple[PerClub, PerClub]:
 def _match(
     z: Int[Array, "variants"], reference: Int[Array, "clubs+1"], values: Rows, edges: PerClub, used: PerClub
 ) -> tuple[PerClub, Bool[Array, "rows clubs"]]:
-    """For each reference club, the club of its sign that covers or is nearest its median; ties go to the weaker."""
+    """For each reference club, the club of its sign nearest its median. Ties go to the weaker."""
     rows, slots = used.shape
     median = (sum(z[middle] for middle in _middles(reference[:-1], reference[1:])) / 2).reshape(1, 2, -1, 1)
     low, high, used = (

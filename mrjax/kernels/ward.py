@@ -88,7 +88,7 @@ def cluster(keys: Rows, groups: int, cap: int) -> Clusters:
     shifted = (line.sums[end] - line.sums[start]).astype(float) - size * values.ravel()[start].astype(float)
     total = squares - shifted**2 / jnp.maximum(size, 1)
 
-    # With k clusters, the k - 1 highest merges are undone, and the next must exist for any variance to remain.
+    # k clusters undo the k - 1 highest merges. Variance remains only if there is a next one.
     k = jnp.arange(2, cap + 1)[:, None, None]
     between = jnp.cumsum(heights[:-1], axis=0)
     index = between / (k - 1) / (jnp.maximum(total - between, heights[1:]) / (size - k))

@@ -32,6 +32,14 @@ _BLOCK_ELEMENTS = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Plurality(Result):
+    """``ci`` is the BCa interval, and ``se`` the bootstrap's standard deviation."""
+
+    percentile_low: float
+    percentile_high: float
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Clusters:
     """What `late_clusters` found. docs/clusters.md lists the columns of the tables.
 
@@ -57,7 +65,7 @@ class Clusters:
     clubs: pd.DataFrame
     dropped: pd.DataFrame
     instruments: pd.DataFrame
-    plurality: Result
+    plurality: Plurality
     comparison: pd.DataFrame
     homogeneity: Homogeneity
     cap_reached: bool
@@ -75,12 +83,12 @@ class Clusters:
     def __repr__(self) -> str:
         lines = [
             f"{len(self.clubs)} clubs and {len(self.pairs)} pairs keep {self.plurality.n_instruments:,} of "
-            f"{len(self.instruments):,} SNPs; {len(self.dropped)} clubs of fewer than {MIN_CLUB} were dropped.",
+            f"{len(self.instruments):,} SNPs; {len(self.dropped)} smaller clubs were dropped.",
             self.comparison.to_string(index=False, float_format="{:.4g}".format),
         ]
         if np.isfinite(self.homogeneity.pvalue):
             lines.append(
-                f"Homogeneity: the clubs' slopes spread {self.homogeneity.spread:.2f} times as far as under "
+                f"Homogeneity: the slopes spread {self.homogeneity.spread:.2f} times as far as under "
                 f"one effect, p = {self.homogeneity.pvalue:.3g}."
             )
         if self.cap_reached:
@@ -159,12 +167,15 @@ def late_clusters(
         test = homogeneity((xy / xx)[sloped], (simulated.xy / simulated.xx)[:, used][:, sloped], null[2])
     details["cap_reached"] = clustering.subgroups[used] == max_subgroups
 
-    se, low, high = bca.interval(np.array([slope]), bootstrap.plurality[None], jackknife.plurality[None])
-    plurality = Result(
+    pooled = bca.interval(np.array([slope]), bootstrap.plurality[None], jackknife.plurality[None])
+    se, low, high, percentile_low, percentile_high = (value.item() for value in pooled)
+    plurality = Plurality(
         method="plurality",
-        **wald(slope, se[0]) | {"ci": (float(low[0]), float(high[0]))},
+        **wald(slope, se) | {"ci": (low, high)},
+        percentile_low=percentile_low,
+        percentile_high=percentile_high,
         n_instruments=int(clustering.kept.sum()),
-        status=(Status.OK if se[0] > 0 else Status.DEGENERATE).word,
+        status=(Status.OK if se > 0 else Status.DEGENERATE).word,
         instruments=frame[frame["kept"]],
     )
     return Clusters(
@@ -224,11 +235,11 @@ def _local_effects(
             beta[block], *((top[g] + top[h]) / (bottom[g] + bottom[h]) for top, bottom in sums)
         )
 
-    se, low, high = np.hstack([intervals(slice(start, start + step)) for start in range(0, len(beta), step)])
-    columns = {"beta": beta, "se": se, "ci_low": low, "ci_high": high}
+    table = np.hstack([intervals(slice(start, start + step)) for start in range(0, len(beta), step)])
+    columns = {"beta": beta} | dict(zip(bca.Interval._fields, table, strict=True))
     number, kept, alone = clustering.number[used], clustering.total(1).astype(int), first == second
     pairs = {"club_1": number[first], "club_2": number[second], "n_kept": kept[first] + kept[second]}
-    pairs |= columns | {"pvalue": 2 * special.ndtr(-abs(beta / se))}
+    pairs |= columns | {"pvalue": 2 * special.ndtr(-abs(beta / columns["se"]))}
     clubs = {"n_subgroups": clustering.subgroups[used], "n_kept": kept}
     return (
         pd.DataFrame({name: values[~alone] for name, values in pairs.items()}),

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mrjax.kernels import clusters as kernel
 from mrjax.kernels.base import bucket
-from mrjax.methods.estimator import cores
 from mrjax.methods.instruments import Floats
+from mrjax.parallel import cores
 
 _FULL_JACKKNIFE = 10_000
 _JACKKNIFE_GROUPS = 1000

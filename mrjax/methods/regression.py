@@ -37,6 +37,12 @@ class RegressionResult(Result):
     q_pvalue: float
     exposures: pd.DataFrame | None
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each exposure."""
+        if self.exposures is None:
+            return super().to_frame()
+        return pd.DataFrame([self.to_dict() | row for row in self.exposures.to_dict("records")])
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Outcome effects, less those that pass through other exposures, against exposure effects."""
         table = self.instruments

@@ -25,9 +25,9 @@ def margins(
     Parameters
     ----------
     n_snps
-        Independent instruments of either sign. Their true exposure z-scores are 6 plus an exponential of mean 3.
+        Independent instruments of either sign, whose true z-scores are 6 plus an exponential of mean 3.
     effects
-        The causal effect at each margin. Margins take equal shares of the instruments, from weakest to strongest.
+        The causal effect at each margin. Margins take equal shares of the instruments, weakest first.
     invalid
         The chance that an instrument also acts on the outcome directly.
     direct_mean, direct_sd

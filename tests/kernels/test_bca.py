@@ -12,13 +12,15 @@ def test_agrees_with_scipy(statistic):
     jackknife = np.array([[statistic(np.delete(sample, row)) for row in range(41)]])
     bootstrap = np.append(np.nan, theirs.bootstrap_distribution)[None]
     ours = bca.interval(np.array([statistic(sample)]), bootstrap, jackknife)
-    assert np.ravel(ours) == pytest.approx([theirs.standard_error, *theirs.confidence_interval], rel=1e-10)
+    percentile = np.percentile(theirs.bootstrap_distribution, [2.5, 97.5])
+    expected = [theirs.standard_error, *theirs.confidence_interval, *percentile]
+    assert np.ravel(ours) == pytest.approx(expected, rel=1e-10)
 
 
 def test_degenerate_replicates_follow_the_stated_rules():
     spread = np.linspace(-1, 1, 201)
     bootstrap = np.array([spread, spread + 5, 0 * spread, np.nan * spread])
-    _, low, high = bca.interval(np.zeros(4), bootstrap, np.zeros((4, 10)))
+    _, low, high, *_ = bca.interval(np.zeros(4), bootstrap, np.zeros((4, 10)))
     assert [low[0], high[0]] == pytest.approx([-0.95, 0.95])
     assert 4 <= low[1] <= high[1] < 4.01
     assert low[2] == high[2] == 0

@@ -1,0 +1,70 @@
+"""Instruments for `late_clusters` from two GWAS files, chosen as its authors chose theirs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mrjax.columns import TRAITS
+from mrjax.errors import TooFewInstruments
+from mrjax.files import StrPath
+from mrjax.gwas.clump import check_settings, clump, required_panel
+from mrjax.gwas.harmonise import harmonise
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.read import Gwas, as_gwas
+from mrjax.parallel import side_by_side
+
+
+def cluster_instruments(
+    exposure: StrPath | Gwas,
+    outcome: StrPath | Gwas,
+    panel: StrPath | None = None,
+    *,
+    clumping: bool = True,
+    threshold: float = 5e-8,
+    r2: float = 0.2,
+    window_kb: float = 200,
+) -> tuple[pd.DataFrame, Ledger]:
+    """The exposure's significant variants, harmonised with the outcome and clumped, and their ledger.
+
+    Effects stay in the files' units. Those of a file with z-scores alone become z/√n.
+
+    Parameters
+    ----------
+    exposure, outcome
+        Paths, or what ``mr.read_gwas`` returns.
+    panel, threshold, r2, window_kb
+        As for ``mr.clump``.
+    clumping
+        If false, keep every significant variant. No panel is needed then.
+    """
+    check_settings(threshold, r2, window_kb)
+    if clumping:
+        required_panel(panel)
+    hits, second = side_by_side(lambda: _significant(_read(exposure), threshold), lambda: _read(outcome))
+    harmonised = harmonise(hits, second)
+    complete = harmonised.variants[[f"{kind}_{trait}" for trait in TRAITS for kind in ("beta", "se")]].notna()
+    ledger = hits.ledger + second.ledger + harmonised.ledger
+    table, ledger = ledger.filter("effects", harmonised.variants, {"no effect size": ~complete.all(axis=1)})
+    if not clumping:
+        return table, ledger
+    clumps = clump(table, panel, threshold=threshold, r2=r2, window_kb=window_kb)
+    return clumps.index, ledger + clumps.ledger
+
+
+def _read(source: StrPath | Gwas) -> Gwas:
+    gwas = as_gwas(source)
+    variants = gwas.variants
+    if variants["beta"].notna().any():
+        return gwas
+    gwas.require("n", "Turning z-scores into effects")
+    se = 1 / np.sqrt(variants["n"].astype(float))
+    return replace(gwas, variants=variants.assign(beta=variants["z"] * se, se=se))
+
+
+def _significant(gwas: Gwas, threshold: float) -> Gwas:
+    weak = ~(gwas.variants["mlog10p"].to_numpy() >= -np.log10(threshold))
+    if weak.all():
+        raise TooFewInstruments(f"No variant of {gwas.name} has p ≤ {threshold:g}. Try a looser threshold.")
+    variants, ledger = gwas.ledger.filter("significance", gwas.variants, {f"p above {threshold:g}": weak})
+    return replace(gwas, variants=variants, ledger=ledger)

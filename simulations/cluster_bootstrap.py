@@ -1,0 +1,50 @@
+"""Coverage of late_clusters' intervals, and its homogeneity test's size and power, as in docs/clusters.md."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+import mrjax as mr
+from mrjax.simulate.margins import margins
+
+EFFECTS = {"one effect": (0.3,), "margins": (0.0, 0.3, 0.6)}
+INVALID = {"none": {}, "balanced": {"invalid": 0.3}, "directional": {"invalid": 0.3, "direct_mean": 0.01}}
+
+
+def covers(rows, truth, kind):
+    return np.mean((rows[f"{kind}_low"] <= truth) & (truth <= rows[f"{kind}_high"]))
+
+
+def judge(table, seed):
+    """A set of SNPs aims at the mean of their true effects, weighted as its slope weights them."""
+    fit = mr.late_clusters(table, n_boot=500, n_null=199, seed=seed)
+    kept = fit.plurality.instruments
+    weight = kept["beta_exposure"] ** 2
+    top, bottom = (np.bincount(kept["club"], values) for values in (weight * kept["effect"], weight))
+    first, second = fit.pairs["club_1"], fit.pairs["club_2"]
+    truth, pooled = (top[first] + top[second]) / (bottom[first] + bottom[second]), top.sum() / bottom.sum()
+    return {
+        "pairs_bca": covers(fit.pairs, truth, "ci"),
+        "pairs_percentile": covers(fit.pairs, truth, "percentile"),
+        "plurality_bca": covers(fit.plurality.to_dict(), pooled, "ci"),
+        "plurality_percentile": covers(fit.plurality.to_dict(), pooled, "percentile"),
+        "plurality_bias": fit.plurality.beta - pooled,
+        "ivw_bias": fit.comparison.set_index("method")["beta"]["ivw"] - pooled,
+        "rejected": fit.homogeneity.pvalue <= 0.05,
+    }
+
+
+def study(n_snps, runs):
+    """``runs`` tables with one effect, for the test's size, and a fifth as many with margins."""
+    rows = {}
+    for name, effects in EFFECTS.items():
+        for kind, options in INVALID.items():
+            seeds = range(runs if len(effects) == 1 else runs // 5)
+            outcomes = [judge(margins(n_snps, effects, seed=seed, **options), seed) for seed in seeds]
+            rows[name, kind] = pd.DataFrame(outcomes).mean()
+    return pd.DataFrame(rows).T
+
+
+if __name__ == "__main__":
+    print(study(*map(int, sys.argv[1:] or (173, 1000))).round(3).to_string())
