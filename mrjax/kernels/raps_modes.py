@@ -13,8 +13,6 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 # Slopes up to five times the typical ratio of effects, at equal angles.
 _SLOPES = np.tan(np.linspace(-1, 1, 10240) * np.arctan(5))
 
-terms = jax.jit(Model.terms)
-
 
 @jax.jit
 def modal_curve(model: Model, grid: Curve) -> Curve:

@@ -1,21 +1,36 @@
 """MR-RAPS for one exposure."""
 
-import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError
 from mrjax.kernels import raps as kernel
-from mrjax.methods.estimator import Estimator, P, Problem, R, wald
+from mrjax.methods.caution import Cautioning
+from mrjax.methods.estimator import Problem, wald
 from mrjax.methods.instruments import Instruments
 from mrjax.result import Result
 from mrjax.status import word
 
 
+class ChecksSelection:
+    """A result that notices when nothing shows its instruments to be free of winner's curse."""
+
+    instruments: pd.DataFrame
+
+    @property
+    def caution(self) -> str | None:
+        if "pval_selection" in self.instruments:
+            return None
+        return (
+            "the table has no pval_selection column. If the instruments were chosen in the exposure GWAS "
+            "itself, winner's curse biases the estimate; choose them in a third GWAS."
+        )
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class RapsResult(Result):
+class RapsResult(Result, ChecksSelection):
     """``tau2`` is the variance of direct effects, and ``n_roots`` the number of solutions found.
 
     ``model`` holds the arrays, settings and prior of the fit, for ``raps_diagnostics``.
@@ -39,23 +54,7 @@ def selected(table: pd.DataFrame, method: str, threshold: float, minimum: int) -
     return Instruments(instruments.frame[pvalue <= threshold], method, minimum)
 
 
-class WarnsOfSelection(Estimator[P, R]):
-    """An estimator whose single call, which batches do not pass through, checks for a selection GWAS."""
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result = super().__call__(*args, **kwargs)
-        if "pval_selection" not in result.instruments:  # type: ignore[attr-defined]
-            warnings.warn(
-                f"{self.problem.__name__}: the table has no pval_selection column. If the instruments were "
-                "chosen in the exposure GWAS itself, winner's curse biases the estimate; choose them in "
-                "a third GWAS.",
-                FitWarning,
-                stacklevel=2,
-            )
-        return result
-
-
-@WarnsOfSelection
+@Cautioning
 def raps(
     table: pd.DataFrame,
     *,

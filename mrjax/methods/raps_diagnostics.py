@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy import interpolate, ndimage, special, stats
@@ -15,6 +14,7 @@ from mrjax.kernels.raps import Model, Settings, checked_loss, solve
 from mrjax.kernels.robust import Loss, named_loss
 from mrjax.methods.instruments import Floats
 from mrjax.methods.raps import RapsResult
+from mrjax.runtime import launch
 
 _CURVE_POINTS = 197
 _MODE_NEIGHBOURS = 21
@@ -131,7 +131,7 @@ def _plain_residuals(fit: RapsResult, beta: Floats) -> Floats:
 
 def _modes(fit: RapsResult, loss: Loss) -> tuple[pd.DataFrame, Floats]:
     """The modes that some variant marks, and for each variant the mode that it marks."""
-    grid, loglik = map(np.asarray, raps_modes.profile(_with_loss(fit.model, loss)))
+    grid, loglik = launch(raps_modes.profile, _with_loss(fit.model, loss))
     window = np.arange(-_MODE_NEIGHBOURS, _MODE_NEIGHBOURS + 1) != 0
     peaks = (
         loglik > ndimage.maximum_filter(loglik, footprint=window, mode="nearest") + 1e-12 * fit.n_instruments
@@ -145,11 +145,11 @@ def _modes(fit: RapsResult, loss: Loss) -> tuple[pd.DataFrame, Floats]:
 
 def _curve(fit: RapsResult, modes: Floats, loss: Loss) -> pd.DataFrame:
     """25 standard errors either side of the plain profile fit, or further if a mode lies beyond."""
-    plain = solve(fit.model.data, _with_loss(fit.model, named_loss("l2")).settings, shrinkage=False)
+    plain = launch(solve, fit.model.data, _with_loss(fit.model, named_loss("l2")).settings, shrinkage=False)
     centre, se = (float(plain.beta), float(plain.se)) if np.isfinite(plain.se) else (fit.beta, fit.se)
     ends = np.concatenate([[centre - 25 * se, centre + 25 * se], modes - 5 * se, modes + 5 * se])
     grid = np.linspace(ends.min(), ends.max(), _CURVE_POINTS)
-    loglik = np.asarray(raps_modes.modal_curve(_with_loss(fit.model, loss), grid))
+    loglik = launch(raps_modes.modal_curve, _with_loss(fit.model, loss), grid)
     return pd.DataFrame({"beta": grid, "loglik": loglik - loglik.min()})
 
 
@@ -168,12 +168,9 @@ def raps_diagnostics(fit: RapsResult, *, k: float = 3.0) -> RapsDiagnostics:
     if not np.isfinite(fit.beta):
         raise InputError(f"The fit has no estimate to check: its status is {fit.status}.")
     count, loss = fit.n_instruments, checked_loss("tukey", k)
-    with jax.enable_x64(True):
-        terms = jax.tree.map(
-            np.asarray, raps_modes.terms(fit.model, np.float64(fit.beta), np.float64(fit.tau2))
-        )
-        modes, marked = _modes(fit, loss)
-        curve = _curve(fit, modes["beta"].to_numpy(), loss)
+    terms = launch(Model.terms, fit.model, fit.beta, fit.tau2)
+    modes, marked = _modes(fit, loss)
+    curve = _curve(fit, modes["beta"].to_numpy(), loss)
     t, effect, noise = terms.residual[:count], terms.strength[:count], (terms.noise / terms.variance)[:count]
     residual, strength = (
         np.where(effect < 0, -t, t),

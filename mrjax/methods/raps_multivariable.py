@@ -13,9 +13,10 @@ from scipy import special
 from mrjax.errors import InputError
 from mrjax.kernels import raps_multivariable as kernel
 from mrjax.kernels.raps import checked_loss
+from mrjax.methods.caution import Cautioning
 from mrjax.methods.estimator import Problem, wald
 from mrjax.methods.instruments import Floats, Instruments
-from mrjax.methods.raps import WarnsOfSelection, selected
+from mrjax.methods.raps import ChecksSelection, selected
 from mrjax.status import Status, advice, word
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _LEAST_NULL_VARIANTS = 100
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class MultivariableResult:
+class MultivariableResult(ChecksSelection):
     """The direct effect of each exposure, holding the others fixed. Series are indexed by exposure.
 
     ``conditional_q`` is χ² on ``conditional_df`` degrees of freedom if the instruments say nothing about
@@ -144,7 +145,7 @@ def _checked_correlation(given: ArrayLike | pd.DataFrame, traits: list[str]) -> 
     return matrix
 
 
-@WarnsOfSelection
+@Cautioning
 def raps_multivariable(
     table: pd.DataFrame,
     *,
