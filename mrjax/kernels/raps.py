@@ -139,7 +139,7 @@ def _grid(data: Effects) -> Array:
     half_width = 2 * jnp.hypot(data.se_y, ratio * data.se_x) / jnp.abs(data.x)
     # In float64 top_k sorts everything.
     sharpness = jnp.where(data.weight > 0, ratio / half_width, 0).astype(jnp.float32)
-    strongest = jnp.resize(jax.lax.top_k(sharpness, min(_STRONGEST, len(sharpness)))[1], _STRONGEST)
+    strongest = jnp.resize(jax.lax.top_k(sharpness, min(_STRONGEST, len(sharpness)))[1], (_STRONGEST,))
     sides = (data.y / data.x)[strongest] + jnp.array([[-1], [1]]) * half_width[strongest]
     return jnp.sort(
         jnp.append(ratio * _SLOPES, jnp.nan_to_num(sides).clip(ratio * _SLOPES[0], ratio * _SLOPES[-1]))
@@ -217,7 +217,11 @@ def _variances(model: Model, beta: Scalar, tau2: Scalar) -> tuple[Scalar, Scalar
     ) / v**2
     general = loss.delta * f * x / v - pull, pull * c / jnp.where(noise > 0, noise, 1), f**2 / v
     profiled = loss.delta * information, loss.delta * c / v**2, information + noise / v**2
-    terms = [*select(profile, profiled, general), (loss.delta + loss.c3) / 2 * w / v**2, (w / v) ** 2]
+    terms = [
+        *select(jnp.asarray(profile), profiled, general),
+        (loss.delta + loss.c3) / 2 * w / v**2,
+        (w / v) ** 2,
+    ]
     a11, a12, b1, a22, b2 = jnp.stack(terms) @ weight
     estimated = overdispersion & (profile | (tau2 > 0))
     var_tau2 = jnp.where(estimated, loss.c2 * b2 / jnp.where(estimated, a22, 1) ** 2, 0)

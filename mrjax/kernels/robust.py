@@ -56,7 +56,7 @@ def named_loss(name: str, k: float | None = None) -> Loss:
     half = np.diff(edges)[:, None] / 2
     z = edges[:-1, None] + half * (nodes + 1)
     mass = 2 * half * weights * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    psi, rho = shape.psi(z), shape.rho(z)  # type: ignore[arg-type]
+    psi, rho = shape.psi(z), shape.rho(z)
 
     def mean(values: object) -> float:
         return float(np.sum(mass * values))

@@ -53,7 +53,7 @@ def _controls(given: Any, genes: pd.Index) -> NDArray[np.bool_]:
 
 def _count(data: kernel.Rotated, n_factors: int | str | None, max_factors: int, seed: int) -> Count:
     if not isinstance(n_factors, str | None):
-        room = min(len(data.residuals), np.count_nonzero(data.variance)) - 1
+        room = min(len(data.residuals), int(np.count_nonzero(data.variance))) - 1
         if n_factors > room:
             raise InputError(
                 f"At most {room} factors fit in {len(data.residuals)} residual degrees of freedom and "

@@ -26,7 +26,7 @@ class Count(NamedTuple):
 
 def eigenvalue_difference(data: Rotated, most: int) -> Count:
     """Onatski's (2010) rule: the last gap between eigenvalues that is too wide for noise."""
-    available = min(len(data.residuals), np.count_nonzero(data.variance))
+    available = min(len(data.residuals), int(np.count_nonzero(data.variance)))
     most = min(most, available - 5)
     if most < 1:
         raise InputError(

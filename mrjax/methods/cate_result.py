@@ -1,7 +1,7 @@
 """CATE's tests, and the result that holds them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from scipy import special, stats
 from mrjax.methods.instruments import Floats
 from mrjax.status import advice
 
-PerVariable = pd.Series | pd.DataFrame
+PerVariable: TypeAlias = pd.Series | pd.DataFrame
 
 _STATISTICS = ("beta", "se", "z", "pvalue", "fdr", "z_raw", "beta_unadjusted", "z_unadjusted")
 
@@ -83,7 +83,7 @@ class CateResult:
 
     def __repr__(self) -> str:
         summary = self.variables[["median", "scale"]].assign(
-            confounding_p=self.variables["confounding_pvalue_f"], **{"fdr<0.05": (self.fdr < 0.05).sum()}
+            confounding_p=self.variables["confounding_pvalue_f"], **{"fdr<0.05": self.fdr.lt(0.05).sum()}
         )
         lines = [
             f"cate: {len(self.factors)} samples, {len(self.gene_status)} genes, {self.n_factors} factors",

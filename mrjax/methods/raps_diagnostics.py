@@ -126,7 +126,7 @@ def _with_loss(model: Model, loss: Loss) -> Model:
 def _plain_residuals(fit: RapsResult, beta: Floats) -> Floats:
     """t without τ², a row for each β."""
     error, variance = fit.model.residual(beta)  # type: ignore[arg-type]
-    return (error / np.sqrt(variance))[..., : fit.n_instruments]
+    return np.asarray(error / np.sqrt(variance))[..., : fit.n_instruments]
 
 
 def _modes(fit: RapsResult, loss: Loss) -> tuple[pd.DataFrame, Floats]:

@@ -41,7 +41,7 @@ def expression(
         Seeds all draws.
     """
     rng = np.random.default_rng(seed)
-    group = np.arange(n_samples) % 2.0
+    group = (np.arange(n_samples) % 2).astype(np.float64)
     confounders = rng.standard_normal((n_samples, n_factors))
     confounders += confounding * group[:, None] / np.sqrt(max(n_factors, 1))
     loadings = rng.standard_normal((n_factors, n_genes)) * np.linspace(1, 0.5, n_factors)[:, None]

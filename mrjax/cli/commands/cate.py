@@ -1,0 +1,74 @@
+"""``mrjax cate``."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import note, print_table
+
+_FIGURE = "statistics.png"
+_SHOWN = 10
+
+
+def _names(given: list[str] | None) -> list[str]:
+    return [name.strip() for item in given or [] for name in item.split(",") if name.strip()]
+
+
+def cate(
+    expression: Annotated[Path, Argument(help="Genes by samples, or samples by genes, with their names.")],
+    samples: Annotated[Path, Argument(help="The sample sheet: a row per sample, with its name.")],
+    primary: Annotated[list[str], Option(help="Columns of the sheet to test. Comma-separated or repeated.")],
+    nuisance: Annotated[list[str] | None, Option(help="Columns of the sheet to adjust for.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(help="Columns whose numbers are labels, such as a batch.")
+    ] = None,
+    n_factors: Annotated[str, Option(help="The number of hidden factors, or a rule: bcv or ed.")] = "bcv",
+    negative_controls: Annotated[
+        Path | None,
+        Option(help="A file of unaffected genes, one name a line.", show_default="robust regression"),
+    ] = None,
+    factor_method: Annotated[str, Option(help="ml or pc.")] = "ml",
+    loss: Annotated[str, Option(help="For the robust regression: huber or tukey.")] = "huber",
+    calibrate: Annotated[bool, Option(help="Standardise the statistics by their median and MAD.")] = True,
+    max_factors: Annotated[int, Option(help="The most factors that a rule may choose.")] = 20,
+    seed: options.Seed = 0,
+    out: Annotated[Path | None, Option(help="A folder for the tables and the figure.")] = None,
+    figure: Annotated[bool, Option(help=f"With --out, draw {_FIGURE}.")] = True,
+) -> None:
+    """Test many genes for effects of a variable, adjusting for hidden confounders."""
+    import mrjax as mr
+    from mrjax.files import staged, write_table
+    from mrjax.workflows.expression import read_names, read_study
+
+    tested, known = _names(primary), _names(nuisance)
+    with staged(out, stale=[_FIGURE]) if out else nullcontext() as stage:
+        controls = read_names(negative_controls) if negative_controls else None
+        y, covariates = read_study(expression, samples, tested + known, _names(categorical))
+        fit = mr.cate(
+            y,
+            covariates.iloc[:, : len(tested)],
+            covariates.iloc[:, len(tested) :],
+            int(n_factors) if n_factors.isdecimal() else n_factors,
+            negative_controls=controls,
+            factor_method=factor_method,
+            loss=loss,
+            calibrate=calibrate,
+            max_factors=max_factors,
+            seed=seed,
+        )
+        table = fit.to_frame()
+        if stage:
+            summary = fit.variables.assign(n_factors=fit.n_factors, status=fit.status)
+            write_table(table, stage / "genes.tsv")
+            write_table(summary.reset_index(), stage / "variables.tsv")
+            write_table(fit.factors.reset_index(names="sample"), stage / "factors.tsv")
+            if figure:
+                from mrjax.report.figure import save
+
+                save(fit.plot()[0, 0], stage / _FIGURE)
+    print(f"{fit}\n")
+    print_table(table.nsmallest(_SHOWN, "pvalue").loc[:, :"fdr"])
+    note(f"The results are in {out}." if out else "Add --out FOLDER for every gene's result and the figure.")
