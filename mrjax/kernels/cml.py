@@ -53,7 +53,7 @@ def _largest(score: PerVariant, used: ratios.Mask, count: Count) -> ratios.Mask:
     """The ``count`` used variants with the largest scores."""
     # The logarithm evens out the bisection, and the row number breaks ties.
     key = jnp.log((score + 1e-9).astype(jnp.float32)).astype(float) - 1e-13 * jnp.arange(len(score))
-    return used & (key > ratios.select(key, used.astype(float), used.sum() - count))
+    return used & (key > ratios.order_statistic(key, used.astype(float), used.sum() - count))
 
 
 def _true_effects(data: Effects, y: PerVariant, beta: Scalar) -> PerVariant:

@@ -29,7 +29,9 @@ def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> An
 
 def keys(seed: Seed, count: int) -> Array:
     """One key per draw. Its stream is read variant by variant, so padding only adds to the end."""
-    return jax.random.split(jax.random.key(seed, impl="threefry2x32"), count)
+    # Threefry is a cipher, so distinct keys need no hashing, which would be slow to compile.
+    words = jnp.column_stack([jnp.full(count, seed), jnp.arange(count)]).astype(jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def noise(key: Array, data: Effects) -> Float[Array, "2 variants"]:

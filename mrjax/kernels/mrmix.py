@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mrjax.kernels import draws, ratios
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
 from mrjax.status import Status
 
 MINIMUM = 3
@@ -91,8 +91,7 @@ def _mixture(data: Effects, typical: Pair, slope: Scalar) -> Mixture:
         new, gradient, information, em = expand(trial)
         accept = (count <= _EM_STEPS) | (new >= value - 1e-11)
         onward = jnp.where(count < _EM_STEPS, em, newton(trial, gradient, information))
-        point, value = jnp.where(accept, trial, point), jnp.where(accept, new, value)
-        return count + 1, point, value, jnp.where(accept, onward, move / 4)
+        return count + 1, *select(accept, (trial, new, onward), (point, value, move / 4))
 
     count, point, *_ = jax.lax.while_loop(
         lambda state: (

@@ -35,7 +35,7 @@ def standard_deviation(values: PerVariant, used: Mask) -> Scalar:
     return jnp.std(values, ddof=1, where=used)
 
 
-def select(values: PerVariant, weight: PerVariant, level: Scalar | float) -> Scalar:
+def order_statistic(values: PerVariant, weight: PerVariant, level: Scalar | float) -> Scalar:
     """The smallest value at which the running total of ``weight``, in sorted order, reaches ``level``.
 
     Bisects, with both ends snapped to values. On a CPU that is ten times as fast as XLA's sort.
@@ -59,7 +59,7 @@ def select(values: PerVariant, weight: PerVariant, level: Scalar | float) -> Sca
 def weighted_median(values: PerVariant, weight: PerVariant) -> Scalar:
     """Interpolate the sorted values, each placed at the middle of its weight, at half of the total."""
     half = weight.sum() / 2
-    pivot = select(values, weight, half)
+    pivot = order_statistic(values, weight, half)
 
     def weight_at(value: Scalar) -> Scalar:
         return jnp.sum(jnp.where(values == value, weight, 0))
@@ -75,7 +75,7 @@ def weighted_median(values: PerVariant, weight: PerVariant) -> Scalar:
 def median(values: PerVariant, used: Mask) -> Scalar:
     """The ordinary median of the used values."""
     count = used.sum()
-    lower = select(values, used.astype(float), count / 2)
+    lower = order_statistic(values, used.astype(float), count / 2)
     upper = jnp.min(jnp.where(used & (values > lower), values, jnp.inf))
     return jnp.where(2 * jnp.sum(used & (values <= lower)) > count, lower, (lower + upper) / 2)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from jax.typing import ArrayLike
 
 from mrjax.columns import EFFECTS
-from mrjax.errors import InputError
+from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Instruments
 
@@ -25,7 +25,7 @@ class Canonical(Instruments):
         super().__init__(table, method, minimum)
         if needs_ratios and not (defined := self.column(EFFECTS[0]) != 0).all():
             if defined.sum() < minimum:
-                raise InputError(
+                raise TooFewInstruments(
                     f"{method} needs at least {minimum} instruments whose {EFFECTS[0]} is not 0; "
                     f"the table has {defined.sum()}."
                 )
@@ -50,7 +50,7 @@ def whole_number(name: str, value: object, low: int, high: int = MOST_DRAWS) -> 
 
 def checked_seed(value: object) -> int:
     """A seed that JAX can take."""
-    return whole_number("seed", value, 0, 2**63 - 1)
+    return whole_number("seed", value, 0, 2**32 - 1)
 
 
 def number(name: str, value: object, above: float = 0, below: float = np.inf) -> float:

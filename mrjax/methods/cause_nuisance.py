@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg, optimize
 
 from mrjax import progress
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import FitWarning, InputError, TooFewInstruments
 from mrjax.kernels.base import Effects
 from mrjax.kernels.cause_likelihood import Expansion, Mixture, expand
 from mrjax.methods.instruments import Floats, Instruments
@@ -18,7 +18,7 @@ _COLUMNS = ("sigma_exposure", "sigma_outcome", "pi", "rho")
 _FEWEST, _ADVISED = 100, 100_000
 # The priors: pseudo-variants in the null component, and the variance of atanh ρ.
 _NULL_COUNT, _RHO_VARIANCE = 9, 0.25
-_NEGLIGIBLE, _ATANH_LIMIT = 1e-7, 5.0
+_NEGLIGIBLE, _HIGHEST_RHO = 1e-7, 0.999
 _BLOCK, _PILOT, _STEPS = 2048, 30_000, 200
 
 
@@ -107,7 +107,8 @@ def _maximise(
     """
     count = sum(float(np.sum(np.asarray(block.weight))) for block in blocks) + _NULL_COUNT
     kept = np.r_[: len(point) - 1, -1]
-    lower = np.append(np.zeros(len(point) - 1), -_ATANH_LIMIT)
+    # The solver wants a lower bound on everything. That on atanh ρ is out of reach.
+    lower = np.append(np.zeros(len(point) - 1), -10)
 
     def objective(point: Floats) -> tuple[float, float, Floats, Floats]:
         share, rho = point[:-1], np.tanh(point[-1])
@@ -131,9 +132,8 @@ def _maximise(
         scale = np.sqrt(np.diag(information) + 1e-6)
         root = linalg.cholesky(information / np.outer(scale, scale) + 1e-10 * np.eye(len(point)))
         aim = root @ (scale * (point - lower)) + linalg.solve_triangular(root, gradient / scale, trans="T")
-        target = np.minimum(
-            lower + optimize.nnls(root, aim, maxiter=50 * len(point))[0] / scale, _ATANH_LIMIT
-        )
+        target = lower + optimize.nnls(root, aim, maxiter=50 * len(point))[0] / scale
+        target = point + (target - point) / max(1, abs(target[-1] - point[-1]))
         gain = gradient @ (target - point)
         if gain < 1e-3:
             return target, loglik
@@ -143,6 +143,11 @@ def _maximise(
             if trial[0] > value + 0.01 * length * gain:
                 break
         point, (value, loglik, gradient, information) = point + length * (target - point), trial
+        if abs(np.tanh(point[-1])) > _HIGHEST_RHO:
+            raise InputError(
+                "The two traits' errors look perfectly correlated, so CAUSE cannot be fitted. "
+                "Check that they are different GWAS, and that the standard errors match the effects' units."
+            )
     raise InputError(
         "CAUSE's nuisance parameters did not converge. Check the standard errors and their units."
     )
@@ -181,7 +186,9 @@ def cause_nuisance(table: pd.DataFrame) -> CauseNuisance:
     """
     variants = Instruments(table, "cause_nuisance", minimum=0)
     if variants.count < _FEWEST:
-        raise InputError(f"cause_nuisance needs genome-wide variants; the table has only {variants.count}.")
+        raise TooFewInstruments(
+            f"cause_nuisance needs genome-wide variants; the table has only {variants.count}."
+        )
     data = Effects._make(column[: variants.count] for column in variants.effects())
     if variants.count < _ADVISED:
         message = (
