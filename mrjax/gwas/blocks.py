@@ -19,6 +19,7 @@ from mrjax.gwas.cells import MISSING
 from mrjax.gwas.dialect import first_lines, sniff, split
 
 BLOCK_BYTES, _HEAD_BYTES = 4 << 20, 1 << 17
+BYTES_PER_COLUMN = 2000  # Each column costs something in each block, so a wide table gets large ones.
 LONGEST_LINE = 16 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": igzip.open,
@@ -60,8 +61,7 @@ class TextTable:
             strings_can_be_null=True,
         )
         above = self.dialect.start
-        # Each column costs something in each block, so a wide table is read in large ones.
-        size = min(max(BLOCK_BYTES, 2000 * len(names)), 256 << 20)
+        size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(names)), 256 << 20)
         with closing(_blocks(self.path, size, advance)) as blocks:
             for whole in blocks:
                 block, above = whole[above:], max(above - len(whole), 0)
@@ -108,7 +108,7 @@ class TextTable:
             fields = split(text, separator)
             used = sum(map(bool, fields))
             at_break = cut_short and i == len(lines) - 1
-            if not used or (text.startswith("#") and len(fields) != width):
+            if not used or (text.startswith(("#", "```")) and len(fields) != width):
                 lines[i] = b""
             elif (len(fields) >= width and not any(fields[width:])) or (used == 1 and not at_break):
                 cells = (fields + [""] * width)[:width]

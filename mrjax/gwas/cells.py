@@ -45,8 +45,8 @@ def trimmed(cells: pa.Array) -> pa.Array:
 
 
 def parse(cells: pa.Array, decimal: str | None) -> Parsed:
-    """Read cells as numbers. ``decimal`` is the file's decimal mark, or None if it shows none."""
-    if decimal != ",":
+    """Read cells as numbers. ``decimal`` is the file's decimal mark, both if it mixes them, or None."""
+    if decimal in (".", None):
         try:
             return Parsed(_floats(cells), np.zeros(len(cells), dtype=bool))
         except pa.ArrowInvalid:
@@ -64,12 +64,14 @@ def plain_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.ascii_trim(text, ' \t"')
-    if decimal:
+    if decimal in (".", ","):
         mark = "[, ']" if decimal == "." else "[. ']"
         grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+(\{decimal}\d*)?$")
         if grouped.true_count:
             text = pc.if_else(grouped, pc.replace_substring_regex(text, mark, ""), text)
-    return pc.replace_substring(text, ",", ".") if decimal == "," else text
+    elif decimal:  # 1,234 and 1.234 could each be two numbers, so they are left unreadable.
+        text = pc.replace_substring_regex(text, r"^([+-]?[1-9]\d{0,2}[.,]\d{3})$", r"\1?")
+    return text if decimal in (".", None) else pc.replace_substring(text, ",", ".")
 
 
 def minus_log10(cells: pa.Array, pvalues: Floats, decimal: str | None) -> Floats:

@@ -64,17 +64,34 @@ def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool]) -> Dialect
     else:
         first = next((i for i in filled if not lines[i].startswith("#")), filled[-1])
         best = _Header((), first, split(lines[first], "\t"), "\t")
+    if not any(map(known, best.names)):
+        for line in (lines[i] for i in filled if i < best.line):
+            if sum(map(known, names := split(line, best.separator))) >= 3:
+                raise InputError(
+                    f"The header of {path} has {len(names)} names, but its rows have {len(best.names)} "
+                    f"fields: {line[:200]!r}"
+                )
     body = [lines[i] for i in filled if i > best.line]
     cells = " ".join(" ".join(split(line, best.separator)[:50]) for line in body).split()[:_SAMPLE_CELLS]
-    marks = [mark for mark in ".," if any(map(re.compile(_FRACTION.format(rf"\{mark}")).fullmatch, cells))]
     return Dialect(
         names=(best.names[0].lstrip("# "), *best.names[1:]),
         separator=best.separator,
         padded=best.separator == " " and any(re.search(r"^ |  |\t| $", line) for line in body),
-        decimal=marks[0] if len(marks) == 1 else None,
+        decimal=_decimal_mark(cells),
         preamble="\n".join(lines[: best.line]),
         start=sum(map(len, raw[: best.line + 1])),
     )
+
+
+def _decimal_mark(cells: list[str]) -> str | None:
+    """A spreadsheet that writes decimal commas leaves 1.5e-400 as it was, so exponents count for less."""
+    for sample in ([cell for cell in cells if "e" not in cell.lower()], cells):
+        marks = [
+            mark for mark in ".," if any(map(re.compile(_FRACTION.format(rf"\{mark}")).fullmatch, sample))
+        ]
+        if marks:
+            return "".join(marks)
+    return None
 
 
 def first_lines(blocks: Iterable[bytes]) -> list[bytes]:
@@ -99,9 +116,10 @@ def _headers(
     rows = {i: split(lines[i], separator) for i in filled}
     plain = [row for i, row in rows.items() if not lines[i].startswith("#")] or list(rows.values())
     sample = plain[len(plain) // 2 :]
-    width = Counter(len(row) for row in reversed(sample)).most_common(1)[0][0]
-    if width < 2:
+    widths = Counter(len(row) for row in reversed(sample) if len(row) > 1)
+    if 2 * widths.total() < len(sample):
         return
+    width = widths.most_common(1)[0][0]
     open_ended = not any(row[-1] for row in sample if len(row) == width)
     for i, row in rows.items():
         if separator == " " and row[:1] == ["#"]:

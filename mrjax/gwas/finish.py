@@ -41,26 +41,28 @@ def sample_size(path: Path, columns: Mapping[str, Any], notes: Notes, options: O
             return None
         return np.where((values > 0) & np.isfinite(values), values, np.nan)
 
-    total, cases, controls = column("n"), column("cases"), column("controls")
-    if total is None and cases is not None and controls is not None:
-        total = cases + controls
+    plain, cases, controls = column("n"), column("cases"), column("controls")
+    summed = None if cases is None or controls is None else cases + controls
     counts = (options.cases, options.controls) if options.cases else (notes.cases, notes.controls)
     people = counts[0] + counts[1] if counts[0] and counts[1] else None
     share = counts[0] / people if counts[0] and people else None
-    if cases is not None and total is not None and not options.cases:
-        share = typical(cases / total)
+    balanced = 4 * people * share * (1 - share) if people and share else None
+    everyone = plain if summed is None else summed
+    if cases is not None and everyone is not None and not options.cases:
+        share = typical(cases / everyone)
     effective, half = column("n_effective"), column("n_half_effective")
     if half is not None:
         effective = 2 * half
-    elif effective is not None and people and share and notes.daner:
-        # Older daner files call half the effective n "Neff", which the counts in their header reveal.
-        effective *= 2 if np.fmax.reduce(effective) < 0.51 * 4 * people * share * (1 - share) else 1
-    candidates = [(total, "total"), (effective, "effective"), (people or notes.n, "total")]
+    elif effective is not None and balanced and notes.daner and np.fmax.reduce(effective) < 0.51 * balanced:
+        effective *= 2  # Older daner files call half the effective n "Neff", as their header's counts show.
+    candidates: list[tuple[Floats | float | None, str]]
     if options.n_kind == "effective":
-        candidates.insert(0, candidates[1])
-    n, kind = next(
-        (pair for pair in [(options.n, "total"), *candidates] if pair[0] is not None), (None, None)
-    )
+        derived = None if cases is None or controls is None else 4 / (1 / cases + 1 / controls)
+        candidates = [(n, "effective") for n in (options.n, effective, derived, plain, balanced, notes.n)]
+    else:
+        candidates = [(n, "total") for n in (options.n, plain, summed, people, notes.n)]
+        candidates.insert(5 if options.n_kind else 3, (effective, "effective"))
+    n, kind = next((pair for pair in candidates if pair[0] is not None), (None, None))
     if n is None:
         return Size(np.full(rows, np.nan), None, share)
     sizes = np.broadcast_to(np.asarray(n, dtype=np.float64), rows).copy()

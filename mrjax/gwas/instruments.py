@@ -24,7 +24,7 @@ def read_instruments(path: StrPath) -> pd.DataFrame:
     The names of TwoSampleMR, MR-APSS and mr.raps are understood, in any case. A trait with no beta or se
     gets them from its odds ratio, 95% limits, z or p (``or_outcome``, ``ci_low_outcome``, ...). Where a
     p-value is too small for a float, a column ``mlog10p_exposure`` (or ``_outcome``, ``_selection``)
-    holds its logarithm.
+    holds its logarithm. Rows with no effect or error at all, such as footnotes, are left out.
     """
     cells = read_cells(path, lambda name: standard_name(name) != name or _statistic(name) is not None)
     names = [standard_name(name) for name in cells.names]
@@ -50,7 +50,9 @@ def read_instruments(path: StrPath) -> pd.DataFrame:
             logged = _numbers(cells, index, path, logged=True)
             if (np.isfinite(logged) & (logged > 307)).any():
                 table["mlog10p_" + name.split("_")[1]] = logged
-    return table
+    effects = table.filter(regex="^(beta|se)_")
+    notes = effects.isna().all(axis="columns") & (effects.shape[1] > 1)
+    return table[~notes].reset_index(drop=True)
 
 
 def _statistic(name: str) -> tuple[str, str] | None:

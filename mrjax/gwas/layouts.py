@@ -18,9 +18,10 @@ def key(name: str) -> str:
 SYNONYMS: dict[str, list[str]] = {
     name: names.split()
     for name, names in {
-        "snp": "rsid rsids rsnumber rs snp snpid markername markerid marker variantid id variant name",
+        "snp": "rsid rsids rsnumber rs snp snpid markername markerid marker "
+        "variantid id variant name chrpos chrposition",
         "chrom": "chrom chr chromosome chrname",
-        "pos": "pos bp position basepairlocation basepairposition chrpos",
+        "pos": "pos bp position basepairlocation basepairposition",
         "effect_allele": "effectallele ea testedallele testallele codedallele effallele",
         "other_allele": "otherallele oa nea noneffectallele noncodedallele noneffallele",
         "eaf": "eaf effectallelefrequency effectallelefreq",
@@ -44,8 +45,8 @@ SYNONYMS: dict[str, list[str]] = {
         "n_half_effective": "neffhalf neffdiv2",
         "cases": "ncases ncase ncas nca cases",
         "controls": "ncontrols ncontrol ncon nco nctrl controls",
-        "ref": "",
-        "alt": "",
+        "ref": "ref",
+        "alt": "alt alt1",
         "test": "",
         "trait": "",
     }.items()
@@ -82,7 +83,8 @@ class Layout:
     build: str | None = None
     log_odds: str = ""  # A column that only the output of a logistic model has.
     linear_binary: str = ""  # A column that only the output of a linear model of a 0/1 trait has.
-    trait: str = ""
+    trait: str = ""  # The trait that is read unless another is asked for.
+    only: str = ""  # For a signature of common names: the only other columns that the file may have.
     rejects: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # Column: its values, the reason.
 
 
@@ -126,7 +128,7 @@ LAYOUTS = (
     Layout(
         "PLINK 2",
         "id a1 obsct",
-        "effect_allele=a1 other_allele=omitted,ax ref=ref alt=alt,alt1 z=[tz]stat,torfstat,zorfstat "
+        "effect_allele=a1 other_allele=omitted,ax z=[tz]stat,torfstat,zorfstat "
         "test=test cases=casect controls=ctrlct",
         log_odds="firth|zstat",
     ),
@@ -185,6 +187,6 @@ LAYOUTS = (
     _twosamplemr("exposure"),
     _twosamplemr("outcome"),
     Layout("MR-APSS", "snp a1 a2 z n chi2 p", _A1),
-    Layout("LDSC", "snp a1 a2 z", _A1),
+    Layout("LDSC", "snp a1 a2 z", _A1, only="n|ncas|ncon|frq|info|p|chisq|chr|bp"),
 )
 UNKNOWN = Layout("unlisted", "")

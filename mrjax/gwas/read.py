@@ -22,7 +22,7 @@ from mrjax.gwas.notes import Notes, read_notes
 from mrjax.gwas.options import Options, remedy
 from mrjax.gwas.parquet import ParquetTable, is_parquet
 from mrjax.gwas.recognise import Plan, is_known, recognise
-from mrjax.gwas.rows import Batch
+from mrjax.gwas.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.selection import Selection, cut
 from mrjax.gwas.stream import Pass
 from mrjax.gwas.study import COLUMNS, Gwas
@@ -123,7 +123,7 @@ def _read(path: Path, selection: Selection | None, options: Options) -> Gwas:
             for cells in table.batches(wanted, advance)
         )
         rows = Pass(batches, selection, options)
-    _require_rows(path, rows, selection, options)
+    _require_rows(path, rows, selection, options.build or notes.build or plan.layout.build)
     listed, by_id = rows.columns.pop("listed", None), rows.columns.pop("by_id", None)
     gwas = _amended(_assembled(path, plan, notes, rows, options, saved), options)
     if selection:
@@ -131,14 +131,14 @@ def _read(path: Path, selection: Selection | None, options: Options) -> Gwas:
     return gwas
 
 
-def _require_rows(path: Path, rows: Pass, selection: Selection | None, options: Options) -> None:
+def _require_rows(path: Path, rows: Pass, selection: Selection | None, build: str | None) -> None:
     if not rows.read:
         raise InputError(f"{path} has a header but no variants.")
     if rows.columns and len(rows.columns["z"]):
         return
     dropped = +rows.dropped
     if selection and rows.passed > dropped.total():
-        selection.refuse(_trait_name(path), options.build)
+        selection.refuse(_trait_name(path), build)
     causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common())
     hint = f" To read another test, {remedy(path, 'test', 'NAME')}." if causes.startswith("TEST") else ""
     raise InputError(f"{path} has no usable variants: {causes}.{hint}")
@@ -148,6 +148,12 @@ def _assembled(
     path: Path, plan: Plan, notes: Notes, rows: Pass, options: Options, saved: Mapping[str, Any]
 ) -> Gwas:
     columns = rows.columns
+    if rows.dropped[NEGATIVE_RATIO] > len(columns["z"]) / 10:
+        name = plan.column("odds_ratio")
+        raise InputError(
+            f"{name} in {path} is often negative, like a log odds ratio. If it is one, "
+            f"{remedy(path, 'columns', {'beta': name})}."
+        )
     if not saved:
         finish.require_consistent(path, plan, columns, options)
         columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = finish.strength(
@@ -161,7 +167,7 @@ def _assembled(
         columns["effect_allele"], columns["other_allele"]
     )
     variants = pd.DataFrame({name: columns.pop(name, np.nan) for name in COLUMNS}, copy=False)
-    ledger = Ledger().step("read", rows.read, rows.dropped, rows.changed)
+    ledger = Ledger().step(f"read {options.name or _trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
         return Gwas(variants, path=path, **saved)
     seen = Census().add(site_keys(variants["chrom"].to_numpy(), variants["pos"].to_numpy())).build
@@ -172,9 +178,7 @@ def _assembled(
         ledger=ledger,
         path=path,
         name=_trait_name(path),
-        scale="log_odds"
-        if "odds_ratio" in plan.fields and rows.changed["beta from an odds ratio"]
-        else plan.scale,
+        scale="log_odds" if rows.changed[FROM_RATIO] else plan.scale,
         n_kind=size.kind,
         case_share=size.case_share,
         build=seen or notes.build or plan.layout.build,
@@ -188,7 +192,8 @@ def _amended(gwas: Gwas, options: Options) -> Gwas:
     n = options.n
     if options.cases and options.controls:
         share = options.cases / (options.cases + options.controls)
-        n = n or (None if kind else options.cases + options.controls)
+        balance = 4 * share * (1 - share) if options.n_kind == "effective" else 1
+        n = n or (None if kind else balance * (options.cases + options.controls))
     if n:
         variants, kind = variants.assign(n=float(n)), "total"
     if options.bim:

@@ -42,21 +42,22 @@ def recognise(path: Path, names: Sequence[str], options: Options) -> Plan:
         return next((i for i in hits if keys[i]), None)
 
     def fits(layout: Layout) -> bool:
-        return all(find(name) is not None for name in layout.signature.split())
+        signature = layout.signature.split()
+        allowed = "|".join([*signature, layout.only, ""]) if layout.only else ".*"
+        return all(find(name) is not None for name in signature) and all(
+            re.fullmatch(allowed, k) for k in keys
+        )
 
-    fitting = [layout for layout in LAYOUTS if fits(layout)]
-    layout = fitting[0] if fitting else UNKNOWN
-    if layout.name == "LDSC" and find("beta|b|or|effect|effectallele") is not None:
-        layout = UNKNOWN  # Its few names are too common to vouch for a file that has effects as well.
-    if sum(other.name.startswith("TwoSampleMR") for other in fitting) > 1:
+    if {"betaexposure", "betaoutcome"} <= set(keys):
         raise InputError(f"{path} holds two traits. Read it with read_instruments, or `mrjax fit`.")
+    layout = next(filter(fits, LAYOUTS), UNKNOWN)
     trait = key(options.trait or layout.trait)
     special = dict(entry.split("=") for entry in layout.columns.replace("{}", trait).split())
     found = {
         field: find(*(special[field].split(",") if field in special else synonyms))
         for field, synonyms in SYNONYMS.items()
     }
-    if layout.name == "Pan-UK Biobank" and found["beta"] is None:
+    if layout.trait and found["beta"] is None:
         groups = [name[4:].upper() for name in keys if name.startswith("beta")]
         raise InputError(
             f"{path} has no results for {trait.upper()}, only for {', '.join(groups)}. "
@@ -119,9 +120,9 @@ def _settle_alleles(
             f"See the study's notes; if it is {first}, {remedy(path, 'effect_allele', first)}."
         )
     effect = fields["effect_allele"]
-    if "other_allele" not in fields and "ref" not in fields:
-        pairs.append((found["effect_allele"], found["other_allele"]))  # type: ignore[arg-type]
-        partners = (a if b == effect else b for a, b in pairs if effect in (a, b))
+    if "other_allele" not in fields:
+        usual = [*pairs, (found["effect_allele"], found["other_allele"])]
+        partners = (a if b == effect else b for a, b in usual if effect in (a, b))
         if (other := next(partners, None)) is not None:
             fields["other_allele"] = other
     for field, allele in (("other_af", "other_allele"), ("eaf", "effect_allele")):

@@ -18,6 +18,7 @@ from mrjax.gwas.layouts import key
 from mrjax.gwas.options import remedy
 from mrjax.gwas.recognise import Plan
 
+NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")
 _SIZES = ("n", "n_effective", "n_half_effective", "cases", "controls")
 
@@ -169,9 +170,11 @@ class Batch:
         columns = {"snp": snp, "chrom": chrom, "pos": pos, "effect_allele": effect, "other_allele": other}
         columns |= {"beta": beta, "se": se, "z": z, "mlog10p": stated} | self._frequencies()
         columns |= {field: self.numbers(field) for field in ("info", *_SIZES) if field in self}
+        unknown = np.full(len(self), np.nan)
         faults = {
-            "standard error is not above 0": given.get("se", np.full(len(self), np.nan)) <= 0,
+            "standard error is not above 0": given.get("se", unknown) <= 0,
             "p is 0 and there is no standard error": np.isinf(stated) & np.isnan(se) & np.isnan(z),
+            NEGATIVE_RATIO: (given.get("odds_ratio", unknown) < 0) & np.isnan(z),
             "no statistic": ~np.isfinite(z) | np.isinf(se),
             "no effect allele": mask(effect.is_null()),
             "the two alleles are the same": mask(pc.equal(effect, other)),
@@ -179,8 +182,7 @@ class Batch:
         }
         changes = {
             "standard error from limits, z or p": ~np.isnan(se) & np.isnan(given.get("se", np.nan)),
-            "beta from an odds ratio": np.isnan(given.get("beta", np.nan))
-            & ~np.isnan(given.get("odds_ratio", np.full(len(self), np.nan))),
+            FROM_RATIO: np.isnan(given.get("beta", np.nan)) & ~np.isnan(given.get("odds_ratio", unknown)),
         }
         return Converted(columns, faults, changes)
 

@@ -106,7 +106,7 @@ class Selection:
         return replace(
             gwas,
             variants=variants if keep.all() else variants[keep].reset_index(drop=True),
-            ledger=gwas.ledger.step("cut to the SNP list", passed + len(keep), dropped, changed),
+            ledger=gwas.ledger.step(f"cut {gwas.name} to the SNP list", passed + len(keep), dropped, changed),
             build=self._census.build if moved else self._census.build or build,
         )
 

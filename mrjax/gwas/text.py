@@ -14,6 +14,7 @@ from mrjax.files import StrPath
 from mrjax.gwas.blocks import TextTable, existing
 from mrjax.gwas.cells import Floats, Mask, mask, parse, trimmed
 
+_TOTALS = ("total", "totals", "total:", "grand total")
 _TRUE, _FALSE = ("TRUE", "True", "true"), ("FALSE", "False", "false")
 
 
@@ -33,9 +34,9 @@ def read_table(path: StrPath) -> pd.DataFrame:
     """Read a table with a header line.
 
     Tabs, commas, semicolons or spaces may separate the fields, and the file may be compressed. Titles,
-    comments, blank rows and repeated headers are left out. A column whose cells are all numbers is
-    numeric, unless they look like labels (``007``). A column with no heading is named ``Unnamed: 0``
-    by its place, as in pandas.
+    comments, blank rows, repeated headers and a last row of totals are left out. A column whose cells
+    are all numbers is numeric, unless they look like labels (``007``). A column with no heading is named
+    ``Unnamed: 0`` by its place, as in pandas.
     """
     return typed(read_cells(path))
 
@@ -48,7 +49,7 @@ def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) ->
     pieces = [piece for column in zip(*batches, strict=True) for piece in column]
     text = trimmed(pa.chunked_array(pieces, pa.string()).combine_chunks())
     filled = mask(text.is_valid()).reshape(len(header), -1)
-    rows = np.logical_or.reduce(filled)
+    rows = np.logical_or.reduce(mask(pc.not_equal(text, "-")).reshape(filled.shape))
     repeated = rows.copy()
     for index in range(max(len(header) - 8, 0), len(header)):
         if header[index]:
@@ -58,6 +59,9 @@ def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) ->
             )
     if any(name[:1].isalpha() for name in header[-8:]):
         rows &= ~repeated
+    last = np.flatnonzero(rows)[-1:]
+    if len(last) and str(text[filled[:, last[0]].argmax() * len(rows) + last[0]]).lower() in _TOTALS:
+        rows[last] = False
     if not rows.any():
         raise InputError(f"{source.path} has a header but no rows.")
     columns = filled[:, rows].any(axis=1) | np.array([bool(name) for name in header])

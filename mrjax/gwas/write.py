@@ -15,6 +15,7 @@ from mrjax.gwas.parquet import write_parquet
 from mrjax.gwas.study import Gwas
 
 _LDSC_ROWS = 1 << 18
+_TABS = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
 
 def write_gwas(gwas: Gwas, path: StrPath) -> Ledger:
@@ -33,7 +34,7 @@ def write_gwas(gwas: Gwas, path: StrPath) -> Ledger:
         file.write("\t".join(table.column_names).encode() + b"\n")
         for batch in table.to_batches(_LDSC_ROWS):
             text = pa.BufferOutputStream()
-            csv.write_csv(batch, text, csv.WriteOptions(False, delimiter="\t", quoting_style="none"))
+            csv.write_csv(batch, text, _TABS)
             file.write(text.getvalue())
     return ledger
 
