@@ -15,8 +15,9 @@ PerGene = Float[Array, "genes"]
 
 # A gene's noise variance is held at or above this share of its variance.
 VARIANCE_FLOOR = 1e-6
-_TOLERANCE = 1e-8
-_MAX_STEPS = 3000
+# The last step must change every noise variance by less than this share.
+_TOLERANCE = 1e-6
+_MAX_STEPS = 2000
 
 
 class Factors(NamedTuple):
@@ -34,12 +35,17 @@ class Directions(NamedTuple):
     values: Float[Array, "directions"]
 
 
+def _transposed(small: Array) -> Array:
+    """A real transpose. Folded into the product that follows, it would halve its speed on a CPU."""
+    return jax.lax.optimization_barrier(small.T)
+
+
 def leading(residuals: Residuals, precision: PerGene, span: Array, count: int) -> Directions:
     """The best approximations, within the orthonormal ``span``, to leading eigenvectors of E·D·Eᵀ."""
-    projection = span.T @ residuals
+    projection = _transposed(span) @ residuals
     values, rotation = jnp.linalg.eigh((projection * precision) @ projection.T)
     rotation = rotation[:, ::-1][:, :count]
-    return Directions(span @ rotation, rotation.T @ projection, values[::-1][:count])
+    return Directions(span @ rotation, _transposed(rotation) @ projection, values[::-1][:count])
 
 
 def multiplied(residuals: Residuals, precision: PerGene, projection: Array) -> Array:
@@ -47,9 +53,10 @@ def multiplied(residuals: Residuals, precision: PerGene, projection: Array) -> A
     return residuals @ (projection * precision).T
 
 
-def fixed_start(rows: int, count: int) -> Array:
-    """Directions in general position, the same on every run."""
-    return jnp.asarray(np.random.default_rng(0).standard_normal((rows, count)))
+def arbitrary_directions(residuals: Residuals, count: int) -> Directions:
+    """A start for the power method: in general position, not orthonormal, and the same on every run."""
+    vectors = jnp.asarray(np.random.default_rng(0).standard_normal((count, len(residuals))))
+    return Directions(vectors.T, vectors @ residuals, jnp.ones(count))
 
 
 def floored(noise: PerGene, variance: PerGene) -> PerGene:
@@ -78,37 +85,50 @@ def principal_components(residuals: Residuals, variance: PerGene, count: int) ->
     return Factors(scores, loadings, floored(variance - jnp.sum(loadings**2, 0), variance), jnp.array(True))
 
 
+class _Climb(NamedTuple):
+    """``trial`` is the noise that the next step starts from, and ``run`` counts steps in one direction."""
+
+    factors: Factors
+    found: Directions
+    previous: Array
+    trial: PerGene
+    run: Array
+    steps: Array
+
+
 def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> Factors:
     """Gaussian factor analysis, with a noise variance S for each gene.
 
     Given S, the best loadings follow from the leading eigenvectors of E·S⁻¹·Eᵀ. Each step improves those
-    within the span of the last two iterates and a power step, as LOBPCG does, and then moves S. EM has
-    the same fixed points, but crawls where a factor is barely above the noise.
+    within the span of the last two iterates and a power step, as LOBPCG does, and then moves S, with
+    Nesterov's momentum. EM has the same fixed points, but crawls where a factor is barely above the noise.
     """
     rows = len(residuals)
-    State = tuple[Factors, Array, Array, Array]
 
-    def step(state: State) -> State:
-        old, vectors, search, steps = state
-        span, _ = jnp.linalg.qr(jnp.hstack([vectors, search]))
-        found = leading(residuals, 1 / (rows * old.noise), span, count)
+    def step(old: _Climb) -> _Climb:
+        precision = 1 / (rows * old.trial)
+        search = [old.found.vectors, multiplied(residuals, precision, old.found.projection), old.previous]
+        found = leading(residuals, precision, jnp.linalg.qr(jnp.hstack(search))[0], count)
         signal = jnp.maximum(1 - 1 / found.values, 0)
         loadings = found.projection * jnp.sqrt(signal / rows)[:, None]
-        # Dividing by one less the leverage keeps a variance that is bound for zero from creeping.
-        leverage = (1 / found.values) @ loadings**2 / old.noise
-        change = (variance - jnp.sum(loadings**2, 0) - old.noise) / jnp.maximum(1 - leverage, VARIANCE_FLOOR)
-        noise = floored((old.noise + change).clip(old.noise / 4, old.noise * 4), variance)
-        converged = jnp.abs(noise / old.noise - 1).max() < _TOLERANCE
-        new = Factors(found.vectors * jnp.sqrt(rows / signal), loadings, noise, converged)
-        search = jnp.hstack([multiplied(residuals, 1 / noise, found.projection), vectors])
-        return new, found.vectors, search, steps + 1
+        explained, leverage = jnp.stack([jnp.ones(count), 1 / found.values]) @ loadings**2
 
-    start = fixed_start(rows, 3 * count)
-    nothing = Factors(
-        jnp.zeros((rows, count)),
-        jnp.zeros((count, len(variance))),
-        floored(variance, variance),
-        jnp.array(False),
-    )
-    state = nothing, start[:, :count], start[:, count:], jnp.array(0)
-    return jax.lax.while_loop(lambda state: ~state[0].converged & (state[3] < _MAX_STEPS), step, state)[0]
+        # Dividing EM's move by one less the leverage keeps a variance that is bound for 0 from creeping.
+        plain = variance - explained
+        noise = old.trial + (plain - old.trial) / jnp.maximum(1 - leverage / old.trial, VARIANCE_FLOOR)
+        noise = noise.clip(jnp.minimum(plain, old.trial / 4), jnp.maximum(plain, old.trial * 4))
+        noise = floored(noise, variance)
+
+        move, velocity = jnp.log(noise / old.trial), jnp.log(noise / old.factors.noise)
+        largest = jnp.abs(move).max()
+        run = jnp.where((move @ velocity > 0) & (largest < 0.1), old.run + 1, 0)
+        trial = floored(noise * jnp.exp(jnp.maximum(run - 1, 0) / (run + 2) * velocity), variance)
+        factors = Factors(found.vectors * jnp.sqrt(rows / signal), loadings, noise, largest < _TOLERANCE)
+        return _Climb(factors, found, old.found.vectors, trial, run, old.steps + 1)
+
+    # Starting from each gene's whole variance makes the fit independent of the genes' units.
+    noise, zero = floored(variance, variance), jnp.array(0)
+    found = arbitrary_directions(residuals, count)
+    nothing = Factors(found.vectors, found.projection, noise, jnp.array(False))
+    start = _Climb(nothing, found, found.vectors[::-1], noise, zero, zero)
+    return jax.lax.while_loop(lambda at: ~at.factors.converged & (at.steps < _MAX_STEPS), step, start).factors

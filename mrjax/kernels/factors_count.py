@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mrjax.kernels.base import require_float64
-from mrjax.kernels.factors import Directions, PerGene, Residuals, fixed_start, leading, multiplied
+from mrjax.kernels.factors import Directions, PerGene, Residuals, arbitrary_directions, leading, multiplied
 
 # Up to this many held-in rows, every eigenvector is exact. Beyond it the leading ones, with some to spare,
 # are carried from one weighting of the genes to the next, which changes them little.
@@ -32,9 +32,8 @@ def _predictors(held_in: Residuals, held_out: Residuals, most: int) -> tuple[Arr
         span, _ = jnp.linalg.qr(multiplied(held_in, 1 / noise, found.projection))
         return leading(held_in, 1 / noise, span, width)
 
-    start = fixed_start(rows, width)
     spread = jnp.maximum(jnp.var(held_in, 0, ddof=1), 1e-12 * variance)
-    first = Directions(start, start.T @ held_in, jnp.ones(width))
+    first = arbitrary_directions(held_in, width)
     first = jax.lax.fori_loop(
         0, 1 if width == rows else _FIRST_POWER_STEPS, lambda _, found: refit(found, spread), first
     )

@@ -99,6 +99,21 @@ class CateResult:
         return "\n".join(lines)
 
 
+def _null_scale(z: Floats, df: int) -> float:
+    """The scale at which t fits the middle of calibrated statistics.
+
+    Affected genes inflate the median absolute deviation: 5% of them would bring the level of a 5% test
+    below 4%. So the scale is refitted to the statistics inside the null's central 95%.
+    """
+    size, scale = np.abs(z), special.ndtri(0.75) / special.stdtrit(df, 0.75)
+    if np.isnan(size).any():
+        return np.nan
+    for _ in range(3):
+        central = size[size <= scale * special.stdtrit(df, 0.975)]
+        scale = np.median(central) / special.stdtrit(df, 0.5 + 0.95 / 4) or scale
+    return scale
+
+
 def gene_tests(z_raw: Floats, tested: np.ndarray, rows: int, df: int, calibrate: bool) -> dict[str, Floats]:
     """``z``, ``pvalue`` and ``fdr`` by variable and gene, and ``median`` and ``scale`` by variable.
 
@@ -108,7 +123,7 @@ def gene_tests(z_raw: Floats, tested: np.ndarray, rows: int, df: int, calibrate:
     scale = 1.4826 * np.median(np.abs(z_raw[:, tested] - median), axis=1, keepdims=True)
     if calibrate:
         z = (z_raw - median) / np.where(scale > 1e-10, scale, np.nan)
-        t = z * special.stdtrit(df, 0.75) / special.ndtri(0.75)
+        t = z / np.array([[_null_scale(row, df)] for row in z[:, tested]])
     else:
         z, t = z_raw, z_raw * np.sqrt(df / rows)
     pvalue, fdr = 2 * special.stdtr(df, -np.abs(t)), np.full_like(z, np.nan)

@@ -117,9 +117,9 @@ def test_without_factors_the_tests_are_t_tests():
     "options", [{}, {"calibrate": False}, {"negative_controls": range(100), "calibrate": False}]
 )
 def test_null_genes_are_rejected_at_the_nominal_rate_and_errors_are_near_the_oracles(samples, options):
-    studies = [expression(samples, affected=0.02, seed=seed) for seed in range(25)]
+    studies = [expression(samples, seed=seed) for seed in range(25)]
     fits = mr.cate_many((study[:2] for study in studies), n_factors=5, **options)
-    assert 0.04 <= np.mean([fit.pvalue[100:980] < 0.05 for fit in fits]) <= 0.06
+    assert 0.04 <= np.mean([fit.pvalue[100:950] < 0.05 for fit in fits]) <= 0.06
     ours = oracles = 0
     for study, fit in zip(studies, fits, strict=True):
         design = np.column_stack([study.group, np.ones(samples), study.confounders])
