@@ -14,6 +14,7 @@ from .methods.batch import fit_many as fit_many
 from .methods.cate import cate as cate
 from .methods.cate import cate_many as cate_many
 from .methods.cause import cause as cause
+from .methods.cause_nuisance import CauseNuisance as CauseNuisance
 from .methods.cause_nuisance import cause_nuisance as cause_nuisance
 from .methods.checks import heterogeneity as heterogeneity
 from .methods.checks import instrument_strength as instrument_strength
@@ -26,6 +27,7 @@ from .methods.leave_one_out import leave_one_out as leave_one_out
 from .methods.median import weighted_median as weighted_median
 from .methods.mode import weighted_mode as weighted_mode
 from .methods.mrmix import mrmix as mrmix
+from .methods.posterior import posterior as posterior
 from .methods.presso import presso as presso
 from .methods.raps import raps as raps
 from .methods.raps_diagnostics import raps_diagnostics as raps_diagnostics
@@ -33,9 +35,12 @@ from .methods.raps_multivariable import raps_multivariable as raps_multivariable
 from .methods.regression import egger as egger
 from .methods.regression import ivw as ivw
 from .methods.regression import wald_ratio as wald_ratio
+from .methods.sensitivity import influence as influence
+from .methods.sensitivity import sensitivity as sensitivity
 from .methods.steiger import steiger as steiger
 from .methods.steiger import steiger_filter as steiger_filter
 from .result import Result as Result
 from .workflows.analyse import analyse as analyse
+from .workflows.analysis import Analysis as Analysis
 
 __version__: str

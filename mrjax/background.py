@@ -1,9 +1,10 @@
 """MR-APSS's background model, and its JSON file."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +13,29 @@ from mrjax.errors import InputError
 from mrjax.files import StrPath, write_json
 
 FORMAT_VERSION = 1
+
+
+class LearnedSelection(NamedTuple):
+    """What ``mr.analyse`` learned of clumping. ``mrjax.kernels.apss.Learned`` says what the numbers mean."""
+
+    z_threshold: NDArray[np.float64]
+    z_limit: NDArray[np.float64]
+    z_range: NDArray[np.float64]
+    ld_range: NDArray[np.float64]
+    chance: NDArray[np.float64]
+    shortfall: NDArray[np.float64]
+
+    @classmethod
+    def checked(cls, given: Any) -> "LearnedSelection":
+        """From a sequence, or a mapping by name."""
+        values = [given.get(name) for name in cls._fields] if isinstance(given, Mapping) else given
+        shapes = (), (), (2,), (2,), (4,), (3,)
+        if not isinstance(values, list | tuple) or len(values) != len(shapes):
+            raise InputError(f"learned must hold {', '.join(cls._fields)}.")
+        learned = cls._make(map(_numbers, cls._fields, values, shapes))
+        if not (0 <= learned.z_threshold < learned.z_limit and min(*learned.z_range, *learned.ld_range) > 0):
+            raise InputError("learned must have positive ranges, and z_threshold below z_limit.")
+        return learned
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -25,9 +49,12 @@ class Background:
     c
         C, the 2 × 2 LD score intercepts. The identity if left out.
     cov
-        The 6 × 6 jackknife covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂).
+        The 6 × 6 jackknife covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂), which the ``clumped`` model
+        carries into its test and interval.
     kappa
         The power κ of the ``clumped`` selection model. 1 if left out.
+    learned
+        The ``clumped`` model that ``mr.analyse`` learned from the panel, which takes the place of κ.
     threshold, selection
         How the instruments were selected, if that is known: ``mr.apss`` takes them as its defaults.
     """
@@ -36,6 +63,7 @@ class Background:
     c: NDArray[np.float64]
     cov: NDArray[np.float64] | None
     kappa: float | None
+    learned: LearnedSelection | None
     threshold: float | None
     selection: str | None
 
@@ -46,6 +74,7 @@ class Background:
         cov: ArrayLike | None = None,
         kappa: float | None = None,
         *,
+        learned: LearnedSelection | Mapping[str, Any] | None = None,
         threshold: float | None = None,
         selection: str | None = None,
     ) -> None:
@@ -54,6 +83,7 @@ class Background:
             "c": np.eye(2) if c is None else _covariance("c", c, 2),
             "cov": None if cov is None else _covariance("cov", cov, 6),
             "kappa": None if kappa is None else float(_numbers("kappa", kappa, ())),
+            "learned": None if learned is None else LearnedSelection.checked(learned),
             "threshold": None if threshold is None else float(_numbers("threshold", threshold, ())),
             "selection": selection,
         }
@@ -84,11 +114,12 @@ class Background:
 
     def write(self, path: StrPath, **more: Any) -> None:
         """Write the JSON file that ``read`` and ``mrjax fit --background`` take, with any further keys."""
-        write_json({"format_version": FORMAT_VERSION} | vars(self) | more, path)
+        learned = {"learned": self.learned and self.learned._asdict()}
+        write_json({"format_version": FORMAT_VERSION} | vars(self) | learned | more, path)
 
 
 def _numbers(name: str, value: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    wanted = f"a {shape[0]} × {shape[1]} matrix of finite numbers" if shape else "a finite number"
+    wanted = f"{' × '.join(map(str, shape))} finite numbers" if shape else "a finite number"
     try:
         array = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):

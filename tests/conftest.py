@@ -21,6 +21,22 @@ def shared():
     return Path(os.environ["MRJAX_SHARED"]).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep tests away from the user's fetched data and compiled programs."""
+    os.environ["MRJAX_DATA"] = os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def genome(tmp_path_factory):
+    """Small simulated files (exposure, outcome, LD scores, panel) with a causal effect of 0.2."""
+    from mrjax.simulate.genome import Genome, write_genome
+
+    return write_genome(
+        tmp_path_factory.mktemp("genome"), Genome(n_variants=39_600, share=0.01, panel_size=200)
+    )
+
+
 @pytest.fixture
 def cli(capsys):
     """Run an mrjax command in this process."""

@@ -1,29 +1,29 @@
 """Independent index variants, by clumping against a reference panel."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
-from mrjax import progress
 from mrjax.columns import standard_name
 from mrjax.errors import InputError
 from mrjax.files import StrPath
+from mrjax.gwas.effects import mlog10p_from_z
 from mrjax.gwas.fetch import cached_panel
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.read import Gwas, as_gwas
 from mrjax.kernels import clump as kernel
 from mrjax.kernels.base import bucket
+from mrjax.runtime import launch
 
 Floats = NDArray[np.float64]
 
 _ABSENT, _MONOMORPHIC = -1, -2
+# Padding costs the kernel next to nothing, so one compiled size serves most jobs.
+_LEAST_PADDED = 1 << 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +54,7 @@ def clump(
     panel
         The prefix of a PLINK panel, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
     threshold, r2, window_kb
-        Among variants with p ≤ ``threshold``, an index removes those within ``window_kb`` of it whose r²
+        Among variants with p ≤ ``threshold``, an index removes those less than ``window_kb`` away whose r²
         with it exceeds ``r2``.
     """
     check_settings(threshold, r2, window_kb)
@@ -63,10 +63,12 @@ def clump(
         gwas = as_gwas(variants)
         variants, ledger = gwas.variants, gwas.ledger
     strength = _strength(variants)
-    clumps = Linkage(variants, strength >= -np.log10(threshold), reference).clump(
-        strength, threshold, r2, window_kb
-    )
-    return Clumps(clumps.index, ledger + clumps.ledger)
+    reasons = {"no statistic": np.isnan(strength), f"p above {threshold:g}": strength < -np.log10(threshold)}
+    passes, dropped = sift(len(variants), reasons)
+    linkage = Linkage(variants[passes], reference)
+    rows, sizes, clumped = linkage.clump(strength[passes], passes[passes], r2, window_kb)
+    index = linkage.variants.iloc[rows].assign(n_clumped=sizes).reset_index(drop=True)
+    return Clumps(index, ledger.step("clumping", len(variants), dropped | clumped))
 
 
 def required_panel(prefix: StrPath | None) -> Panel:
@@ -85,64 +87,53 @@ def check_settings(threshold: float, r2: float, window_kb: float) -> None:
         )
 
 
-def z_strength(z: Floats) -> Floats:
-    """−log10 of the two-sided p-value, which never underflows."""
-    return -(special.log_ndtr(-np.abs(z)) + np.log(2)) / np.log(10)
-
-
 class Linkage:
-    """The panel's genotypes for the ``wanted`` rows of a table, read once for any number of clumpings."""
+    """The panel's genotypes for a table of variants, read once for any number of clumpings."""
 
-    def __init__(self, variants: pd.DataFrame, wanted: NDArray[np.bool_], panel: Panel) -> None:
-        self.variants, rows = variants, np.flatnonzero(wanted)
-        found, self.place, self.genotypes = panel.look_up(variants.iloc[rows])
-        if len(rows) and (found < 0).all():
+    def __init__(self, variants: pd.DataFrame, panel: Panel) -> None:
+        found, self.place, self.genotypes = panel.look_up(variants)
+        if len(found) and (found < 0).all():
             raise InputError(
-                f"None of the {len(rows):,} variants to clump is in the panel, by ID or by position and alleles. "
-                "Check that both use the same IDs or the same genome build."
+                f"None of the {len(found):,} variants to clump is in the panel, by ID or by position and "
+                "alleles. Check that both use the same IDs or the same genome build."
             )
         het, hom, called = np.bitwise_count(self.genotypes).sum(axis=2).T
-        varies = (het + hom > 0) & (hom < called)
+        varies = np.append((het + hom > 0) & (hom < called), True)
         # Each variant's row in ``place`` and ``genotypes``, or why it has none.
-        self.site = np.full(len(variants), _ABSENT)
-        self.site[rows] = np.where((found < 0) | np.append(varies, True)[found], found, _MONOMORPHIC)
+        self.variants, self.site = variants, np.where(varies[found], found, _MONOMORPHIC)
 
     def clump(
-        self,
-        strength: Floats,
-        threshold: float,
-        r2: float,
-        window_kb: float,
-        *,
-        step: str = "clumping",
-        excluded: Mapping[str, NDArray[np.bool_]] | None = None,
-    ) -> Clumps:
-        """Clump the wanted variants, but for those ``excluded`` for some reason, by their −log10 p."""
-        pool, dropped = sift(len(strength), excluded or {})
-        passing = np.flatnonzero(pool & (strength >= -np.log10(threshold)))
-        sites = self.site[passing]
-        rows = passing[sites >= 0]
+        self, strength: Floats, among: NDArray[np.bool_], r2: float, window_kb: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], dict[str, int]]:
+        """The index variants' rows, strongest first; their clumps' sizes; and the others' count by reason."""
+        rows = np.flatnonzero(among & (self.site >= 0))
         rows = rows[np.argsort(self.place[self.site[rows]], kind="stable")]
-        place, padding = self.place[self.site[rows]], bucket(len(rows) + kernel.STRIDE) - len(rows)
-        window = round(1000 * window_kb)
-        candidates = kernel.Candidates(
-            np.pad(self.genotypes[self.site[rows]], [(0, padding), (0, 0), (0, 0)]),
-            np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),
-            np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
-        )
-        order = np.argsort(-strength[rows], kind="stable")
-        everything = np.append(order, len(rows) + np.arange(padding))
-        with progress.task("Clumping"), jax.enable_x64(True):
-            owner = np.asarray(kernel.clump(candidates, everything, len(rows), float(r2)))[: len(rows)]
-        index = order[owner[order] == order]
-        dropped |= {
-            f"p above {threshold:g}": pool.sum() - len(passing),
-            "absent from the panel": np.sum(sites == _ABSENT),
-            "does not vary in the panel": np.sum(sites == _MONOMORPHIC),
+        site = self.site[rows]
+        index, sizes = greedy_clump(self.genotypes[site], self.place[site], strength[rows], r2, window_kb)
+        dropped = {
+            "absent from the panel": int(np.sum(self.site[among] == _ABSENT)),
+            "does not vary in the panel": int(np.sum(self.site[among] == _MONOMORPHIC)),
             "in LD with a stronger variant": len(rows) - len(index),
         }
-        table = self.variants.iloc[rows[index]].assign(n_clumped=np.bincount(owner, minlength=1)[index])
-        return Clumps(table.reset_index(drop=True), Ledger().step(step, len(pool), dropped))
+        return rows[index], sizes, dropped
+
+
+def greedy_clump(
+    genotypes: NDArray[np.uint64], place: NDArray[np.int64], strength: np.ndarray, r2: float, window_kb: float
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The index variants among some in genome order, strongest first, and the sizes of their clumps."""
+    count, window = len(place), max(round(1000 * window_kb) - 1, 0)
+    padding = max(bucket(count + kernel.STRIDE), _LEAST_PADDED) - count
+    candidates = kernel.Candidates(
+        np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
+        np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),
+        np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
+    )
+    order = np.argsort(-strength, kind="stable")
+    everything = np.append(order, count + np.arange(padding))
+    owner = launch(kernel.clump, candidates, everything, count, float(r2))[:count]
+    index = order[owner[order] == order]
+    return index, np.bincount(owner, minlength=1)[index]
 
 
 def _strength(variants: pd.DataFrame) -> Floats:
@@ -155,7 +146,7 @@ def _strength(variants: pd.DataFrame) -> Floats:
         return np.broadcast_to(np.asarray(values, float), len(variants))
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        from_z = z_strength(column("z") if "z" in columns else column("beta") / column("se"))
+        from_z = mlog10p_from_z(column("z") if "z" in columns else column("beta") / column("se"))
         from_p = column("mlog10p") if "mlog10p" in columns else -np.log10(column("pvalue", "pval", "p"))
     strength = np.where(
         np.isfinite(from_p) | np.isnan(from_z), from_p + 1e-12 * np.nan_to_num(from_z), from_z

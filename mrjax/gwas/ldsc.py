@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,10 +15,11 @@ from mrjax.files import StrPath
 from mrjax.gwas.fetch import cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores, read_ld_scores
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.pair import Source, load_traits, pair_up
-from mrjax.gwas.quality import OUTSIZED, outsized, require_genome_wide
+from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
+from mrjax.gwas.trait import Source, load_trait
 from mrjax.kernels import ldsc as kernel
 from mrjax.kernels.base import bucket
+from mrjax.runtime import launch
 from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
@@ -100,13 +100,13 @@ def ldsc(
         The two sample sizes, for files that have none.
     """
     scores = required_ld_scores(ld_scores, hapmap3)
-    sources = [exposure] if outcome is None else [exposure, outcome]
-    traits = load_traits(sources, scores, n[: len(sources)])
-    pair = pair_up(traits[0], traits[-1])
-    result = regress(pair.variants, scores.m, tuple(gwas.name for gwas in traits))
+    first = load_trait(exposure, scores.variants, n[0])
+    second = first if outcome is None else load_trait(outcome, scores.variants, n[1])
+    pair = pair_up(scores.variants, first, second)
+    result = regress(pair, scores.m)
     if result.status != "ok":
         warnings.warn(f"ldsc: {result.status}. {advice(result.status)}", FitWarning, stacklevel=2)
-    return replace(result, ledger=(traits[0].ledger if outcome is None else pair.ledger) + result.ledger)
+    return replace(result, ledger=(first.study.ledger if outcome is None else pair.ledger) + result.ledger)
 
 
 def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
@@ -116,21 +116,22 @@ def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | Non
     return read_ld_scores(source, hapmap3)
 
 
-def regress(table: pd.DataFrame, m: float, traits: tuple[str, ...]) -> Ldsc:
-    """Regress a harmonised pair that carries its LD scores, in genome order."""
-    require_genome_wide(table)
-    count, large = len(table), outsized(table)
+def regress(pair: Pair, m: float) -> Ldsc:
+    """Regress a pair whose sites carry their LD scores, in genome order."""
+    pair.require_genome_wide()
+    first, second, used = pair.exposure, pair.outcome, pair.shared & ~pair.outsized
+    traits = (first.study.name,) if first is second else (first.study.name, second.study.name)
 
-    def padded(names: list[str], fill: float) -> Floats:
-        values = np.full((len(names), bucket(count)), fill, float)
-        for row, name in zip(values, names, strict=True):
-            row[:count] = table[name]
+    def padded(fill: float, *rows: np.ndarray) -> Floats:
+        values = np.full((len(rows), bucket(len(used))), fill, float)
+        for padded_row, row in zip(values, rows, strict=True):
+            padded_row[: len(used)] = row
         return values
 
-    z, n = padded(["z_exposure", "z_outcome"], 0), padded(["n_exposure", "n_outcome"], 1)
-    with progress.task("LD score regression"), jax.enable_x64(True):
-        weight = np.pad(1.0 - large, (0, z.shape[1] - count))
-        lines = jax.tree.map(np.asarray, kernel.fit(z, n, padded(["ld_score"], 1)[0], float(m), weight))
+    z, n = padded(0, first.z * used, second.z * (pair.sign * used)), padded(1, first.n, second.n)
+    ld_score, weight = padded(1, pair.sites["ld_score"].to_numpy())[0], padded(0, used)[0]
+    with progress.task("LD score regression"):
+        lines = launch(kernel.fit, z, n, ld_score, float(m), weight)
     deleted = np.vstack([lines.deleted_slope, lines.deleted_intercept])
     if not np.isfinite(deleted).all():
         raise InputError("LD score regression has no solution: the LD scores or the statistics do not vary.")
@@ -141,13 +142,14 @@ def regress(table: pd.DataFrame, m: float, traits: tuple[str, ...]) -> Ldsc:
             g[1] / (np.sqrt(g[0]) * np.sqrt(g[2])) for g in (lines.slope, lines.deleted_slope)
         )
     covariance, intercepts = lines.slope[_SYMMETRIC], lines.intercept[_SYMMETRIC]
-    omega, c = _valid(covariance, 0, 1), _valid(intercepts, 1, _LARGEST_OVERLAP)
+    background = background_of(lines, m)
     status = Status.OK
     if (lines.slope < 2 * errors[:3])[[0, 2]].any():
         status = Status.NO_HERITABILITY
-    elif len(traits) == 2 and not (np.array_equal(omega, covariance) and np.array_equal(c, intercepts)):
+    elif len(traits) == 2 and not (
+        np.array_equal(background.omega, covariance / m) and np.array_equal(background.c, intercepts)
+    ):
         status = Status.BACKGROUND_ADJUSTED
-    jackknife = (kernel.BLOCKS - 1) * np.cov(deleted / np.repeat([m, 1], 3)[:, None], bias=True)
     return Ldsc(
         traits=traits,
         covariance=covariance,
@@ -156,11 +158,21 @@ def regress(table: pd.DataFrame, m: float, traits: tuple[str, ...]) -> Ldsc:
         intercepts_se=errors[3:][_SYMMETRIC],
         r_g=float(r_g),
         r_g_se=float(_jackknife_se(deleted_r_g)),
-        n_variants=int(count - large.sum()),
+        n_variants=int(used.sum()),
         status=status.word,
-        background=Background(omega / m, c, jackknife),
-        ledger=Ledger().step("LD score regression", count, {OUTSIZED: large.sum()}),
+        background=background,
+        ledger=Ledger().step("LD score regression", pair.shared.sum(), {OUTSIZED: pair.outsized.sum()}),
     )
+
+
+def background_of(lines: kernel.Line, m: float) -> Background:
+    """Ω and C, made valid covariances, with their jackknife covariance."""
+    omega, c = (
+        _valid(lines.slope[_SYMMETRIC] / m, 0, 1),
+        _valid(lines.intercept[_SYMMETRIC], 1, _LARGEST_OVERLAP),
+    )
+    deleted = np.vstack([lines.deleted_slope / m, lines.deleted_intercept])
+    return Background(omega, c, (kernel.BLOCKS - 1) * np.cov(deleted, bias=True))
 
 
 def _jackknife_se(deleted: Floats) -> Floats:

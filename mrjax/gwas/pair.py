@@ -1,57 +1,119 @@
-"""From GWAS files to one genome-wide table of clean, harmonised variants."""
+"""Two traits at the sites that they share, on the exposure's effect allele."""
 
-from collections.abc import Sequence
+import itertools
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, cached_property
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
 
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError
-from mrjax.files import StrPath
-from mrjax.gwas.harmonise import harmonise
-from mrjax.gwas.ld_scores import LdScores
+from mrjax.gwas.alleles import align
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.quality import attach_ld_scores, control_quality
-from mrjax.gwas.read import Gwas, as_gwas
-from mrjax.parallel import side_by_side
+from mrjax.gwas.trait import ABSENT, BASES, Trait, chi2_limit
 
-Source = StrPath | Gwas
+OUTSIZED = "χ² of max(80, n/1000) or more"
+_LEAST_GENOME_WIDE = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Harmonised variants of an exposure and an outcome, and how they came to be these."""
+    """``sign`` is −1 where the outcome's effect must be turned, 1 where not, and 0 at sites that are not shared."""
 
-    variants: pd.DataFrame
+    sites: pd.DataFrame
+    exposure: Trait
+    outcome: Trait
+    sign: NDArray[np.int8]
     ledger: Ledger
 
+    @cached_property
+    def shared(self) -> NDArray[np.bool_]:
+        return self.sign != 0
 
-def load_trait(source: Source, scores: LdScores | None, n: float | None, role: str) -> Gwas:
-    """Read a GWAS, cut it to the variants with an LD score if there are scores, and control its quality."""
-    gwas = as_gwas(source, keep=None if scores is None else scores.variants, n=n)
-    gwas.require("other_allele", "Harmonising")
-    gwas.require("n", "Standardising effects")
-    variants = gwas.variants if scores is None else attach_ld_scores(gwas.variants, scores.variants)
-    variants, ledger = control_quality(variants, gwas.name)
-    steps = tuple(replace(step, name=f"{role}: {step.name}") for step in (gwas.ledger + ledger).steps)
-    return replace(gwas, variants=variants, ledger=Ledger(steps))
-
-
-def load_traits(sources: Sequence[Source], scores: LdScores | None, n: Sequence[float | None]) -> list[Gwas]:
-    """``load_trait`` for the exposure and, if given, the outcome, side by side."""
-    if len(n) != len(sources):
-        raise InputError(f"n needs one entry per GWAS, None where the file has its own; got {n}.")
-    return side_by_side(
-        *(
-            partial(load_trait, source, scores, size, role)
-            for source, size, role in zip(sources, n, TRAITS, strict=False)
+    @cached_property
+    def outsized(self) -> NDArray[np.bool_]:
+        """Shared sites with a χ² beyond what a normal background allows, in either trait."""
+        exposure, outcome = (
+            trait.z**2 >= chi2_limit(trait.typical_n) for trait in (self.exposure, self.outcome)
         )
+        return self.shared & (exposure | outcome)
+
+    def require_genome_wide(self) -> None:
+        """Refuse a pair that is too short, or that was cut to its significant variants."""
+        count, needed = np.count_nonzero(self.shared), "genome-wide statistics are needed, not top hits"
+        if count < _LEAST_GENOME_WIDE:
+            raise InputError(f"Only {count:,} variants remain, fewer than {_LEAST_GENOME_WIDE:,}: {needed}.")
+        for trait in (self.exposure, self.outcome):
+            if np.count_nonzero(self.shared & (np.abs(trait.z) < 0.5)) < 0.01 * count:
+                raise InputError(f"{trait.study.name} has almost no variant with p above 0.6: {needed}.")
+
+    def effects(self, rows: np.ndarray) -> pd.DataFrame:
+        """Standardised effects, z/√n with errors 1/√n, at some shared sites."""
+        columns = {}
+        for role, trait, sign in zip(
+            TRAITS, (self.exposure, self.outcome), (1, self.sign[rows]), strict=True
+        ):
+            se = 1 / np.sqrt(trait.n[rows], dtype=float)
+            columns |= {f"beta_{role}": sign * trait.z[rows] * se, f"se_{role}": se}
+        return pd.DataFrame(columns, copy=False)
+
+    def table(self, rows: np.ndarray) -> pd.DataFrame:
+        """An instrument table of some shared sites."""
+        sites, bases = self.sites.iloc[rows].reset_index(drop=True), np.array(list(BASES))
+        effect, other = np.divmod(self.exposure.alleles[rows], 4)
+        eaf = self.outcome.eaf[rows]
+        details = {
+            "pvalue_exposure": 2 * special.ndtr(-np.abs(self.exposure.z[rows])),
+            "pvalue_outcome": 2 * special.ndtr(-np.abs(self.outcome.z[rows])),
+            "n_exposure": self.exposure.n[rows].astype(float),
+            "n_outcome": self.outcome.n[rows].astype(float),
+            "eaf_exposure": self.exposure.eaf[rows],
+            "eaf_outcome": np.where(self.sign[rows] < 0, 1 - eaf, eaf),
+        }
+        named = sites.assign(effect_allele=bases[effect], other_allele=bases[other])
+        return pd.concat([named, self.effects(rows), pd.DataFrame(details)], axis="columns")
+
+
+def pair_up(sites: pd.DataFrame, exposure: Trait, outcome: Trait) -> Pair:
+    """Harmonise two traits. Quality control left only unambiguous bases, so a small table settles each site."""
+    signs, other_strand = _alignments()
+    cases = exposure.alleles.astype(np.uint16) * (ABSENT + 1) + outcome.alleles
+    counts = np.bincount(cases, minlength=signs.size).reshape(signs.shape)
+    if not counts[signs != 0].any():
+        raise InputError(
+            f"{exposure.study.name} and {outcome.study.name} have no shared variants with matching alleles."
+        )
+
+    mismatched = {"alleles do not match": counts[:ABSENT, :ABSENT][signs[:ABSENT, :ABSENT] == 0].sum()}
+    changed = {"alleles swapped": counts[signs < 0].sum(), "strand flipped": counts[other_strand].sum()}
+    alone = {"absent from the outcome": counts[:ABSENT, ABSENT].sum()}
+    first = exposure.study.ledger.step("harmonise", counts[:ABSENT].sum(), alone | mismatched)
+    alone = {"absent from the exposure": counts[ABSENT, :ABSENT].sum()}
+    second = outcome.study.ledger.step("harmonise", counts[:, :ABSENT].sum(), alone | mismatched, changed)
+    return Pair(
+        sites,
+        exposure,
+        outcome,
+        signs.ravel()[cases],
+        labelled(first, TRAITS[0]) + labelled(second, TRAITS[1]),
     )
 
 
-def pair_up(exposure: Gwas, outcome: Gwas) -> Pair:
-    """Harmonise two cleaned traits. An rsID names the same variant in every genome build."""
-    lean = replace(exposure, variants=exposure.variants.drop(columns=["maf", "info"]))
-    harmonised = harmonise(lean, outcome, across_builds=True)
-    return Pair(harmonised.variants, exposure.ledger + outcome.ledger + harmonised.ledger)
+def labelled(ledger: Ledger, role: str) -> Ledger:
+    """One file's steps, named so that they can stand among another file's."""
+    return Ledger(tuple(replace(step, name=f"{role}: {step.name}") for step in ledger.steps))
+
+
+@cache
+def _alignments() -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+    """By the exposure's and the outcome's allele codes: the outcome's sign, and whether it is on the other strand."""
+    signs, other_strand = np.zeros((ABSENT + 1,) * 2, np.int8), np.zeros((ABSENT + 1,) * 2, bool)
+    alleles = list(enumerate(itertools.product(BASES, BASES)))
+    for (row, exposure), (column, outcome) in itertools.product(alleles, alleles):
+        alignment = align(exposure, outcome)
+        signs[row, column] = alignment.matches * (-1 if alignment.swapped else 1)
+        other_strand[row, column] = alignment.other_strand
+    return signs, other_strand

@@ -112,6 +112,18 @@ class Panel:
         return Sites(found, (pd.factorize(sites["chrom"])[0] << 40) + sites["pos"].to_numpy(), genotypes)
 
 
+def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:
+    """Dosages, a row per variant and negative where missing, as the bits that the clumping kernel takes."""
+    bits = np.packbits(np.stack([dosage == 1, dosage == 2, dosage >= 0], axis=1), axis=2)
+    return np.ascontiguousarray(np.pad(bits, [(0, 0), (0, 0), (0, -bits.shape[2] % 8)])).view(np.uint64)
+
+
+def unpack(genotypes: NDArray[np.uint64]) -> NDArray[np.float32]:
+    """The dosages again, NaN where missing."""
+    het, hom, called = np.unpackbits(genotypes.view(np.uint8), axis=2).swapaxes(0, 1)
+    return np.where(called, het + 2 * hom, np.float32(np.nan))
+
+
 def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
     """Each variant's row in ``sites`` by position and both alleles, or −1."""
 
@@ -167,9 +179,6 @@ def _read_bed(path: Path, rows: NDArray[np.intp], count: int) -> Iterator[NDArra
         with open_bed(path, iid_count=len(people), sid_count=count) as bed:
             for start in range(0, len(rows), step):
                 dosage = bed.read(np.s_[founders, rows[start : start + step]], dtype="int8", order="F").T
-                bits = np.packbits(np.stack([dosage == 1, dosage == 2, dosage >= 0], axis=1), axis=2)
-                yield np.ascontiguousarray(np.pad(bits, [(0, 0), (0, 0), (0, -bits.shape[2] % 8)])).view(
-                    np.uint64
-                )
+                yield pack(dosage)
     except ValueError as error:
         raise InputError(f"{path} is not a PLINK 1 .bed file: {error}") from None

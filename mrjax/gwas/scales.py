@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.gwas.pair import Pair
 from mrjax.gwas.read import Gwas
+
+PerTrait = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,11 @@ class Scales:
         return pd.DataFrame(columns | described, index=results.index)
 
 
-def find_scales(
-    exposure: Gwas,
-    outcome: Gwas,
-    variants: pd.DataFrame,
-    prevalence: tuple[float | None, float | None],
-    case_share: tuple[float | None, float | None],
-) -> Scales:
-    """The scales of a pair, from its harmonised ``variants``."""
-    se_x, se_y, n_x, n_y = (
-        variants[f"{name}_{trait}"].to_numpy() for name in ("se", "n") for trait in ("exposure", "outcome")
-    )
-    ratios = se_y / se_x * np.sqrt(n_y / n_x)
+def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scales:
+    """The scales of a pair. ``prevalence`` and ``case_share`` are None for a trait that is not binary."""
+    x, y = pair.exposure, pair.outcome
+    exposure, outcome = x.study, y.study
+    ratios = y.se / x.se * np.sqrt(y.n / x.n)
     ratios = ratios[np.isfinite(ratios)]
     of_exposure, of_outcome = map(_liability_factor, (exposure, outcome), prevalence, case_share)
     return Scales(

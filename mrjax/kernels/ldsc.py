@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.base import PerVariant, Scalar, require_float64
 
 BLOCKS = 200
 # Intercepts come from the variants below this χ², which single large effects cannot sway.
-_MODEST_CHI2 = 30.0
+MODEST_CHI2 = 30.0
 _REWEIGHTINGS = 2
 
 
@@ -35,9 +35,24 @@ def fit(
 
     Slopes are the heritabilities and the genetic covariance over ``m`` variants. Padding has weight 0.
     """
+    modest = (z[0] ** 2 < MODEST_CHI2) & (z[1] ** 2 < MODEST_CHI2)
+    rank = jnp.cumsum(modest & (weight > 0))
+    # Blocks hold equal numbers of the variants that the intercepts come from.
+    return fit_blocks(z, n, ld_score, m, weight, modest, jnp.maximum(rank * BLOCKS - 1, 0) // rank[-1])
+
+
+def fit_blocks(
+    z: Float[Array, "2 variants"],
+    n: Float[Array, "2 variants"],
+    ld_score: PerVariant,
+    m: Scalar,
+    weight: PerVariant,
+    is_modest: Bool[Array, "variants"],
+    block: Int[Array, "variants"],
+) -> Line:
+    """``fit``, given which variants the intercepts come from and each one's jackknife block."""
     require_float64(z, n, ld_score, m, weight)
-    modest = weight * (z[0] ** 2 < _MODEST_CHI2) * (z[1] ** 2 < _MODEST_CHI2)
-    block = _blocks(modest > 0)
+    modest = weight * is_modest
     floored = jnp.maximum(ld_score, 1)
 
     def regress(variances: Float[Array, "2 variants"], traits: Array) -> tuple[Array, Line]:
@@ -90,12 +105,6 @@ def fit(
     # The cross-trait weights need both heritabilities, so it comes last.
     _, lines = jax.lax.scan(regress, jnp.ones_like(z), jnp.array([[0, 0], [1, 1], [0, 1]]))
     return jax.tree.map(lambda leaf: leaf[jnp.array([0, 2, 1])], lines)
-
-
-def _blocks(counted: Array) -> Array:
-    """Each variant's block, cut so that blocks hold equal numbers of the ``counted`` variants."""
-    rank = jnp.cumsum(counted)
-    return jnp.clip((rank * BLOCKS - 1) // rank[-1], 0, BLOCKS - 1)
 
 
 def _least_squares(sums: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from mrjax.background import Background
 from mrjax.errors import InputError, require_choice
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
+from mrjax.kernels.base import Effects
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.result import Result
@@ -28,6 +30,11 @@ class ApssResult(Result):
     ----------
     pi, sigma2, tau2
         The foreground's share, and its variances of exposure effects and of direct effects.
+    learned
+        Whether the selection was the one learned from a panel. The variances are then per variant, and
+        otherwise per unit of LD score.
+    widening
+        The factor on the standard error from the uncertainty of Ω and C.
     foreground
         Each instrument's posterior probability of being foreground, in the order of ``instruments``.
     n_valid
@@ -37,6 +44,7 @@ class ApssResult(Result):
     """
 
     selection: str
+    learned: bool
     threshold: float
     r_f: float
     pi: float
@@ -45,6 +53,7 @@ class ApssResult(Result):
     n_valid: float
     total_strength: float
     average_strength: float
+    widening: float
     lrt: float
     loglik: float
     foreground: Floats
@@ -90,28 +99,12 @@ def apss(
         raise InputError(
             "background must be an mr.Background. mr.Background.read(path) reads one from a file."
         )
-    chosen = selection or model.selection or ("clumped" if model.kappa is not None else None)
-    if chosen is None:
-        raise InputError(
-            "apss must be told how the instruments were selected (selection=, or --selection): "
-            "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
-        )
-    require_choice("selection", chosen, SELECTIONS)
+    chosen, level, rule = selection_model(effects, model, selection, threshold)
     require_choice("solver", solver, SOLVERS)
+    if solver == "em" and isinstance(rule, kernel.Learned):
+        raise InputError("EM cannot fit a learned selection. Use the solver newton or lbfgs.")
     if not (isinstance(r_f, Real) and -1 < r_f < 1):
         raise InputError(f"r_f is a correlation, strictly between -1 and 1; got {r_f}.")
-
-    level = model.threshold if threshold is None else threshold
-    if level is None:
-        z = float(np.abs(effects.x / effects.se_x)[: instruments.count].min())
-        level = float(2 * special.ndtr(-z))
-    elif isinstance(level, Real) and 0 < level <= 1:
-        z = float(-special.ndtri(level / 2))
-    else:
-        raise InputError(f"threshold is a p-value above 0; got {level}.")
-    z *= {"none": 0, "scaled": math.sqrt(model.c[0, 0])}.get(chosen, 1)
-    clumped = chosen == "clumped"
-    rule = kernel.Selection(z, clumped, model.kappa if clumped else None)  # type: ignore[arg-type]
 
     def finish(fit: kernel.Fit) -> ApssResult:
         count = instruments.count
@@ -125,7 +118,8 @@ def apss(
             status=word(fit.status),
             instruments=instruments.frame,
             selection=chosen,
-            threshold=float(level),
+            learned=isinstance(rule, kernel.Learned),
+            threshold=level,
             r_f=float(r_f),
             pi=float(fit.share),
             sigma2=float(fit.sigma2),
@@ -133,11 +127,58 @@ def apss(
             n_valid=float(fit.share) * count,
             total_strength=float(fit.total_strength),
             average_strength=float(fit.total_strength) / count,
+            widening=float(fit.widening),
             lrt=float(fit.lrt),
             loglik=float(fit.loglik),
             foreground=np.asarray(fit.foreground[:count]),
             background=model,
         )
 
-    args = (effects, ld_score, model.omega, model.c, rule, float(r_f))
+    args = (
+        effects,
+        ld_score,
+        model.omega,
+        model.c,
+        rule,
+        float(r_f),
+        model.cov if chosen == "clumped" else None,
+    )
     return Problem(kernel.fit, args, finish, {"solver": solver, "interval": bool(interval)}, width=20)
+
+
+def selection_model(
+    effects: Effects, background: Background, selection: str | None, threshold: float | None
+) -> tuple[str, float, kernel.Selection | kernel.Learned]:
+    """The selection's name, its p-value threshold and the kernel's form of it, from options and defaults."""
+    knows_clumping = background.kappa is not None or background.learned is not None
+    chosen = selection or background.selection or ("clumped" if knows_clumping else None)
+    if chosen is None:
+        raise InputError(
+            "apss must be told how the instruments were selected (selection=, or --selection): "
+            "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
+        )
+    require_choice("selection", chosen, SELECTIONS)
+    learned = background.learned if chosen == "clumped" else None
+    strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0]
+    level = background.threshold if threshold is None and not learned else threshold
+    if level is None:
+        z = float(learned.z_threshold if learned else strengths.min())
+        level = 2 * special.ndtr(-z)
+    elif isinstance(level, Real) and 0 < level <= 1:
+        z = float(-special.ndtri(level / 2))
+    else:
+        raise InputError(f"threshold is a p-value above 0; got {level}.")
+
+    rule: Any
+    if learned:
+        if not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
+            raise InputError(
+                f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
+                f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use the instruments of the same run."
+            )
+        rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
+    else:
+        z *= {"none": 0, "scaled": math.sqrt(background.c[0, 0])}.get(chosen, 1)
+        kappa = 0 if chosen != "clumped" else 1 if background.kappa is None else background.kappa
+        rule = kernel.Selection._make((z, kappa == 1, None if kappa in (0, 1) else kappa))
+    return chosen, float(level), rule

@@ -41,13 +41,17 @@ def fit_many(
     if isinstance(tables, pd.DataFrame):
         raise InputError("fit_many takes a list of tables. For one table, call the method itself.")
     name = catalogue.full_name(method)
-    catalogue.check_options(name, options)
     index = list(tables) if isinstance(tables, Mapping) else None
     frames = list(tables.values() if isinstance(tables, Mapping) else tables)
-    varying = {key: list(value) for key, value in options.items() if _is_per_table(value)}
+    varying = {
+        key: value if isinstance(value, list) else value.tolist()
+        for key, value in options.items()
+        if _is_per_table(value)
+    }
     for key, values in varying.items():
         if len(values) != len(frames):
             raise InputError(f"{key} has {len(values)} values for {len(frames)} tables.")
+    catalogue.check_options(name, options | {key: values[0] for key, values in varying.items() if values})
 
     stated = (
         _state(name, table, options | {key: values[row] for key, values in varying.items()})

@@ -5,6 +5,7 @@ Estimators are looked up when used, so reading the table loads neither JAX nor p
 
 import inspect
 from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mrjax
@@ -50,6 +51,12 @@ METHODS = {
     "wald_ratio": Method("Wald ratio"),
 }
 DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.default)
+_PLAIN: dict[Any, tuple[Any, str]] = {
+    bool: (bool, "true or false"),
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    float | None: (Real | None, "a number"),
+}
 _SHORT = {
     "median": "weighted_median",
     "mode": "weighted_mode",
@@ -88,10 +95,14 @@ def option_names(name: str) -> list[str]:
 
 
 def check_options(name: str, options: Mapping[str, Any]) -> None:
-    """Refuse options that a method does not take."""
-    known = option_names(name)
-    for option in options.keys() - set(known):
-        raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
+    """Refuse options that a method does not take, and values that are not of an option's plain type."""
+    known, types = option_names(name), estimator(name).problem.__annotations__
+    for option, value in options.items():
+        if option not in known:
+            raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
+        kind, wanted = _PLAIN.get(types[option], (object, ""))
+        if not isinstance(value, kind):
+            raise InputError(f"{name}'s {option} must be {wanted}; got {value!r}.")
 
 
 def options_by_method(

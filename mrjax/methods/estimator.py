@@ -14,6 +14,7 @@ from scipy import special
 
 from mrjax.errors import FitWarning
 from mrjax.parallel import cores
+from mrjax.runtime import launch, launch_batch
 from mrjax.status import HARMLESS, advice
 
 P = ParamSpec("P")
@@ -41,8 +42,7 @@ class Problem(Generic[R]):
 
     def run(self) -> Any:
         """The kernel's output."""
-        with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, self.kernel(*self.args, **self.static))
+        return launch(self.kernel, *self.args, **self.static)
 
 
 class Estimator(Generic[P, R]):
@@ -101,20 +101,13 @@ def _lanes(problem: Problem[Any], count: int) -> int:
     return lanes
 
 
-@functools.cache
-def _batched(kernel: Callable[..., Any], static: tuple[tuple[str, Hashable], ...]) -> Callable[..., Any]:
-    return jax.jit(jax.vmap(functools.partial(kernel, **dict(static))))
-
-
 def _run_chunk(chunk: list[Problem[Any]], lanes: int) -> list[Any]:
     first = chunk[0]
     if lanes == 1:
         return [first.run()]
     filled = [problem.args for problem in chunk] + [first.args] * (lanes - len(chunk))
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
-    with jax.enable_x64(True):
-        leaves, structure = jax.tree.flatten(_batched(first.kernel, tuple(first.static.items()))(*stacked))
-    leaves = [np.asarray(leaf) for leaf in leaves]
+    leaves, structure = jax.tree.flatten(launch_batch(first.kernel, *stacked, **first.static))
     return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in range(len(chunk))]
 
 

@@ -1,6 +1,7 @@
 """Two GWAS of a genome with LD and a known causal effect, written as the files that analysts bring."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from scipy import special
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath, atomic
+from mrjax.gwas.effects import mlog10p_from_z
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
+Linear = Callable[[Floats], Floats]
 
 BLOCK = 100
 _CHROMOSOMES, _GENOME_LENGTH = 22, 2.8e9
@@ -65,22 +68,34 @@ class Files(NamedTuple):
     panel: Path
 
 
-def z_scores(genome: Genome, rho: Floats, random: np.random.Generator) -> Floats:
-    """z = √n·R·b + R^½·e for both traits, shaped (position in block, trait, block)."""
-    shape = (BLOCK, len(rho))
-    spread = np.sqrt(np.array(genome.h2) / 1e6)
-    first, second, gamma, alpha = random.standard_normal((4, *shape))
-    foreground = random.random(shape) < genome.share
-    gamma *= foreground * spread[0] * math.sqrt(genome.ratio)
-    exposure = spread[0] * first + gamma
-    outcome = spread[1] * (genome.r_g * first + math.sqrt(1 - genome.r_g**2) * second + foreground * alpha)
-    effects = np.stack([exposure, outcome + genome.beta * gamma], axis=1)
-    marginal = _decay(effects, rho) + _decay(effects[::-1], rho)[::-1] - effects
+def z_parts(
+    genome: Genome, shape: tuple[int, int], times_ld: Linear, times_root: Linear, random: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """z = √n·R·b + R^½·e: the exposure's, then the outcome's as a part it shares with that and a part of its own."""
+    size_x, size_y = (math.sqrt(n * h2 / 1e6) for n, h2 in zip(genome.n, genome.h2, strict=True))
+    polygenic, other, error, other_error = random.standard_normal((4, *shape), np.float32)
+    foreground, gamma = random.random(shape, np.float32) < genome.share, np.zeros(shape, np.float32)
+    gamma[foreground] = random.normal(0, size_x * math.sqrt(genome.ratio), foreground.sum())
+    other *= math.sqrt(1 - genome.r_g**2)
+    other[foreground] += random.standard_normal(foreground.sum())
 
-    c1, c12, c2 = genome.c
-    noise = np.linalg.cholesky([[c1, c12], [c12, c2]]) @ random.standard_normal(effects.shape)
-    noise[1:] *= np.sqrt(1 - rho**2)
-    return np.sqrt(genome.n)[:, None] * marginal + _decay(noise, rho)
+    (c1, c12, c2), error = genome.c, times_root(error)
+    caused = genome.beta * math.sqrt(genome.n[1] / genome.n[0]) * gamma
+    return (
+        times_ld(size_x * polygenic + gamma) + math.sqrt(c1) * error,
+        times_ld(size_y * genome.r_g * polygenic + caused) + c12 / math.sqrt(c1) * error,
+        times_ld(size_y * other) + math.sqrt(c2 - c12**2 / c1) * times_root(other_error),
+    )
+
+
+def ar1_parameters(blocks: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each block's correlation ρ between neighbours, and its allele frequency."""
+    return np.sqrt(random.uniform(0.6, 0.985, blocks)), random.uniform(0.08, 0.92, blocks)
+
+
+def _both_ways(values: Floats, rho: Floats) -> Floats:
+    """Σ ρ^|i−j|·values[j], along the first axis."""
+    return _decay(values, rho) + _decay(values[::-1], rho)[::-1] - values
 
 
 def _decay(values: Floats, rho: Floats) -> Floats:
@@ -91,7 +106,7 @@ def _decay(values: Floats, rho: Floats) -> Floats:
     return sums
 
 
-def _dosages(rho: Floats, frequency: Floats, people: int, random: np.random.Generator) -> NDArray[np.int8]:
+def ar1_dosages(rho: Floats, frequency: Floats, people: int, random: np.random.Generator) -> NDArray[np.int8]:
     """Each haplotype keeps its last allele with chance ρ, else draws afresh, which gives AR(1) LD exactly."""
     chance = random.random((BLOCK, 2, len(rho), people), np.float32)
     keep, fresh = rho[:, None].astype(np.float32), (frequency * (1 - rho))[:, None].astype(np.float32)
@@ -117,10 +132,7 @@ def write_genome(folder: StrPath, genome: Genome = Genome(), seed: int = 0) -> F
         for chrom, blocks in enumerate(
             np.array_split(np.arange(genome.n_variants // BLOCK), _CHROMOSOMES), 1
         ):
-            rho, frequency = (
-                np.sqrt(random.uniform(0.6, 0.985, len(blocks))),
-                random.uniform(0.08, 0.92, len(blocks)),
-            )
+            rho, frequency = ar1_parameters(len(blocks), random)
             table = _chromosome(genome, chrom, count, rho, frequency, random)
             tables.append(table)
             count += len(table)
@@ -145,7 +157,7 @@ def write_genome(folder: StrPath, genome: Genome = Genome(), seed: int = 0) -> F
                 atomic(f"{prefix}.fam") as fam,
             ):
                 properties = {name: table[column].to_numpy() for name, column in bim.items()}
-                dosages = _dosages(rho, frequency, genome.panel_size, random).T
+                dosages = ar1_dosages(rho, frequency, genome.panel_size, random).T
                 to_bed(bed, dosages, properties, fam_filepath=fam, bim_filepath=bim_path)
             advance(1)
     with progress.task("Writing the two GWAS"):
@@ -171,13 +183,16 @@ def _chromosome(
     genome: Genome, chrom: int, before: int, rho: Floats, frequency: Floats, random: np.random.Generator
 ) -> pa.Table:
     """Every column of every file. The outcome names the other allele for half of the variants."""
-    z_x, z_y = z_scores(genome, rho, random).transpose(1, 2, 0).reshape(2, -1)
+    fresh = np.where(np.arange(BLOCK)[:, None] > 0, np.sqrt(1 - rho**2), 1)
+    parts = z_parts(
+        genome, fresh.shape, lambda b: _both_ways(b, rho), lambda e: _decay(fresh * e, rho), random
+    )
+    z_x, z_y = parts[0].T.ravel(), (parts[1] + parts[2]).T.ravel()
     size, eaf = len(z_x), np.repeat(frequency, BLOCK)
     se_x, se_y = (1 / np.sqrt(2 * eaf * (1 - eaf) * n) for n in genome.n)
-    ones = _decay(np.ones((BLOCK, len(rho))), rho**2)
     (a1, a2), turned = _ALLELES[random.integers(len(_ALLELES), size=size)].T, random.random(size) < 0.5
     numbers = {
-        "ld_score": (ones + ones[::-1] - 1).T.ravel(),
+        "ld_score": _both_ways(np.ones(fresh.shape), rho**2).T.ravel(),
         "beta_x": z_x * se_x,
         "se_x": se_x,
         "eaf_x": eaf,
@@ -185,7 +200,7 @@ def _chromosome(
         "se_y": se_y,
         "eaf_y": np.where(turned, 1 - eaf, eaf),
         "chi2_y": z_y**2,
-        "mlog10p_y": -(special.log_ndtr(-np.abs(z_y)) + math.log(2)) / math.log(10),
+        "mlog10p_y": mlog10p_from_z(z_y),
     }
     return pa.table(
         {name: values.astype(np.float32) for name, values in numbers.items()}

@@ -16,10 +16,10 @@ from mrjax.gwas.fetch import cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores
 from mrjax.gwas.ldsc import Ldsc, regress, required_ld_scores
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.pair import Pair, Source, load_traits, pair_up
-from mrjax.gwas.quality import require_genome_wide
+from mrjax.gwas.pair import Pair, labelled, pair_up
 from mrjax.gwas.read import Gwas, as_gwas
-from mrjax.gwas.scales import find_scales
+from mrjax.gwas.scales import PerTrait, find_scales
+from mrjax.gwas.trait import Source, load_trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import attempt, review
 from mrjax.methods.catalogue import Design
@@ -27,9 +27,7 @@ from mrjax.parallel import side_by_side
 from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.selection import Selected, select_instruments, standardise
-
-PerTrait = tuple[float | None, float | None]
+from mrjax.workflows.selection import Selected, Selector
 
 # A fault of the background says more than these, so it takes their place.
 _YIELD_TO_BACKGROUND = HARMLESS | {Status.NO_FOREGROUND.word}
@@ -78,35 +76,40 @@ def analyse(
         For each binary trait, the share of cases in the population and, unless the file says, in the study.
         They add β on the liability scale.
     seed
-        For the methods that draw random numbers.
+        For the simulation from which MR-APSS learns the selection, and for the methods that resample.
     """
     designs, settings = _plan(methods, options or {}, window_kb, seed)
     reference, scores = required_panel(panel), None
     if "apss" in designs or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
     sources = {"exposure": exposure, "outcome": outcome, "selection_gwas": selection_gwas}
-    traits = load_traits([exposure, outcome], scores, n)
-    third = (
-        None if selection_gwas is None else as_gwas(selection_gwas, keep=scores.variants if scores else None)
-    )
-    pair = pair_up(*traits)
-    scales = find_scales(traits[0], traits[1], pair.variants, prevalence, case_share)
+    if scores:
+        sites = scores.variants
+    else:
+        exposure = as_gwas(exposure)
+        sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
+    traits = [load_trait(source, sites, size) for source, size in zip((exposure, outcome), n, strict=True)]
+    third = None if selection_gwas is None else load_trait(selection_gwas, sites, needs_n=False)
+    pair = pair_up(sites, *traits)
+    scales = find_scales(pair, prevalence, case_share)
 
-    regression, selected = side_by_side(
-        lambda: _regress(pair, scores, traits, designs),
-        lambda: select_instruments(pair, designs.values(), reference, window_kb, third),
+    regression, selector = side_by_side(
+        lambda: _regress(pair, scores, designs),
+        lambda: Selector(pair, designs.values(), reference, window_kb, third),
     )
+    selected = {design: selector.select(design) for design in selector.rankers}
     background = regression and regression.background
-    if background and "apss" in designs:
-        model = settings["apss"].pop("selection", "clumped")
-        background = dataclasses.replace(
-            background, threshold=selected[designs["apss"]].threshold, selection=model
-        )
-    results = _fit(
-        {name: selected[design] for name, design in designs.items()}, settings, pair, regression, background
-    )
+    if scores and "apss" in designs:
+        design, model = designs["apss"], settings["apss"].pop("selection", "clumped")
+        background = dataclasses.replace(background, threshold=selected[design].threshold, selection=model)
+        if model == "clumped" and len(selected[design].table):
+            alone = regress(pair_up(sites, pair.exposure, pair.exposure), scores.m).background
+            learned = selector.learn(design, alone, seed)
+            background = dataclasses.replace(background, learned=learned, kappa=None if learned else 0)
+    chosen = {name: selected[design] for name, design in designs.items()}
+    results = _fit(chosen, settings, pair, regression, background)
 
-    ledger = pair.ledger + third.ledger if third else pair.ledger
+    ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *selected.values()]:
         ledger += part.ledger if part else Ledger()
     files = {
@@ -114,8 +117,8 @@ def analyse(
     }
     return Analysis(
         results=results,
-        traits=tuple(gwas.name for gwas in traits),
-        layouts=tuple(gwas.describe() for gwas in [*traits, third] if gwas),
+        traits=tuple(trait.study.name for trait in traits),
+        layouts=tuple(trait.layout for trait in [*traits, third] if trait),
         ldsc=regression,
         background=background,
         scales=scales,
@@ -147,14 +150,12 @@ def _plan(
     return designs, settings
 
 
-def _regress(
-    pair: Pair, scores: LdScores | None, traits: list[Gwas], designs: Mapping[str, Design]
-) -> Ldsc | None:
+def _regress(pair: Pair, scores: LdScores | None, designs: Mapping[str, Design]) -> Ldsc | None:
     """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
     if scores is None or not designs.keys() & {"apss", "raps"}:
         return None
     try:
-        return regress(pair.variants, scores.m, tuple(gwas.name for gwas in traits))
+        return regress(pair, scores.m)
     except InputError as error:
         if "apss" in designs:
             raise InputError(
@@ -204,5 +205,5 @@ def _fit(
 def _cause_nuisance(pair: Pair) -> Any:
     from mrjax.methods.cause_nuisance import cause_nuisance
 
-    require_genome_wide(pair.variants)
-    return cause_nuisance(standardise(pair.variants))
+    pair.require_genome_wide()
+    return cause_nuisance(pair.effects(pair.shared))

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mrjax.columns import TRAITS
-from mrjax.errors import InputError
-from mrjax.gwas.clump import Linkage, z_strength
-from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.pair import Pair
+from mrjax import progress
+from mrjax.background import Background, LearnedSelection
+from mrjax.gwas.clump import Linkage
+from mrjax.gwas.ledger import Ledger, sift
+from mrjax.gwas.pair import OUTSIZED, Pair
 from mrjax.gwas.panel import Panel
-from mrjax.gwas.quality import OUTSIZED, outsized
-from mrjax.gwas.read import Gwas
+from mrjax.gwas.trait import ABSENT, Trait, chi2_limit
 from mrjax.methods.catalogue import Design
+from mrjax.workflows.learning import Clumping, learn_selection, panel_regions, region_rows
 
 _ADJUST_ABOVE = 5e-6
 
@@ -29,59 +29,66 @@ class Selected:
     ledger: Ledger
 
 
-def select_instruments(
-    pair: Pair, designs: Iterable[Design], panel: Panel, window_kb: float, third: Gwas | None
-) -> dict[Design, Selected]:
-    """Clump once per design. The ``third`` GWAS, if any, ranks the variants for the designs that allow one."""
-    variants = pair.variants
-    own = z_strength(variants["z_exposure"].to_numpy())
-    strengths = dict.fromkeys(designs, own)
-    if third is not None:
-        z = (
-            third.variants.drop_duplicates("snp", keep=False)
-            .set_index("snp")["z"]
-            .reindex(variants["snp"])
-            .to_numpy()
-        )
-        if np.isnan(z).all():
-            raise InputError(f"{third.name} shares no variant with the exposure and the outcome.")
-        other = z_strength(z)
-        variants = variants.assign(pval_selection=10**-other)
-        strengths |= {design: other for design in strengths if design.third_sample}
+class Selector:
+    """Chooses instruments for several designs, from one reading of the panel.
 
-    wanted = np.logical_or.reduce([rank >= -np.log10(design.threshold) for design, rank in strengths.items()])
-    linkage, selected = Linkage(variants, wanted, panel), {}
-    for design, strength in strengths.items():
-        step = f"instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
-        step += " for MR-APSS" if design.background else ""
-        excluded = {"absent from the selection GWAS": np.isnan(strength)}
-        if design.background:
-            excluded[OUTSIZED] = outsized(variants)
-        clumps = linkage.clump(strength, design.threshold, design.r2, window_kb, step=step, excluded=excluded)
-        table, threshold = standardise(clumps.index), design.threshold
-        if strength is own:
-            table = table.drop(columns="pval_selection", errors="ignore")
-        if design.background and len(table):
-            candidates = strength[(strength >= -np.log10(threshold)) & ~np.logical_or(*excluded.values())]
-            threshold = adjusted_threshold(threshold, table["pvalue_exposure"].to_numpy(), 10**-candidates)
-        selected[design] = Selected(table, threshold, clumps.ledger)
-    return selected
+    The ``third`` GWAS, if any, ranks the variants for the designs that allow one.
+    """
+
+    def __init__(
+        self, pair: Pair, designs: Iterable[Design], panel: Panel, window_kb: float, third: Trait | None
+    ) -> None:
+        self.pair, self.window_kb = pair, window_kb
+        self.rankers = {
+            design: third if third and design.third_sample else pair.exposure for design in designs
+        }
+        self.sifted = {design: _candidates(pair, design, ranker) for design, ranker in self.rankers.items()}
+        self.runs = region_rows(pair.exposure) if any(design.background for design in self.rankers) else []
+        wanted = np.logical_or.reduce([passes for passes, _ in self.sifted.values()])
+        for run in self.runs:
+            wanted[run] = True
+        self.rows = np.flatnonzero(wanted)
+        self.linkage = Linkage(pair.table(self.rows), panel)
+
+    def select(self, design: Design) -> Selected:
+        ranker, (passes, dropped) = self.rankers[design], self.sifted[design]
+        strength, among = np.abs(ranker.z[self.rows]), passes[self.rows]
+        index, sizes, clumped = self.linkage.clump(strength, among, design.r2, self.window_kb)
+        table = self.linkage.variants.iloc[index].assign(n_clumped=sizes).reset_index(drop=True)
+        pvalues, threshold = 2 * special.ndtr(-strength), design.threshold
+        if ranker is not self.pair.exposure:
+            table["pval_selection"] = pvalues[index]
+        if design.background and len(index):
+            threshold = adjusted_threshold(threshold, pvalues[index], pvalues[among])
+        step = f"{'MR-APSS ' * design.background}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
+        return Selected(table, threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped))
+
+    def learn(self, design: Design, alone: Background, seed: int) -> LearnedSelection | None:
+        """Learn what this design's clumping does. ``alone`` is the exposure's background, regressed by itself."""
+        n = self.pair.exposure.typical_n
+        clumping = Clumping(
+            -special.ndtri(design.threshold / 2), chi2_limit(n) ** 0.5, design.r2, self.window_kb
+        )
+        regions = panel_regions(self.linkage, [np.searchsorted(self.rows, run) for run in self.runs])
+        with progress.task("Learning what clumping selects"):
+            return learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, seed)
 
 
 def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:
     """The published rule: clumping favours small p-values, so a loose threshold shrinks as their median does."""
     if threshold <= _ADJUST_ABOVE or np.median(index) >= np.median(candidates):
         return threshold
-    return max(threshold * float(np.median(index) / np.median(candidates)), 1e-300)
+    return threshold * float(np.median(index) / np.median(candidates))
 
 
-def standardise(variants: pd.DataFrame) -> pd.DataFrame:
-    """An instrument table whose effects are z/√n and whose errors are 1/√n."""
-    columns = {name: variants[name] for name in ("snp", "chrom", "pos", "effect_allele", "other_allele")}
-    for trait in TRAITS:
-        z, n = variants[f"z_{trait}"], variants[f"n_{trait}"]
-        columns[f"beta_{trait}"], columns[f"se_{trait}"] = z / np.sqrt(n), 1 / np.sqrt(n)
-        columns[f"pvalue_{trait}"] = 2 * special.ndtr(-z.abs())
-        columns[f"n_{trait}"], columns[f"eaf_{trait}"] = n, variants[f"eaf_{trait}"]
-    optional = ("ld_score", "pval_selection", "n_clumped")
-    return pd.DataFrame(columns | {name: variants[name] for name in optional if name in variants})
+def _candidates(pair: Pair, design: Design, ranker: Trait) -> tuple[np.ndarray, dict[str, int]]:
+    """The sites that go to clumping, and the count of the other shared ones by reason."""
+    reasons = {
+        "": ~pair.shared,
+        "absent from the selection GWAS": ranker.alleles == ABSENT,
+        OUTSIZED: pair.outsized & design.background,
+        f"p above {design.threshold:g}": np.abs(ranker.z) < -special.ndtri(design.threshold / 2),
+    }
+    passes, dropped = sift(len(pair.sign), reasons)
+    del dropped[""]
+    return passes, dropped

@@ -1,6 +1,6 @@
 """MR-APSS (Hu et al. 2022) on arrays, for ``jit`` and ``vmap``."""
 
 from mrjax.kernels.apss.inference import MINIMUM_INSTRUMENTS, Fit, fit
-from mrjax.kernels.apss.likelihood import Selection
+from mrjax.kernels.apss.selection import Learned, Selection
 
-__all__ = ["MINIMUM_INSTRUMENTS", "Fit", "Selection", "fit"]
+__all__ = ["MINIMUM_INSTRUMENTS", "Fit", "Learned", "Selection", "fit"]

@@ -1,5 +1,6 @@
 """The estimate, the likelihood-ratio test and the profile interval."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -9,16 +10,27 @@ from jax.scipy import special
 from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels import newton
-from mrjax.kernels.apss.coordinates import Hypothesis, box
-from mrjax.kernels.apss.likelihood import Mixture, Sample, Selection, foreground_moments, mix, prepare
+from mrjax.kernels.apss.coordinates import Hypothesis, box, mixture_at
+from mrjax.kernels.apss.implicit import at_maximum, at_root
+from mrjax.kernels.apss.interval import Estimate, find_end
+from mrjax.kernels.apss.likelihood import (
+    Mixture,
+    Sample,
+    foreground_moments,
+    gain,
+    mix,
+    prepare,
+    selected_share,
+)
 from mrjax.kernels.apss.search import Found, search, starting_mixtures
-from mrjax.kernels.apss.solvers import SOLVERS, Solver, by_newton
+from mrjax.kernels.apss.selection import Learned, Selection
+from mrjax.kernels.apss.solvers import SOLVERS, Solver
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
 from mrjax.status import Status
 
 MINIMUM_INSTRUMENTS = 4
 _Z95 = 1.959963984540054
-_INTERVAL_STEPS = 60
+_FREE = Hypothesis(True, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 
 class Fit(NamedTuple):
@@ -34,6 +46,8 @@ class Fit(NamedTuple):
     foreground: PerVariant
     """Each variant's posterior probability of being foreground."""
     total_strength: Scalar
+    widening: Scalar
+    """The factor on the standard error from the uncertainty of Ω and C."""
     steps: Int[Array, ""]
     status: Int[Array, ""]
 
@@ -44,61 +58,117 @@ def fit(
     ld_score: PerVariant,
     omega: Float[Array, "2 2"],
     c: Float[Array, "2 2"],
-    selection: Selection,
+    selection: Selection | Learned,
     r_f: Scalar | float = 0.0,
+    cov: Float[Array, "6 6"] | None = None,
     *,
     solver: str = "newton",
     interval: bool = True,
 ) -> Fit:
-    """Fit MR-APSS to one table. Without ``interval``, a bounded ``ci`` is not sought and is NaN."""
-    require_float64(data, ld_score, omega, c, selection, r_f)
-    sample = prepare(data, ld_score, omega, c, selection)
-    starts, r_f = starting_mixtures(sample), jnp.asarray(r_f, float)
-    free, null, silent = _nested_fits(SOLVERS[solver], sample, starts, r_f)
-    top = free.maximum.taylor.value
-    lrt = 2 * jnp.maximum(top - jnp.maximum(null.maximum.taylor.value, silent.maximum.taylor.value), 0)
+    """Fit MR-APSS to one table. It can be differentiated in the effects, Ω, C and r_f.
 
-    point, bounds = free.maximum.point, box(Hypothesis(jnp.array(True), jnp.array(False), r_f, r_f))
-    held = newton.blocked(point, free.maximum.taylor.gradient, bounds)
-    beta, direction = jax.value_and_grad(_effect)(point, r_f)
-    shift, _ = newton.ascent(direction, free.maximum.taylor.hessian, held)
-    curvature_se = jnp.sqrt(jnp.sum(shift * direction))
+    ``cov`` is the covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂), which widens the test and the interval by a
+    factor that derivatives treat as fixed. Without ``interval``, a bounded ``ci`` is not sought and is NaN.
+    """
+    require_float64(data, ld_score, omega, c, selection, r_f)
+    r_f = jnp.asarray(r_f, float)
+    sample = prepare(data, ld_score, omega, c, selection)
+    fixed, fixed_r_f = jax.lax.stop_gradient((sample, r_f))
+    starts = starting_mixtures(fixed)
+    free, null, silent = _nested_fits(SOLVERS[solver], fixed, starts, fixed_r_f)
+
+    def settle(found: Found, is_free: bool = False, is_silent: bool = False) -> tuple[newton.Vector, Scalar]:
+        maximum = found.maximum
+        hypothesis = Hypothesis(jnp.array(is_free), jnp.array(is_silent), maximum.point[2], r_f)
+        return at_maximum(sample, hypothesis, maximum.point, maximum.taylor.value)
+
+    (point, top), floor = settle(free, is_free=True), settle(silent, is_silent=True)[1]
+    mixture, beta = mixture_at(point, _FREE), _effect(point, r_f)
+    shift, curvature_se = _profile_direction(free.maximum, fixed_r_f)
+    widening = jnp.ones(())
+    if cov is not None:
+        model = jax.lax.stop_gradient((data, ld_score, omega, c, selection, cov))
+        widening = _widening(*model, free.maximum.point, shift / curvature_se)
+    lrt = 2 * jnp.maximum(top - jnp.maximum(settle(null)[1], floor), 0) / widening**2
 
     # σ = 0 is allowed at every β, so the interval is bounded on both sides or on neither.
-    evidence = top - silent.maximum.taylor.value
-    bounded, converged = 2 * evidence > _Z95**2, free.maximum.converged & null.maximum.converged
+    reach = _Z95 * widening
+    bounded, converged = 2 * (top - floor) > reach**2, free.maximum.converged & null.maximum.converged
     ci = jnp.full(2, jnp.nan)
     if interval:
-        end = partial(_interval_end, sample, starts, free, r_f, beta, curvature_se, lrt, bounded)
-        ci, settled = jax.lax.map(end, jnp.array([-1.0, 1.0]))
+
+        def interval_end(side: Scalar) -> tuple[Scalar, Bool[Array, ""]]:
+            estimate = jax.lax.stop_gradient(Estimate(beta, curvature_se, reach, lrt <= _Z95**2, bounded))
+            end, found, settled = find_end(fixed, starts, free, fixed_r_f, estimate, side)
+            return at_root(end, settle(found)[1] - top, found.maximum.taylor.gradient[2] + 1e-300), settled
+
+        ci, settled = jax.lax.map(interval_end, jnp.array([-1.0, 1.0]))
         converged &= settled.all()
 
-    _, foreground, part = mix(sample, free.mixture)
-    squares = foreground_moments(free.mixture, part)[0] * jnp.maximum(ld_score, 1) * sample.unit_x**2
+    _, foreground, part = mix(sample, mixture)
+    squares = foreground_moments(mixture, part)[0] * sample.reach * sample.unit_x**2
     enough = jnp.sum(data.weight > 0) >= MINIMUM_INSTRUMENTS
-    unit = jnp.where((evidence > 1e-6) & enough, sample.unit_y / sample.unit_x, jnp.nan)
+    unit = jnp.where((top - floor > 1e-6) & enough, sample.unit_y / sample.unit_x, jnp.nan)
     conditions = {
         Status.TOO_FEW_INSTRUMENTS: ~enough,
         Status.NOT_CONVERGED: ~converged,
         Status.NO_FOREGROUND: ~bounded,
-        Status.ALL_FOREGROUND: point[0] > bounds.upper[0] - 1e-9,
+        Status.ALL_FOREGROUND: point[0] > box(_FREE).upper[0] - 1e-9,
         Status.NO_PLEIOTROPY: point[3] < 1e-9,
     }
+    root = jnp.sqrt(lrt + 1e-300)
     return Fit(
         beta=unit * beta,
-        se=unit * jnp.where(lrt > 1e-4, jnp.abs(beta) / jnp.sqrt(lrt), curvature_se),
+        se=unit * jnp.where(lrt > 1e-4, jnp.abs(beta) / jnp.maximum(root, 1e-3), widening * curvature_se),
         ci=jnp.where(bounded, unit * ci, jnp.array([-jnp.inf, jnp.inf])),
-        pvalue=special.erfc(jnp.sqrt(lrt / 2)),
+        pvalue=special.erfc(root / math.sqrt(2)),
         lrt=lrt,
         loglik=top + sample.baseline,
-        share=free.mixture.share,
-        sigma2=free.mixture.xx * sample.unit_x**2,
+        share=selected_share(sample, mixture),
+        sigma2=mixture.xx * sample.unit_x**2,
         tau2=jnp.expm1(point[3]) / (1 - r_f**2) * sample.unit_y**2,
         foreground=foreground,
         total_strength=jnp.sum(data.weight * foreground * squares),
+        widening=widening,
         steps=free.steps + null.steps + silent.steps,
         status=jnp.select(list(conditions.values()), [int(code) for code in conditions], Status.OK),
     )
+
+
+def _profile_direction(free: newton.Maximum, r_f: Scalar) -> tuple[newton.Vector, Scalar]:
+    """The covariance of the point with β, and β's standard error, from the curvature at the maximum."""
+    direction = jax.grad(_effect)(free.point, r_f)
+    held = newton.blocked(free.point, free.taylor.gradient, box(_FREE))
+    shift, _ = newton.ascent(direction, free.taylor.hessian, held)
+    return shift, jnp.sqrt(jnp.sum(shift * direction))
+
+
+def _widening(
+    data: Effects,
+    ld_score: PerVariant,
+    omega: Array,
+    c: Array,
+    selection: Selection | Learned,
+    cov: Array,
+    point: newton.Vector,
+    one_se: newton.Vector,
+) -> Scalar:
+    """√(1 + J·W·Jᵀ/se²), with J the derivative of β in the background and W its covariance.
+
+    J/se is how the likelihood's slope along ``one_se`` changes with the background.
+    """
+    length = 1e-4 / jnp.maximum(1, jnp.abs(one_se).max())
+    either_side = point + length * jnp.outer(jnp.array([-1, 1]), one_se)
+    mixtures = jax.vmap(mixture_at, (0, None))(either_side, _FREE)
+
+    def slope(change: Array) -> Scalar:
+        symmetric = change.reshape(2, 3)[:, jnp.array([[0, 1], [1, 2]])]
+        sample = prepare(data, ld_score, omega + symmetric[0], c + symmetric[1], selection)
+        return jnp.diff(jax.vmap(gain, (None, 0))(sample, mixtures))[0] / (2 * length)
+
+    response = jax.grad(slope)(jnp.zeros(6))
+    # Without a foreground there is no direction for β, and nothing to widen.
+    return jnp.sqrt(1 + jnp.nan_to_num(response @ cov @ response))
 
 
 def _effect(point: newton.Vector, r_f: Scalar) -> Scalar:
@@ -130,54 +200,3 @@ def _nested_fits(solver: Solver, sample: Sample, starts: Mixture, r_f: Scalar) -
     free, null, silent, freed = (jax.tree.map(lambda leaf, i=i: leaf[i], stages) for i in range(4))
     best = select(freed.maximum.taylor.value > free.maximum.taylor.value + 1e-8, freed, free)
     return best._replace(rough=rough, steps=free.steps + freed.steps), null, silent
-
-
-class _Bracket(NamedTuple):
-    """Distances from the estimate: the next to try, the farthest inside and the nearest outside."""
-
-    trial: Scalar
-    inside: Scalar
-    outside: Scalar
-    mixture: Mixture
-    steps: Int[Array, ""]
-    settled: Bool[Array, ""]
-    sound: Bool[Array, ""]
-
-
-def _interval_end(
-    sample: Sample,
-    starts: Mixture,
-    free: Found,
-    r_f: Scalar,
-    beta: Scalar,
-    se: Scalar,
-    lrt: Scalar,
-    bounded: Bool[Array, ""],
-    side: Scalar,
-) -> tuple[Scalar, Bool[Array, ""]]:
-    """Solve √(2·drop in the profile likelihood) = 1.96 on one side, by Newton steps kept in a bracket."""
-
-    def step(state: _Bracket) -> _Bracket:
-        no = jnp.array(False)
-        hypothesis = Hypothesis(no, no, beta + side * state.trial, r_f)
-        found = search(by_newton, sample, hypothesis, starts, state.mixture, least=1, rough=free.rough)
-        drop = free.maximum.taylor.value - found.maximum.taylor.value
-        root = jnp.sqrt(2 * jnp.maximum(drop, 0))
-        inside = jnp.where(root < _Z95, state.trial, state.inside)
-        outside = jnp.where(root < _Z95, state.outside, state.trial)
-        trial = state.trial - side * (_Z95 - root) * root / found.maximum.taylor.gradient[2]
-        usable = (trial >= inside) & (trial <= jnp.minimum(outside, 8 * state.trial))
-        trial = jnp.where(usable, trial, jnp.minimum((inside + outside) / 2, 8 * state.trial))
-        settled = jnp.abs(trial - state.trial) < jnp.where(usable, 1e-4, 1e-9) * trial
-        sound = found.maximum.converged & (drop > -1e-6)
-        return _Bracket(trial, inside, outside, found.mixture, state.steps + 1, settled, sound)
-
-    # The test has already placed β = 0 inside or outside, and the interval must agree with it.
-    zero = jnp.where(side * beta < 0, jnp.abs(beta), jnp.nan)
-    inside = jnp.where((lrt <= _Z95**2) & (zero > 0), zero, 0)
-    outside = jnp.where((lrt > _Z95**2) & (zero > 0), zero, jnp.inf)
-    guess = jnp.clip(jnp.nan_to_num(_Z95 * se, nan=1.0), 1e-6, 1e3)
-    trial = jnp.where(guess < outside, jnp.maximum(guess, 1.05 * inside), 0.95 * outside)
-    first = _Bracket(trial, inside, outside, free.mixture, jnp.array(0), ~bounded, jnp.array(True))
-    last = jax.lax.while_loop(lambda state: ~state.settled & (state.steps < _INTERVAL_STEPS), step, first)
-    return beta + side * last.trial, last.settled & last.sound

@@ -1,8 +1,13 @@
 """The MR-APSS mixture likelihood, with its exact gradient and Hessian.
 
-A variant's two effects are N(0, B) with probability 1 − π (background) and N(0, B + F) with probability π
-(foreground), each tilted and truncated by the selection. Effects are divided by √(LD score) and by a
-typical background error, so one F serves all variants and every parameter is of order 1.
+A variant's two effects are N(0, B) in the background and N(0, B + F) in the foreground, each tilted and
+truncated by the selection. Effects are scaled so that one F serves all variants and every parameter is of
+order 1.
+
+As published, F grows with the LD score and a share π of the selected variants is foreground. With a learned
+selection it is the other way round, as it is for rare causal variants: F is the same everywhere, and the
+odds of tagging one grow with the LD score. Those are odds before selection, so the density is then divided
+by the whole mixture's chance of being selected.
 """
 
 import math
@@ -10,29 +15,23 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy import special
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
+from mrjax.kernels.apss.selection import (
+    Curve,
+    Learned,
+    Quadrature,
+    Selection,
+    learned_effects,
+    learned_mass,
+    power_term,
+    quadrature,
+)
 from mrjax.kernels.base import Effects, PerVariant, Scalar
 from mrjax.kernels.newton import Taylor
 
-# Beyond this, the incomplete gamma function nears underflow and its asymptotic series takes over.
-_FAR_TAIL = 500.0
-
-
-class Selection(NamedTuple):
-    """Variants were kept if |z| ≥ ``z_threshold``, with a chance ∝ |z|^κ.
-
-    κ is ``kappa`` if given (slower), else 1 if ``clumped`` and 0 if not.
-    """
-
-    z_threshold: Scalar
-    clumped: Bool[Array, ""]
-    kappa: Scalar | None = None
-
-    @property
-    def power(self) -> Scalar:
-        return jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
+# The odds of a learned model are scaled so that π is about the selected share at a foreground this large.
+_TYPICAL_FOREGROUND = 4.0
 
 
 class Mixture(NamedTuple):
@@ -42,6 +41,17 @@ class Mixture(NamedTuple):
     xx: Scalar
     xy: Scalar
     yy: Scalar
+
+
+class Peaks(NamedTuple):
+    """A learned selection at each variant of a table."""
+
+    lift: PerVariant
+    """Half of what the shortfall added to x², which is given back so that it moves y alone."""
+    error2: PerVariant
+    rule: Quadrature
+    log_odds: PerVariant
+    log_background_mass: PerVariant
 
 
 class Sample(NamedTuple):
@@ -55,7 +65,9 @@ class Sample(NamedTuple):
     cut: PerVariant
     """Half the squared threshold on x."""
     weight: PerVariant
-    selection: Selection
+    selection: Selection | Peaks
+    reach: PerVariant
+    """What F is multiplied by at each variant."""
     unit_x: Scalar
     unit_y: Scalar
     log_background: PerVariant
@@ -74,34 +86,7 @@ class Component(NamedTuple):
     score_x: PerVariant
     """With ``score_y``, the inverse covariance times the effects."""
     score_y: PerVariant
-    slope: PerVariant
-    """With ``bend``, the first two derivatives of the selection term in the variance of x."""
-    bend: PerVariant
-
-
-def selection_term(
-    variance: PerVariant, cut: PerVariant, selection: Selection
-) -> tuple[PerVariant, PerVariant, PerVariant]:
-    """The factor 1 / (variance^(κ/2)·Γ(a, u)), a = (κ + 1)/2, u = cut/variance, without its constants.
-
-    Returns its logarithm and two derivatives in the variance.
-    """
-    kappa, u = selection.power, cut / variance
-    shape = (kappa + 1) / 2
-    near, far = jnp.clip(u, 1e-200, _FAR_TAIL), jnp.maximum(u, _FAR_TAIL)
-    # ratio = uᵃ·e⁻ᵘ / Γ(a, u), so Γ(a, u)·variance^(κ/2) = cutᵃ·e⁻ᵘ / (ratio·√variance).
-    if selection.kappa is None:
-        root = jnp.sqrt(near)
-        normal = root * jnp.exp(-near) / (math.sqrt(math.pi) * special.erfc(root))
-        ratio = jnp.where(selection.clumped, near, normal)
-    else:
-        ratio = jnp.exp(shape * jnp.log(near) - near - special.gammaln(shape))
-        ratio /= special.gammaincc(shape, near)
-    series = 1 + (shape - 1) / far * (1 + (shape - 2) / far * (1 + (shape - 3) / far))
-    ratio = jnp.where(u < _FAR_TAIL, ratio, far / series)
-    slope = -(kappa / 2 + ratio) / variance
-    bend = (ratio * (shape - u + ratio) / variance - slope) / variance
-    return u + jnp.log(ratio * jnp.sqrt(variance)), slope, bend
+    selected: Curve
 
 
 def component(sample: Sample, mixture: Mixture) -> Component:
@@ -109,9 +94,13 @@ def component(sample: Sample, mixture: Mixture) -> Component:
     xx, xy, yy = sample.xx + mixture.xx, sample.xy + mixture.xy, sample.yy + mixture.yy
     inverse = 1 / (xx * yy - xy**2)
     score_x, score_y = (yy * sample.x - xy * sample.y) * inverse, (xx * sample.y - xy * sample.x) * inverse
-    selected, slope, bend = selection_term(xx, sample.cut, sample.selection)
-    log_density = (jnp.log(inverse) - score_x * sample.x - score_y * sample.y) / 2 + selected
-    return Component(log_density, yy * inverse, -xy * inverse, xx * inverse, score_x, score_y, slope, bend)
+    if isinstance(sample.selection, Peaks):
+        lift = sample.selection.lift / xx
+        selected = Curve(lift, -lift / xx, 2 * lift / xx**2)
+    else:
+        selected = power_term(xx, sample.cut, sample.selection)
+    log_density = (jnp.log(inverse) - score_x * sample.x - score_y * sample.y) / 2 + selected.value
+    return Component(log_density, yy * inverse, -xy * inverse, xx * inverse, score_x, score_y, selected)
 
 
 def prepare(
@@ -119,50 +108,88 @@ def prepare(
     ld_score: PerVariant,
     omega: Float[Array, "2 2"],
     c: Float[Array, "2 2"],
-    selection: Selection,
+    selection: Selection | Learned,
 ) -> Sample:
     """Scale a table and evaluate its background."""
-    ld_score = jnp.maximum(ld_score, 1)
-    xx = omega[0, 0] + c[0, 0] * data.se_x**2 / ld_score
-    xy = omega[0, 1] + c[0, 1] * data.se_x * data.se_y / ld_score
-    yy = omega[1, 1] + c[1, 1] * data.se_y**2 / ld_score
-    # Results do not depend on the units, so derivatives need not pass through them.
-    unit_x, unit_y = (
-        jax.lax.stop_gradient(jnp.average(1 / variance, weights=data.weight) ** -0.5) for variance in (xx, yy)
+    weight, ld_score, zero = data.weight, jnp.maximum(ld_score, 1), jnp.zeros(())
+    # Padding repeats a real row, which keeps it finite in whatever units the table has.
+    x, se_x, y, se_y, ld_score = (
+        jnp.where(weight > 0, column, column[jnp.argmax(weight)]) for column in (*data[:4], ld_score)
     )
-    scale_x, scale_y = unit_x * jnp.sqrt(ld_score), unit_y * jnp.sqrt(ld_score)
+    reach = jnp.ones_like(x) if isinstance(selection, Learned) else ld_score
+    xx, yy = ld_score * omega[0, 0] + c[0, 0] * se_x**2, ld_score * omega[1, 1] + c[1, 1] * se_y**2
+    xy = ld_score * omega[0, 1] + c[0, 1] * se_x * se_y
 
-    def real(values: PerVariant, padding: float) -> PerVariant:
-        return jnp.where(data.weight > 0, values, padding)
+    def typical(values: PerVariant) -> Scalar:
+        """For choosing units, on which no result depends: derivatives need not pass through it."""
+        return jax.lax.stop_gradient(jnp.average(values, weights=weight))
 
+    unit_x, unit_y = typical(reach / xx) ** -0.5, typical(reach / yy) ** -0.5
+    scale_x, scale_y = unit_x * jnp.sqrt(reach), unit_y * jnp.sqrt(reach)
+    x, y, error = x / scale_x, y / scale_y, se_x / scale_x
+    xx, xy, yy = xx / scale_x**2, xy / (scale_x * scale_y), yy / scale_y**2
     # With no threshold, a negligible one keeps the logarithms finite.
-    cut = real((jnp.maximum(selection.z_threshold, 1e-20) * data.se_x / scale_x) ** 2 / 2, 1)
-    x, y, zero = real(data.x / scale_x, 1), real(data.y / scale_y, 0), jnp.zeros(())
-    background = real(xx / unit_x**2, 1), real(xy / (unit_x * unit_y), 0), real(yy / unit_y**2, 1)
-    sample = Sample(x, y, *background, cut, data.weight, selection, unit_x, unit_y, zero, zero)
+    cut = (jnp.maximum(selection.z_threshold, 1e-20) * error) ** 2 / 2
 
+    bound: Selection | Peaks
+    if isinstance(selection, Learned):
+        log_chance, shortfall = learned_effects(selection, jnp.abs(x) / error, ld_score)
+        pull = shortfall * jnp.sign(x) * ld_score / se_x
+        moved, y = x + pull * omega[0, 0] / scale_x, y + pull * omega[0, 1] / scale_y
+        rule = quadrature(selection, ld_score)
+        mass, larger = (
+            learned_mass(xx + more, error**2, cut, rule).value for more in (0, _TYPICAL_FOREGROUND)
+        )
+        log_odds = jnp.log(ld_score) - typical(jnp.log(ld_score) + larger - mass)
+        x, bound = moved, Peaks((moved**2 - x**2) / 2, error**2, rule, log_odds, mass)
+        constants = log_chance - mass - jnp.log(math.sqrt(2) * error)
+    else:
+        bound, kappa = selection, selection.power
+        constants = kappa / 2 * jnp.log(jnp.maximum(x**2, 1e-300) / 2) - (kappa + 1) / 2 * jnp.log(cut)
+
+    sample = Sample(x, y, xx, xy, yy, cut, weight, bound, reach, unit_x, unit_y, zero, zero)
     log_background = component(sample, Mixture(zero, zero, zero, zero)).log_density
-    kappa = selection.power
-    tilt = kappa / 2 * jnp.log(jnp.maximum(x**2, 1e-300) / 2) - (kappa + 1) / 2 * jnp.log(cut)
-    constants = tilt - jnp.log(2 * math.sqrt(math.pi) * scale_x * scale_y)
-    baseline = jnp.sum(data.weight * (log_background + constants))
-    return sample._replace(log_background=log_background, baseline=baseline)
+    constants -= jnp.log(2 * math.sqrt(math.pi) * scale_x * scale_y)
+    return sample._replace(
+        log_background=log_background, baseline=jnp.sum(weight * (log_background + constants))
+    )
+
+
+def _blend(share: Scalar, excess: PerVariant) -> tuple[PerVariant, PerVariant]:
+    """log(1 − π + π·exp(excess)), and the second term's part of that sum."""
+    ahead = excess > 0
+    lesser = jnp.exp(jnp.where(ahead, -excess, excess))
+    front = share * jnp.where(ahead, 1, lesser)
+    total = front + (1 - share) * jnp.where(ahead, lesser, 1)
+    return jnp.where(ahead, excess, 0) + jnp.log(total), front / total
 
 
 def mix(sample: Sample, mixture: Mixture) -> tuple[PerVariant, PerVariant, Component]:
-    """Per variant: the log-likelihood over the background's, and the probability of being foreground."""
+    """Per variant: the mixture's log density over the background's, and the probability of being foreground."""
     foreground = component(sample, mixture)
-    excess = foreground.log_density - sample.log_background
-    ahead = excess > 0
-    lesser = jnp.exp(jnp.where(ahead, -excess, excess))
-    front = mixture.share * jnp.where(ahead, 1, lesser)
-    total = front + (1 - mixture.share) * jnp.where(ahead, lesser, 1)
-    return jnp.where(ahead, excess, 0) + jnp.log(total), front / total, foreground
+    log_odds = sample.selection.log_odds if isinstance(sample.selection, Peaks) else 0
+    return *_blend(mixture.share, foreground.log_density - sample.log_background + log_odds), foreground
+
+
+def _selected(sample: Sample, peaks: Peaks, mixture: Mixture) -> tuple[PerVariant, PerVariant, Curve]:
+    """As ``mix``, for the event of being selected, whatever the effects."""
+    mass = learned_mass(sample.xx + mixture.xx, peaks.error2, sample.cut, peaks.rule)
+    return *_blend(mixture.share, mass.value - peaks.log_background_mass + peaks.log_odds), mass
+
+
+def selected_share(sample: Sample, mixture: Mixture) -> Scalar:
+    """The share of the selected variants that is expected to be foreground."""
+    if isinstance(sample.selection, Peaks):
+        return jnp.average(_selected(sample, sample.selection, mixture)[1], weights=sample.weight)
+    return mixture.share
 
 
 def gain(sample: Sample, mixture: Mixture) -> Scalar:
     """The log-likelihood, less ``sample.baseline``."""
-    return jnp.sum(sample.weight * mix(sample, mixture)[0])
+    log_ratio = mix(sample, mixture)[0]
+    if isinstance(sample.selection, Peaks):
+        log_ratio -= _selected(sample, sample.selection, mixture)[0]
+    return jnp.sum(sample.weight * log_ratio)
 
 
 def expand(sample: Sample, mixture: Mixture) -> Taylor:
@@ -170,23 +197,43 @@ def expand(sample: Sample, mixture: Mixture) -> Taylor:
     log_ratio, front, part = mix(sample, mixture)
     a, b = part.score_x, part.score_y
     ex, exy, ey = a * a - part.xx, a * b - part.xy, b * b - part.yy
-    first = (ex / 2 + part.slope, exy, ey / 2)
+    first = [ex / 2 + part.selected.slope, exy, ey / 2]
     second = {
-        (0, 0): -part.xx * (ex + part.xx / 2) + part.bend,
+        (0, 0): -part.xx * (ex + part.xx / 2) + part.selected.bend,
         (0, 1): -part.xx * exy - part.xy * a * a,
         (0, 2): -part.xy * (exy + part.xy / 2),
         (1, 1): -part.xx * ey - part.yy * a * a - part.xy * (2 * exy + part.xy),
         (1, 2): -part.yy * exy - part.xy * b * b,
         (2, 2): -part.yy * (ey + part.yy / 2),
     }
-    spread, doubt = mixture.share * (1 - mixture.share), front * (1 - front)
-    by_share = (front - mixture.share) / spread
-    terms = [log_ratio, by_share, *(front * term for term in first), -(by_share**2)]
-    terms += [doubt / spread * term for term in first]
-    terms += [front * term + doubt * first[i] * first[j] for (i, j), term in second.items()]
-    sums = jnp.stack(terms) @ sample.weight
-    symmetric = jnp.array([[5, 6, 7, 8], [6, 9, 10, 11], [7, 10, 12, 13], [8, 11, 13, 14]])
-    return Taylor(sums[0], sums[1:5], sums[symmetric])
+    terms = _blend_terms(mixture.share, log_ratio, front, first, second)
+    if isinstance(sample.selection, Peaks):
+        log_ratio, front, mass = _selected(sample, sample.selection, mixture)
+        for key, term in _blend_terms(
+            mixture.share, log_ratio, front, [mass.slope], {(0, 0): mass.bend}
+        ).items():
+            terms[key] -= term
+    sums, at = jnp.stack(list(terms.values())) @ sample.weight, list(terms).index
+    hessian = [[at((min(i, j), max(i, j))) for j in range(4)] for i in range(4)]
+    return Taylor(sums[0], sums[1:5], sums[jnp.array(hessian)])
+
+
+def _blend_terms(
+    share: Scalar,
+    log_ratio: PerVariant,
+    front: PerVariant,
+    first: list[Array],
+    second: dict[tuple[int, int], Array],
+) -> dict[tuple[int, ...], PerVariant]:
+    """A ``_blend`` and its derivatives, keyed by the parameters differentiated, from those of its excess in F."""
+    spread, doubt = share * (1 - share), front * (1 - front)
+    by_share = (front - share) / spread
+    terms: dict[tuple[int, ...], PerVariant] = {(): log_ratio, (0,): by_share}
+    terms |= {(i + 1,): front * term for i, term in enumerate(first)}
+    terms |= {(0, 0): -(by_share**2)} | {(0, i + 1): doubt / spread * term for i, term in enumerate(first)}
+    return terms | {
+        (i + 1, j + 1): front * term + doubt * first[i] * first[j] for (i, j), term in second.items()
+    }
 
 
 def foreground_moments(mixture: Mixture, part: Component) -> tuple[PerVariant, PerVariant, PerVariant]:

@@ -90,7 +90,5 @@ def search(
         best = select(better, (maximum, mixture), (found.maximum, found.mixture))
         return Found(*best, rough, found.starts + 1, found.steps + maximum.steps)
 
-    zero = jnp.array(0)
-    return jax.lax.while_loop(
-        unfinished, climb, Found(newton.unvisited(jnp.zeros(4)), first, rough, zero, zero)
-    )
+    first_state = Found(newton.unvisited(jnp.zeros(4)), first, rough, jnp.array(0, int), jnp.array(0, int))
+    return jax.lax.while_loop(unfinished, climb, first_state)

@@ -9,7 +9,8 @@ from jaxtyping import Array, Bool
 
 from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
-from mrjax.kernels.apss.likelihood import Mixture, Sample, foreground_moments, gain, mix, selection_term
+from mrjax.kernels.apss.likelihood import Mixture, Sample, foreground_moments, gain, mix
+from mrjax.kernels.apss.selection import Selection, power_term
 from mrjax.kernels.base import Scalar
 from mrjax.kernels.newton import Maximum, Vector
 
@@ -27,7 +28,9 @@ def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
 
     The latent variables are each variant's component and, in the foreground, its true effects (γ, α).
     """
-    mixture = mixture_at(point, hypothesis)
+    mixture, selection = mixture_at(point, hypothesis), sample.selection
+    if not isinstance(selection, Selection):
+        raise ValueError("EM has no closed steps under a learned selection.")
     _, front, part = mix(sample, mixture)
     weight = sample.weight * front
     xx, xy, yy = (jnp.average(moment, weights=weight) for moment in foreground_moments(mixture, part))
@@ -45,7 +48,7 @@ def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
         tau = best_tau(sigma)
         form = (xx / sigma**2 - 2 * cross / (sigma * tau) + direct / tau**2) / (1 - r_f**2)
         variance = sample.xx + sigma**2
-        selected = selection_term(variance, sample.cut, sample.selection)[0]
+        selected = power_term(variance, sample.cut, selection).value
         return jnp.average(selected, weights=weight) - jnp.log(sigma * tau) - form / 2
 
     now = jnp.log(jnp.maximum(mixture.xx, 1e-300)) / 2

@@ -1,0 +1,158 @@
+"""The whole chain in memory, many times: LD, z-scores, LD score regression, clumping and MR-APSS.
+
+Regions are independent, so a pool of them is simulated and clumped once and genomes are drawn from the pool.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mrjax.background import Background
+from mrjax.gwas.ldsc import background_of
+from mrjax.gwas.trait import chi2_limit
+from mrjax.kernels import ldsc
+from mrjax.methods.batch import fit_many
+from mrjax.parallel import side_by_side
+from mrjax.runtime import launch
+from mrjax.simulate.genome import Genome, z_parts
+from mrjax.simulate.regions import Region
+from mrjax.workflows.learning import REGIONS, Clumping, learn_selection
+from mrjax.workflows.selection import adjusted_threshold
+
+MODELS = ("threshold", "scaled", "kappa_1", "learned")
+_GENOMES_PER_POOL, _REPLICATES_PER_POOL = 10, 250
+_LD_EDGES = np.geomspace(2, 100, 15)
+
+
+class _Pool(NamedTuple):
+    """Simulated copies of regions. The outcome's own part can take either sign, which halves the pool's noise."""
+
+    index: np.ndarray
+    """A row per index variant: its copy, LD score, exposure z, and the outcome's shared and own parts."""
+    candidates: np.ndarray
+    """A row per candidate: its copy and |z|."""
+    sums: np.ndarray
+    """By copy, sign, modest or large χ² and bin of LD score: the count and the sums of ℓ, x², xy and y²."""
+
+
+def simulate_chain(
+    genome: Genome,
+    regions: Sequence[Region],
+    *,
+    replicates: int = 1000,
+    models: Sequence[str] = ("learned",),
+    threshold: float = 5e-5,
+    window_kb: float = 1000,
+    interval: bool = False,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """MR-APSS's fits, a row per replicate and model, to genomes made of ``regions``.
+
+    The selection is learned anew for each pool of 250 replicates, from its first replicate's background.
+    """
+    clumping = Clumping(
+        -special.ndtri(threshold / 2), chi2_limit(genome.n[0]) ** 0.5, window_kb=window_kb, joined=False
+    )
+    copies, frames = genome.n_variants // len(regions[0].position), []
+    for start in range(0, replicates, _REPLICATES_PER_POOL):
+        random = np.random.default_rng([seed, start])
+        pool = _pool(genome, regions, -(-_GENOMES_PER_POOL * copies // len(regions)), clumping, random)
+        count = min(_REPLICATES_PER_POOL, replicates - start)
+        draws = zip(
+            random.integers(len(pool.sums), size=(count, copies)),
+            random.integers(2, size=(count, copies)),
+            strict=True,
+        )
+        tables, backgrounds = zip(
+            *(_replicate(genome, pool, *draw, threshold) for draw in draws), strict=True
+        )
+        for model in models:
+            changes: Mapping[str, object] = {"cov": None}
+            if model == "learned":
+                polygenic, noise = genome.n[0] * backgrounds[0].omega[0, 0], backgrounds[0].c[0, 0]
+                spread = [regions[row] for row in np.linspace(0, len(regions) - 1, REGIONS).astype(int)]
+                learned = learn_selection(spread, polygenic, noise, clumping, int(random.integers(2**32)))
+                changes = {"learned": learned, "kappa": None if learned else 0}
+            selection = model if model in ("threshold", "scaled") else "clumped"
+            given = [dataclasses.replace(background, **changes) for background in backgrounds]
+            fits = fit_many(tables, background=given, selection=selection, interval=interval)
+            frames.append(fits.assign(model=model, replicate=start + np.arange(count)))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _pool(
+    genome: Genome, regions: Sequence[Region], copies: int, clumping: Clumping, random: np.random.Generator
+) -> _Pool:
+    def part(first: int, region: Region, random: np.random.Generator) -> _Pool:
+        root, shape = region.root(), (copies, len(region.position))
+        x, shared, own = z_parts(genome, shape, lambda b: b @ region.correlation, lambda e: e @ root, random)
+        candidate = (np.abs(x) >= clumping.z_threshold) & (np.abs(x) < clumping.z_limit)
+        chosen = region.clump(np.abs(x), candidate, clumping.r2, clumping.window_kb, joined=False)
+        copy, site = np.nonzero(chosen)
+        bins = np.eye(len(_LD_EDGES) + 1, dtype=np.float32)[np.digitize(region.ld_score, _LD_EDGES)]
+        sums = []
+        for y in (shared + own, shared - own):
+            xx, xy, yy = x * x, x * y, y * y
+            modest = (xx < ldsc.MODEST_CHI2) & (yy < ldsc.MODEST_CHI2)
+            large = ~modest & (xx < clumping.z_limit**2) & (yy < chi2_limit(genome.n[1]))
+            terms = np.float32(1), region.ld_score, xx, xy, yy
+            sums.append([[(kind * term) @ bins for term in terms] for kind in (modest, large)])
+        return _Pool(
+            np.column_stack([first + copy, region.ld_score[site], x[chosen], shared[chosen], own[chosen]]),
+            np.column_stack([first + np.nonzero(candidate)[0], np.abs(x[candidate])]),
+            np.transpose(sums, (3, 0, 1, 4, 2)),
+        )
+
+    streams = zip(regions, random.spawn(len(regions)), strict=True)
+    parts = side_by_side(*(partial(part, number * copies, *stream) for number, stream in enumerate(streams)))
+    return _Pool(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _rows_of(copies: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each of the ``copies`` in a table sorted by copy, and which of ``copies`` each came from."""
+    first, stop = (np.searchsorted(table[:, 0], copies, side) for side in ("left", "right"))
+    source = np.repeat(np.arange(len(copies)), stop - first)
+    return table[np.arange(len(source)) + (stop - np.cumsum(stop - first))[source]], source
+
+
+def _replicate(
+    genome: Genome, pool: _Pool, copies: np.ndarray, signs: np.ndarray, threshold: float
+) -> tuple[pd.DataFrame, Background]:
+    rows, source = _rows_of(copies, pool.index)
+    _, ld_score, x, shared, own = rows.T
+    se_x, se_y = 1 / np.sqrt(genome.n)
+    y = np.where(signs[source], shared - own, shared + own)
+    effects = {"beta_exposure": x * se_x, "se_exposure": se_x, "beta_outcome": y * se_y, "se_outcome": se_y}
+    if len(x):
+        pvalues = (2 * special.ndtr(-np.abs(z)) for z in (x, _rows_of(copies, pool.candidates)[0][:, 1]))
+        threshold = adjusted_threshold(threshold, *pvalues)
+    background = _regress(genome, pool.sums[copies, signs])
+    return pd.DataFrame(effects | {"ld_score": ld_score}), dataclasses.replace(
+        background, threshold=threshold
+    )
+
+
+def _regress(genome: Genome, sums: np.ndarray) -> Background:
+    """LD score regression on two weighted stand-ins per group of variants, with the group's mean products."""
+    groups = np.add.reduceat(sums, np.arange(ldsc.BLOCKS) * len(sums) // ldsc.BLOCKS, dtype=float)
+    count = groups[..., 0]
+    ld_score, xx, xy, yy = np.moveaxis(groups[..., 1:] / np.maximum(count, 1)[..., None], -1, 0)
+    x = np.sqrt(2 * xx)
+    y = 2 * xy / np.maximum(x, 1e-300)
+    block, kind, _ = np.indices(count.shape)
+
+    def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.stack([first, second], axis=-1).ravel()
+
+    z = np.array([both(x, 0 * x), both(y, np.sqrt(np.maximum(2 * yy - y**2, 0)))])
+    n = np.broadcast_to(np.array(genome.n, float)[:, None], z.shape)
+    ld_score, weight, modest, block = (
+        both(values, values) for values in (ld_score, count / 2, kind == 0, block)
+    )
+    m = float(genome.n_variants)
+    return background_of(launch(ldsc.fit_blocks, z, n, ld_score, m, weight, modest, block), m)

@@ -1,0 +1,104 @@
+"""False positives, power and coverage of MR-APSS over the whole chain, on a million SNPs.
+
+    python simulations/clumping_calibration.py [--panel PREFIX] [--replicates 1000] [--models learned,...]
+
+The LD is a PLINK panel's if one is given, and AR(1) otherwise.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+from mrjax.gwas.panel import Panel, unpack
+from mrjax.simulate.genome import Genome
+from mrjax.simulate.regions import LENGTH, Region
+from mrjax.workflows.calibration import simulate_chain
+
+
+def genome(n, h2, r_g, c1, c12, share=0.0, ratio=0.0, beta=0.0):
+    n, h2 = (value if isinstance(value, tuple) else (value, value) for value in (n, h2))
+    return Genome(beta, 1_000_000, n, h2, r_g, (c1, c12, c1), share, ratio)
+
+
+SCENARIOS = {
+    "1": genome(300_000, 0.15, 0, 1, 0, 0.002, 100),
+    "2": genome(300_000, 0.15, 0.5, 1, 0, 0.002, 100),
+    "3": genome(300_000, 0.15, 0.5, 1.2, 0.15, 0.002, 100),
+    "4": genome(300_000, 0.15, 0.2, 1, 0, 0.01, 20),
+    "5": genome(300_000, 0.15, 0.2, 1.2, 0.15, 0.01, 20),
+    "6": genome(80_000, 0.1, 0.5, 1.05, 0.1, 0.001, 200),
+    "7": genome(300_000, 0.15, 0.5, 1.1, 0.1),
+    "8": genome(300_000, 0.15, 0.5, 1, 0.3, 0.01, 20),
+    "9": genome(300_000, 0.15, 0.5, 1, 0.1),
+    "10": genome(700_000, 0.2, 0.5, 1.15, 0.15, 0.002, 60),
+    "11": genome(700_000, 0.25, 0.5, 1.05, 0.15),
+    "12": genome(700_000, 0.2, 0.5, 1.05, 0.15, 0.01, 20),
+    "power": genome(300_000, 0.15, 0.2, 1.2, 0.1, 0.002, 100, beta=0.1),
+    "negative-effect": genome(300_000, 0.15, 0.2, 1.2, 0.1, 0.002, 100, beta=-0.1),
+    "negative-rg": genome(500_000, 0.2, -0.5, 1.1, 0.1, 0.002, 80),
+    "unequal-n": genome((700_000, 100_000), 0.2, 0.4, 1.05, 0.05, 0.003, 50),
+    "weaker-exposure": genome((150_000, 700_000), (0.1, 0.25), 0.5, 1.05, 0.1, 0.002, 150),
+    "5e-6": genome(500_000, 0.2, 0.5, 1.1, 0.15, 0.002, 80),
+    "5e-8": genome(500_000, 0.2, 0.5, 1.1, 0.15, 0.002, 80),
+    "unlinked": genome(700_000, 0.25, 0.5, 1.05, 0.15, 0.002, 60),
+}
+
+
+def panel_regions(prefix):
+    """Consecutive regions of the panel's variants with a minor allele frequency above 0.05."""
+    panel = Panel.find(prefix)
+    names = pd.concat(pd.read_csv(bed.with_suffix(".bim"), sep=r"\s+", header=None)[1] for bed in panel.beds)
+    _, place, genotypes = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
+    common = np.flatnonzero(np.abs(np.nanmean(unpack(genotypes), axis=1) / 2 - 0.5) < 0.45)
+    runs = common[: len(common) // LENGTH * LENGTH].reshape(-1, LENGTH)
+    return [Region.of_panel(genotypes[run], place[run]) for run in runs]
+
+
+def unlinked(region):
+    """The same variants with no LD, too far apart to be clumped."""
+    eye = np.eye(LENGTH, dtype=np.float32)
+    return Region(eye, region.genotypes, 2_000_000 * np.arange(LENGTH), region.ld_score)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--panel")
+    parser.add_argument("--replicates", type=int, default=1000)
+    parser.add_argument("--models", default="learned")
+    parser.add_argument("--scenarios", default=",".join(SCENARIOS))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    random = np.random.default_rng(options.seed)
+    regions = panel_regions(options.panel) if options.panel else [Region.ar1(random) for _ in range(48)]
+
+    print("scenario model instruments rejected% covered% unidentified% not_converged mean_z sd_z")
+    for name in options.scenarios.split(","):
+        truth = SCENARIOS[name]
+        fits = simulate_chain(
+            truth,
+            [unlinked(region) for region in regions] if name == "unlinked" else regions,
+            replicates=options.replicates,
+            models=options.models.split(","),
+            threshold=float(name) if name.startswith("5e") else 5e-5,
+            interval=truth.beta != 0,
+            seed=100 * options.seed + list(SCENARIOS).index(name),
+        )
+        for model, rows in fits.groupby("model", sort=False):
+            rejected, z = rows["pvalue"] < 0.05, np.sign(rows["beta"].fillna(0)) * np.sqrt(rows["lrt"])
+            covered = (
+                (rows["ci_low"] <= truth.beta) & (truth.beta <= rows["ci_high"]) if truth.beta else ~rejected
+            )
+            shares = [100 * share.mean() for share in (rejected, covered, rows["status"] == "no_foreground")]
+            numbers = *shares, (rows["status"] == "not_converged").sum(), z.mean(), z.std()
+            print(
+                name,
+                model,
+                f"{rows['n_instruments'].mean():.0f}",
+                *(f"{value:.3g}" for value in numbers),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

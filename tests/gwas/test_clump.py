@@ -1,0 +1,168 @@
+import hashlib
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from bed_reader import to_bed
+from scipy import optimize
+
+import mrjax as mr
+
+PEOPLE, SITES = 90, 120
+
+
+def write_panel(prefix, dosages, sites):
+    names = {
+        "sid": "snp",
+        "chromosome": "chrom",
+        "bp_position": "pos",
+        "allele_1": "effect_allele",
+        "allele_2": "other_allele",
+    }
+    to_bed(f"{prefix}.bed", dosages, {key: sites[name].to_numpy() for key, name in names.items()})
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Two chromosomes with LD and missing calls, as one panel and split in two."""
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("panel")
+    haplotypes = random.random((2, PEOPLE, SITES)) < 0.4
+    for site in range(1, SITES):
+        copied = random.random((2, PEOPLE)) < 0.8
+        haplotypes[..., site] = np.where(copied, haplotypes[..., site - 1], haplotypes[..., site])
+    dosages = np.where(random.random((PEOPLE, SITES)) < 0.03, np.nan, haplotypes.sum(axis=0))
+    sites = pd.DataFrame(
+        {
+            "snp": [f"rs{site}" for site in range(SITES)],
+            "chrom": np.repeat([1, 2], SITES // 2),
+            "pos": np.tile(1000 * np.arange(1, SITES // 2 + 1), 2),
+            "effect_allele": "A",
+            "other_allele": "G",
+            "pvalue": random.random(SITES),
+        }
+    )
+    write_panel(folder / "whole", dosages, sites)
+    for chrom in (1, 2):
+        write_panel(
+            folder / f"split.{chrom}", dosages[:, sites["chrom"] == chrom], sites[sites["chrom"] == chrom]
+        )
+    return folder, sites, dosages
+
+
+def likeliest_r2(one, other):
+    """r² at the haplotype frequency that maximises the genotypes' likelihood."""
+    one, other = np.array([one, other])[:, ~np.isnan(one + other)].astype(int)
+    p, q = one.mean() / 2, other.mean() / 2
+
+    def loss(joint):
+        haplotype = np.array([[1 - p - q + joint, q - joint], [p - joint, joint]])
+        genotype = np.zeros((3, 3))
+        for a, b in np.ndindex(2, 2):
+            genotype[a : a + 2, b : b + 2] += haplotype[a, b] * haplotype
+        return -np.log(genotype[one, other]).sum()
+
+    joint = optimize.minimize_scalar(loss, bounds=(max(0, p + q - 1), min(p, q)), options={"xatol": 1e-9}).x
+    return (joint - p * q) ** 2 / (p * (1 - p) * q * (1 - q))
+
+
+@pytest.mark.parametrize(("threshold", "r2", "window_kb"), [(1, 0.2, 8), (0.5, 0.02, 50), (1, 0.0, 3)])
+def test_agrees_with_a_plain_loop(small, threshold, r2, window_kb):
+    folder, sites, dosages = small
+    chosen = []
+    for row in sites[sites["pvalue"] <= threshold].sort_values("pvalue").itertuples():
+        near = [
+            index
+            for index in chosen
+            if index.chrom == row.chrom and abs(index.pos - row.pos) < 1000 * window_kb
+        ]
+        if all(likeliest_r2(dosages[:, row.Index], dosages[:, index.Index]) <= r2 for index in near):
+            chosen.append(row)
+    for prefix in ("whole", "whole.bed", "split", "split.", "split.@"):
+        clumps = mr.clump(sites, folder / prefix, threshold=threshold, r2=r2, window_kb=window_kb)
+        assert clumps.index["snp"].tolist() == [row.snp for row in chosen]
+        assert clumps.index["n_clumped"].sum() == (sites["pvalue"] <= threshold).sum()
+
+
+# The count and the digest of the index SNPs that PLINK 1.90b6.26 lists for the same p-values.
+@pytest.mark.parametrize(
+    ("seed", "threshold", "r2", "window_kb", "count", "digest"),
+    [
+        (0, 0.05, 0.001, 1000, 72, "309ff2b096d2"),
+        (1, 1, 0.1, 250, 2399, "37628f2f975e"),
+        (6, 1, 0.01, 1000, 507, "059bf39f44ee"),
+    ],
+)
+def test_index_snps_equal_plinks_on_chromosome_22(shared, seed, threshold, r2, window_kb, count, digest):
+    panel = shared / "reference/ldsc/real/22"
+    snp = pd.read_csv(f"{panel}.bim", sep="\t", header=None)[1]
+    ranks = np.random.RandomState(seed).permutation(len(snp)) + 1
+    table = pd.DataFrame({"snp": snp, "pvalue": ranks / (len(snp) + 1)})
+    index = mr.clump(table, panel, threshold=threshold, r2=r2, window_kb=window_kb).index["snp"]
+    assert (len(index), hashlib.sha256(" ".join(index).encode()).hexdigest()[:12]) == (count, digest)
+
+
+def test_absent_and_monomorphic_variants_are_counted_apart_from_ld(small, tmp_path):
+    _, sites, dosages = small
+    write_panel(tmp_path / "panel", np.where(np.arange(100) < 3, 2.0, dosages[:, :100]), sites[:100])
+    clumps = mr.clump(sites, tmp_path / "panel", threshold=1)
+    assert clumps.ledger.steps[-1].dropped == {
+        "absent from the panel": 20,
+        "does not vary in the panel": 3,
+        "in LD with a stronger variant": 97 - len(clumps.index),
+    }
+
+
+def test_variants_without_the_panels_ids_match_by_position_and_alleles(small):
+    folder, sites, _ = small
+    nameless = sites.assign(
+        snp="x" + sites["snp"], effect_allele="g", other_allele="a", chrom="chr" + sites["chrom"].astype(str)
+    )
+    found, expected = (mr.clump(table, folder / "whole", threshold=1).index for table in (nameless, sites))
+    assert found["pos"].tolist() == expected["pos"].tolist()
+    with pytest.raises(mr.InputError, match="genome build"):
+        mr.clump(nameless.assign(pos=sites["pos"] + 7), folder / "whole", threshold=1)
+
+
+def test_underflowed_p_values_are_ranked_by_z(small):
+    folder, sites, _ = small
+    table = sites[:3].assign(pvalue=0.0, z=[40, -60, 50])
+    assert mr.clump(table, folder / "whole", r2=1).index["snp"].tolist() == ["rs1", "rs2", "rs0"]
+
+
+def test_no_candidate_gives_an_empty_table_and_says_why(small):
+    folder, sites, _ = small
+    clumps = mr.clump(sites, folder / "whole")
+    assert clumps.index.empty
+    assert clumps.ledger.steps[-1].dropped == {"p above 5e-08": SITES}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "message"),
+    [
+        ("bed", b"l\x1b\x01", "cut short"),
+        ("bim", b"1\trs1\n", "six columns"),
+        ("fam", b"", "founders"),
+        ("fam", None, "lacks"),
+    ],
+)
+def test_a_broken_panel_is_named(small, tmp_path, suffix, content, message):
+    folder, sites, _ = small
+    for file in folder.glob("whole.*"):
+        shutil.copy(file, tmp_path)
+    broken = tmp_path / f"whole.{suffix}"
+    broken.unlink() if content is None else broken.write_bytes(content)
+    with pytest.raises(mr.InputError, match=message):
+        mr.clump(sites, tmp_path / "whole", threshold=1)
+
+
+def test_bad_requests_are_named(small):
+    folder, sites, _ = small
+    for table, panel, options, message in [
+        (sites.drop(columns="pvalue"), "whole", {}, "ranks variants by strength"),
+        (sites, "whole", {"r2": 2}, "r2 in"),
+        (sites, "other", {}, "no PLINK panel"),
+        (sites, "", {}, "several panels"),
+    ]:
+        with pytest.raises(mr.InputError, match=message):
+            mr.clump(table, folder / panel, **options)

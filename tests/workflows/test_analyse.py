@@ -1,0 +1,164 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mrjax as mr
+from mrjax.workflows.selection import adjusted_threshold
+
+
+@pytest.fixture(scope="module")
+def studies(genome):
+    return mr.read_gwas(genome.exposure), mr.read_gwas(genome.outcome)
+
+
+@pytest.fixture(scope="module")
+def analysis(genome):
+    return mr.analyse(*genome, methods="ivw,apss,raps,wald")
+
+
+def changed(gwas, **columns):
+    return replace(gwas, variants=gwas.variants.assign(**columns))
+
+
+def test_reference_pipeline(shared):
+    folder = shared / "reference/ldsc/simulated"
+    expected = json.loads((folder / "expected.json").read_text())
+    files = [folder / name for name in ("exposure.tsv.gz", "outcome.regenie.gz", "ld", "panel")]
+    result = mr.analyse(*files, methods="apss")
+    assert sorted(result.instruments["snp"]) == sorted(expected["instruments"])
+    assert result.instruments["n_clumped"].sum() == expected["n_candidates"]
+    assert result["apss_threshold"].threshold == expected["threshold"]
+    assert result["apss_threshold"].beta == pytest.approx(0.151174, abs=1e-3)
+
+
+def test_recovers_the_effect_and_labels_both_models(analysis):
+    table = analysis.to_frame()
+    assert table["method"].tolist() == ["apss", "apss_threshold", "ivw", "raps", "wald_ratio"]
+    assert table["selection"][:2].tolist() == ["clumped", "threshold"]
+    assert (table["beta"][:4] - 0.2).abs().max() < 0.05
+    assert analysis["apss"].ci[0] > 0.1
+
+
+def test_each_method_has_its_own_instruments(analysis):
+    z = {
+        name: (result.instruments.eval("abs(beta_exposure / se_exposure)"))
+        for name, result in analysis.results.items()
+    }
+    assert z["apss"].min() < 4.5 < 5.45 < z["ivw"].min()
+    assert z["apss"].max() < 300**0.5 < z["ivw"].max()
+    assert analysis["raps"].overlap == analysis.background.overlap
+
+
+def test_a_method_that_cannot_run_keeps_its_row(analysis):
+    row = analysis.to_frame().iloc[-1]
+    assert (row["status"], np.isnan(row["beta"])) == ("invalid_input", True)
+    assert "one instrument" in row["reason"]
+
+
+def test_the_ledger_balances_from_step_to_step(analysis):
+    steps = analysis.ledger.steps
+    for role in ("exposure", "outcome"):
+        own = [step for step in steps if step.name.startswith(role)]
+        assert [step.read for step in own] == [39_600] + [step.kept for step in own[:-1]]
+    later = [step for step in steps if ":" not in step.name]
+    assert {step.read for step in later} == {own[-1].kept}
+    kept = [analysis.ldsc.n_variants, analysis["apss"].n_instruments, analysis["ivw"].n_instruments]
+    assert [step.kept for step in later] == kept
+
+
+def test_row_order_and_allele_coding_change_nothing(genome, studies, analysis):
+    exposure, outcome = (
+        replace(gwas, variants=gwas.variants.sample(frac=1, random_state=0)) for gwas in studies
+    )
+    rows = exposure.variants
+    turned = changed(
+        exposure, effect_allele=rows["other_allele"], other_allele=rows["effect_allele"], z=-rows["z"]
+    )
+    again = mr.analyse(turned, outcome, *genome[2:], methods="apss,ivw")
+    for name, result in again.results.items():
+        assert [result.beta, *result.ci] == pytest.approx([analysis[name].beta, *analysis[name].ci], rel=1e-6)
+
+
+def test_classical_methods_need_no_ld_scores_and_take_top_hits(genome, studies, analysis):
+    exposure, outcome = studies
+    hits = replace(exposure, variants=exposure.variants[exposure.variants["mlog10p"] > 6])
+    assert mr.analyse(hits, outcome, panel=genome.panel, methods="ivw")["ivw"].beta == pytest.approx(
+        analysis["ivw"].beta
+    )
+    with pytest.raises(mr.InputError, match="not top hits"):
+        mr.analyse(hits, outcome, *genome[2:])
+    with pytest.raises(mr.InputError, match="LD scores are needed"):
+        mr.analyse(exposure, outcome, panel=genome.panel)
+
+
+def test_a_third_sample_chooses_the_instruments(genome, studies):
+    exposure, outcome = studies
+    z = exposure.variants["z"].to_numpy() * (exposure.variants["chrom"] < 10)
+    third = changed(exposure, z=z, n=np.nan)
+    result = mr.analyse(
+        exposure,
+        outcome,
+        *genome[2:],
+        methods="apss,raps",
+        selection_gwas=third,
+        options={"raps": {"threshold": 1e-4}},
+    )
+    chosen = result["raps"].instruments
+    assert (chosen["chrom"].max(), result.instruments["chrom"].max()) == (9, 22)
+    assert 5e-8 < chosen["pval_selection"].max() <= 1e-4
+
+
+def test_no_heritability_reaches_the_result(genome, studies):
+    noise = changed(studies[1], z=np.random.default_rng(0).standard_normal(39_600))
+    with pytest.warns(mr.FitWarning, match="no_heritability"):
+        assert mr.analyse(studies[0], noise, *genome[2:], methods="apss")["apss"].status == "no_heritability"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": "ivw,magic"}, "no method 'magic'"),
+        ({"options": {"ivw": {"colour": 1}}}, "no option 'colour'"),
+        ({"options": {"ivw": {"random_effects": "no"}}}, "true or false"),
+        ({"options": {"cml": {"n_perturb": 5}}}, "not among the methods"),
+        ({"options": {"ivw": {"threshold": 2}}}, "threshold"),
+        ({"methods": "egger", "options": {"egger": {"threshold": 1e-300}}}, "at least 3 instruments"),
+    ],
+)
+def test_bad_requests_are_named(genome, studies, options, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.analyse(*studies, *genome[2:], **options)
+
+
+def test_a_missing_sample_size_is_asked_for(genome, studies, analysis):
+    exposure, outcome = studies[0], changed(studies[1], n=np.nan)
+    with pytest.raises(mr.InputError, match="needs the sample size"):
+        mr.analyse(exposure, outcome, *genome[2:], methods="ivw")
+    assert (
+        mr.analyse(exposure, outcome, *genome[2:], methods="ivw", n=(None, 3e5))["ivw"].beta
+        == analysis["ivw"].beta
+    )
+
+
+def test_saving_replaces_an_earlier_run(genome, studies, analysis, tmp_path):
+    analysis.save(tmp_path)
+    table = pd.read_csv(tmp_path / "results.tsv", sep="\t")
+    for row in table.itertuples():
+        assert len(mr.read_instruments(tmp_path / row.instruments_file)) == row.n_instruments
+    mr.analyse(*studies, panel=genome.panel, methods="ivw").save(tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "results.tsv",
+        "instruments.tsv",
+        "ledger.tsv",
+        "run.json",
+    }
+
+
+def test_the_threshold_shrinks_with_the_median_p_value():
+    index, candidates = np.array([1e-7, 1e-6, 1e-5]), np.array([1e-6, 4e-6, 2e-5])
+    assert adjusted_threshold(5e-5, index, candidates) == pytest.approx(1.25e-5)
+    assert adjusted_threshold(5e-5, candidates, index) == 5e-5
+    assert adjusted_threshold(5e-6, index, candidates) == 5e-6
