@@ -9,8 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip
-from isal.igzip_lib import IsalError
+from isal import igzip, igzip_lib
 from pyarrow import csv
 
 from mrjax.errors import InputError
@@ -25,7 +24,9 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": igzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda raw: pa.input_stream(raw, compression="zstd"),
 }
+_BROKEN: tuple[Any, ...] = (EOFError, OSError, igzip_lib.IsalError, lzma.LZMAError)
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
@@ -40,13 +41,13 @@ def existing(path: StrPath) -> Path:
 class TextTable:
     """A table in a text file. ``known`` tells the column names that help to find its header."""
 
-    def __init__(self, path: Path, known: Callable[[str], bool]) -> None:
+    def __init__(self, path: Path, known: Callable[[str], bool], most_columns: int) -> None:
         self.path = path
         with path.open("rb") as file:
             if file.read(4) == b"PK\x03\x04":
                 raise InputError(f"{path} is a zip archive or a workbook. Unzip it, or save it as CSV.")
         with closing(_blocks(path, _HEAD_BYTES, lambda _: None)) as blocks:
-            self.dialect = sniff(path, first_lines(blocks), known)
+            self.dialect = sniff(path, first_lines(blocks), known, most_columns)
 
     def batches(
         self, columns: Sequence[int], advance: Callable[[float], None] = lambda _: None
@@ -156,7 +157,7 @@ def _blocks(path: Path, size: int, advance: Callable[[float], None]) -> Generato
                             raise InputError(
                                 f"{path} is no table: a line is over {LONGEST_LINE >> 20} MB long."
                             )
-            except (EOFError, OSError, IsalError, lzma.LZMAError) as error:
+            except _BROKEN as error:
                 raise InputError(f"{path} is truncated or corrupt ({error}). Copy it again.") from None
             if rest:
                 yield rest

@@ -52,21 +52,32 @@ def split(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool]) -> Dialect:
+def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_columns: int) -> Dialect:
     """Find the header in the first whole lines of a file. ``known`` tells the column names to expect."""
     lines = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in raw]
     filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"') and not line.startswith("##")]
     if not filled:
         raise InputError(f"{path} holds no table: it is empty, or has only comments.")
-    headers = [header for sep in _SEPARATORS for header in _headers(lines, filled, sep, known)]
+    for line in (lines[i] for i in filled if len(lines[i]) > most_columns):
+        if (
+            max(*map(line.count, _SEPARATORS[:-1]), len(line.split(maxsplit=most_columns)) - 1)
+            >= most_columns
+        ):
+            raise InputError(f"{path} has a line with more than {most_columns:,} fields, which is the limit.")
+    headers: list[_Header] = []
+    for separator in _SEPARATORS:
+        firmer = {header.separator for header in headers}
+        headers += _headers(lines, filled, separator, firmer, known)
     if headers:
         best = max(headers, key=lambda header: header.rank)
     else:
         first = next((i for i in filled if not lines[i].startswith("#")), filled[-1])
         best = _Header((), first, split(lines[first], "\t"), "\t")
-    if not any(map(known, best.names)):
+    if re.search(r"[\x00-\x08\x0e-\x1f]", lines[best.line]):
+        raise InputError(f"{path} is a binary file, not a table: its header has control characters.")
+    if not any(map(known, best.names[:200])):
         for line in (lines[i] for i in filled if i < best.line):
-            if sum(map(known, names := split(line, best.separator))) >= 3:
+            if sum(map(known, (names := split(line, best.separator))[:200])) >= 3:
                 raise InputError(
                     f"The header of {path} has {len(names)} names, but its rows have {len(best.names)} "
                     f"fields: {line[:200]!r}"
@@ -110,9 +121,11 @@ def first_lines(blocks: Iterable[bytes]) -> list[bytes]:
 
 
 def _headers(
-    lines: list[str], filled: list[int], separator: str, known: Callable[[str], bool]
+    lines: list[str], filled: list[int], separator: str, firmer: set[str], known: Callable[[str], bool]
 ) -> Iterator[_Header]:
-    """The lines that could be the header under one separator, each with its rank."""
+    """The lines that could be the header under one separator. ``firmer`` separators also fit the rows."""
+    if separator != " " and not any(separator in lines[i] for i in filled):
+        return
     rows = {i: split(lines[i], separator) for i in filled}
     plain = [row for i, row in rows.items() if not lines[i].startswith("#")] or list(rows.values())
     sample = plain[len(plain) // 2 :]
@@ -121,7 +134,12 @@ def _headers(
         return
     width = widths.most_common(1)[0][0]
     open_ended = not any(row[-1] for row in sample if len(row) == width)
+    has_numbers = not all(map(_wordy, sample))
+    in_body, most_known = False, 1
     for i, row in rows.items():
+        # Below the first row of numbers, only a line with more known names can be the header.
+        if in_body and sum(map(known, row[:12])) <= most_known:
+            continue
         if separator == " " and row[:1] == ["#"]:
             row = row[1:]
         names = row[:width] if not any(row[width:]) else row
@@ -130,17 +148,21 @@ def _headers(
             names = [*names, ""] if open_ended else ["", *names]
         if len(names) != width or (used < 2 and (width > 2 or names[0])):
             continue
-        commented = lines[i].startswith("#")
-        wordy = not any(_VALUE.fullmatch(name) or (name and name in MISSING) for name in names[:200])
+        commented, wordy, count = lines[i].startswith("#"), _wordy(names), sum(map(known, names[:200]))
         rank = (
-            sum(map(known, names[:200])),
+            count,
+            not any(mark in lines[i] for mark in firmer),
             wordy,
             not commented,
-            i + 1 in rows or i == filled[-1],  # A title is often followed by a blank line.
+            i + 1 in rows or not has_numbers,  # A title is often followed by a blank line.
             -_SEPARATORS.index(separator),
             used >= width - 1 - open_ended,
             -i,
         )
         yield _Header(rank, i, names, separator)
-        if not wordy and not commented and used > max(2, width / 2):
-            return
+        in_body = in_body or (not wordy and not commented and used > min(max(2, width / 2), width - 1))
+        most_known = max(most_known, count)
+
+
+def _wordy(fields: list[str]) -> bool:
+    return not any(_VALUE.fullmatch(field) or (field and field in MISSING) for field in fields[:200])

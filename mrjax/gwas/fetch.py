@@ -109,7 +109,8 @@ def _install(resource: Resource, mirror: str | None) -> None:
         with progress.task(f"Unpacking {name}"):
             if name.endswith((".tar.gz", ".tgz")):
                 with tarfile.open(archive) as tar:
-                    tar.extractall(scratch, filter="data")
+                    tar.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+                    tar.extractall(scratch)
             else:
                 with gzip.open(archive) as source, unpacked.open("wb") as target:
                     shutil.copyfileobj(source, target)

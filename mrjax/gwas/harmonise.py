@@ -103,7 +103,10 @@ def harmonise(
         causes = "; ".join(f"{reason} ({count:,})" for reason, count in ledger.steps[-1].dropped.items())
         raise InputError(f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}.")
 
-    x, y = ({name: values[keep] for name, values in trait.items()} for trait in (x, y))
+    if len(keep) < len(left):
+        for trait in (x, y):
+            for name in trait:  # One column at a time is held twice.
+                trait[name] = trait[name][keep]
     turned = (is_["swapped"] != inferred)[keep]
     y["eaf"] = np.where(turned, 1 - y["eaf"], y["eaf"])
     for name in ("beta", "z"):

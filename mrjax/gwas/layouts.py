@@ -7,8 +7,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A column name without case, spaces or punctuation."""
     return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKC", name).lower())

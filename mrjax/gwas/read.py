@@ -30,6 +30,8 @@ from mrjax.gwas.vcf import VcfTable, is_vcf
 
 __all__ = ["Gwas", "as_gwas", "read_gwas"]
 
+_MOST_COLUMNS = 5000
+
 
 def read_gwas(
     path: StrPath,
@@ -110,7 +112,7 @@ def _read(path: Path, selection: Selection | None, options: Options) -> Gwas:
         table = ParquetTable(path)
         names, saved = table.names, table.facts
     else:
-        table = TextTable(path, is_known)
+        table = TextTable(path, is_known, _MOST_COLUMNS)
         names, preamble, decimal = table.dialect.names, table.dialect.preamble, table.dialect.decimal
         if is_vcf(names):
             table = VcfTable(table, options.trait)
@@ -169,7 +171,10 @@ def _assembled(
     variants = pd.DataFrame({name: columns.pop(name, np.nan) for name in COLUMNS}, copy=False)
     ledger = Ledger().step(f"read {options.name or _trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
-        return Gwas(variants, path=path, **saved)
+        earlier = saved["ledger"]
+        return Gwas(
+            variants, path=path, **{**saved, "ledger": earlier + ledger if +rows.dropped else earlier}
+        )
     seen = Census().add(site_keys(variants["chrom"].to_numpy(), variants["pos"].to_numpy())).build
     in_id = plan.fields["effect_allele"] == plan.fields.get("other_allele")
     return Gwas(

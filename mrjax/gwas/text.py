@@ -14,6 +14,7 @@ from mrjax.files import StrPath
 from mrjax.gwas.blocks import TextTable, existing
 from mrjax.gwas.cells import Floats, Mask, mask, parse, trimmed
 
+_MOST_COLUMNS = 500_000
 _TOTALS = ("total", "totals", "total:", "grand total")
 _TRUE, _FALSE = ("TRUE", "True", "true"), ("FALSE", "False", "false")
 
@@ -43,7 +44,7 @@ def read_table(path: StrPath) -> pd.DataFrame:
 
 def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) -> Cells:
     """Read a whole table as text. ``known`` tells the column names that help to find its header."""
-    source = TextTable(existing(path), known)
+    source = TextTable(existing(path), known, _MOST_COLUMNS)
     header = source.dialect.names
     batches = list(source.batches(range(len(header))))
     pieces = [piece for column in zip(*batches, strict=True) for piece in column]
@@ -80,9 +81,12 @@ def typed(cells: Cells) -> pd.DataFrame:
     values, numeric = _numbers(cells)
     whole = numeric & (values == np.rint(values)).all(axis=1) & np.isfinite(values).all(axis=1)
     if whole.any():
-        digits = cells.text.filter(np.repeat(whole, cells.rows))
-        labels = mask(pc.match_substring_regex(digits, r"^(0\d+|\d{16,})$")).reshape(-1, cells.rows)
-        numeric[whole] = ~labels.any(axis=1)
+        digits = _of_columns(cells, whole)
+        length = pc.binary_length(digits)
+        odd = pc.or_(pc.and_(pc.starts_with(digits, "0"), pc.greater(length, 1)), pc.greater(length, 15))
+        labels = mask(odd).copy()
+        labels[labels] = mask(pc.ascii_is_decimal(digits.filter(labels)))
+        numeric[whole] = ~labels.reshape(-1, cells.rows).any(axis=1)
         whole &= numeric & (np.abs(values) < 2**53).all(axis=1)
     names = np.array(cells.names, dtype=object)
     real = numeric & ~whole
@@ -98,11 +102,17 @@ def _numbers(cells: Cells) -> tuple[Floats, Mask]:
     """The values as columns by rows, and which columns are numeric. The first row rules most text out."""
     width = len(cells.names)
     numeric = ~parse(cells.text.take(np.arange(width) * cells.rows), cells.decimal).unreadable
-    parsed = parse(cells.text.filter(np.repeat(numeric, cells.rows)), cells.decimal)
+    parsed = parse(_of_columns(cells, numeric), cells.decimal)
     values = np.zeros((width, cells.rows))
     values[numeric] = parsed.values.reshape(-1, cells.rows)
     numeric[numeric] = ~parsed.unreadable.reshape(-1, cells.rows).any(axis=1)
     return values, numeric
+
+
+def _of_columns(cells: Cells, chosen: Mask) -> pa.Array:
+    """The cells of some columns, copied a run of neighbouring columns at a time."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) * cells.rows
+    return pa.concat_arrays([cells.text[:0], *(cells.text[start:end] for start, end in edges)])
 
 
 def _text_or_flags(text: pa.Array) -> pd.Series:

@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import mrjax as mr
@@ -68,10 +69,13 @@ FORMS = {
     "thousands": text(TABLE.assign(n=TABLE.n.map("{:,}".format))),
     "typeset minus": text().replace("\t-", "\t−"),
     "joined": text(TABLE[:20]) + text(TABLE[20:]),
+    "joined, with a blank line": text(TABLE[:20]).replace("\n", "\n\n", 1) + text(TABLE[20:]),
     "gzip": gzip.compress(text().encode()),
     "bgzip": bgzip(text().encode()),
     "bzip2": bz2.compress(text().encode()),
     "xz": lzma.compress(text().encode()),
+    "zstd": pa.compress(text().encode(), "zstd", asbytes=True),
+    "parts with no rows": text(TABLE[:0]) * 30 + text() + text(TABLE[:0]) * 30,
     "parquet": TABLE.to_parquet(),
 }
 
@@ -170,6 +174,8 @@ REFUSALS = {
     "end marker is missing": bgzip(text().encode())[:-28],
     "corrupt Parquet": TABLE.to_parquet()[:-50],
     "binary": bytes(range(256)) * 10,
+    "control characters": bytes(range(1, 256)) * 10,
+    "more than 5,000 fields": "a," * 5_000_000,
     "not UTF-8": text().encode("utf-16"),
     "workbook": b"PK\x03\x04" + bytes(50),
     "a line is over 16 MB": gzip.compress(b"a" * (1 << 20), 1) * 4000,

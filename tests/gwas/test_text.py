@@ -58,6 +58,8 @@ def test_a_wide_matrix_with_row_names_and_numbers_for_a_header(file):
         ("gene\nTP53\nBRCA1\n", {"gene": ["TP53", "BRCA1"]}),
         ("SNP A1 A2\nrs1 A G\nrs2 T C\n", {"SNP": ["rs1", "rs2"], "A1": ["A", "T"], "A2": ["G", "C"]}),
         ("id\tx\na\t1,234\nb\t2,345\n", {"id": ["a", "b"], "x": ["1,234", "2,345"]}),
+        ("a,b\n\nx,y\n\nz,w\n\n", {"a": ["x", "z"], "b": ["y", "w"]}),
+        ("my id,1,2\nrow a,5,6\nrow b,7,8\n", {"my id": ["row a", "row b"], "1": [5, 7], "2": [6, 8]}),
         ("id,x\na,1\nb,oops\n", {"id": ["a", "b"], "x": ["1", "oops"]}),
     ],
 )
