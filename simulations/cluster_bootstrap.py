@@ -27,8 +27,10 @@ def judge(table, seed):
     return {
         "pairs_bca": covers(fit.pairs, truth, "ci"),
         "pairs_percentile": covers(fit.pairs, truth, "percentile"),
+        "pairs_normal": np.mean(abs(fit.pairs["beta"] - truth) <= 1.96 * fit.pairs["se"]),
         "plurality_bca": covers(fit.plurality.to_dict(), pooled, "ci"),
         "plurality_percentile": covers(fit.plurality.to_dict(), pooled, "percentile"),
+        "plurality_normal": abs(fit.plurality.beta - pooled) <= 1.96 * fit.plurality.se,
         "plurality_bias": fit.plurality.beta - pooled,
         "ivw_bias": fit.comparison.set_index("method")["beta"]["ivw"] - pooled,
         "rejected": fit.homogeneity.pvalue <= 0.05,

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from functools import partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from mrjax.kernels.ward import Rows
 
 PerClub = Int[Array, "rows clubs"]
 Numbers = Int[Array, "rows"]
+Values = TypeVar("Values")
 
 MIN_CLUB = 3
 # Distances that differ by no more than the rounding of the grid are tied.
@@ -30,7 +31,7 @@ class Scheme(IntEnum):
 
 
 class Snps(NamedTuple):
-    """``count`` SNPs in rising order of ``z``, then at least one zero, up to a multiple of 32.
+    """``n`` SNPs in rising order of ``z``, then at least one zero, up to a multiple of 32.
 
     Jackknife replicate i leaves out the SNPs whose ``fold`` is i.
     """
@@ -39,11 +40,11 @@ class Snps(NamedTuple):
     x: PerVariant
     y: PerVariant
     fold: Int[Array, "variants"]
-    count: Int[Array, ""]
+    n: Int[Array, ""]
 
 
 class Null(NamedTuple):
-    """Outcome effects under one causal effect: ``mean + scale * e``, with e given by sorted ``errors``."""
+    """Outcome effects under one causal effect: ``mean + scale * e``, with e a permutation of ``errors``."""
 
     mean: PerVariant
     scale: PerVariant
@@ -61,16 +62,16 @@ class Selection(NamedTuple):
     kept: Bool[Array, "variants"]
 
 
-class Replicates(NamedTuple):
+class Replicates(NamedTuple, Generic[Values]):
     """The pooled slope, and for each club of the reference the club that matches it.
 
     ``xy`` and ``xx`` are sums over that club's kept subgroup; ``overlap`` is the clubs' Jaccard index.
     """
 
-    plurality: Float[Array, "rows"]
-    xy: Float[Array, "rows clubs"]
-    xx: Float[Array, "rows clubs"]
-    overlap: Float[Array, "rows clubs"]
+    plurality: Values
+    xy: Values
+    xx: Values
+    overlap: Values
 
 
 @partial(jax.jit, static_argnames=("max_clubs", "max_subgroups"))
@@ -84,7 +85,7 @@ def replicates(
     *,
     max_clubs: int,
     max_subgroups: int,
-) -> tuple[Replicates, Selection]:
+) -> tuple[Replicates[Array], Selection]:
     """Make the replicates ``numbers`` of a `Scheme`, cluster each, and match its clubs to ``reference``.
 
     The selection is that of the first replicate, so that the table itself needs no second program.
@@ -92,16 +93,16 @@ def replicates(
     require_float64(snps, null)
     size, slots = len(snps.z), 2 * max_clubs
     position = jnp.arange(size, dtype=jnp.int32)[None]
-    real = position < snps.count
+    real = position < snps.n
     observed = jnp.broadcast_to(snps.y, (len(numbers), size))
     counts, y = lax.switch(
         scheme,
         [
             lambda: ((real & (snps.fold[None] != numbers[:, None])).astype(jnp.int32), observed),
-            lambda: (resample(seed, numbers, snps.count, size), observed),
+            lambda: (resample(seed, numbers, snps.n, size), observed),
             lambda: (
                 jnp.broadcast_to(real.astype(jnp.int32), observed.shape),
-                _simulate(null, seed, numbers, snps.count),
+                _simulate(null, seed, numbers, snps.n),
             ),
         ],
     )
@@ -147,11 +148,13 @@ def _uniform(
 def _simulate(
     null: Null, seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""]
 ) -> Float[Array, "rows points"]:
-    """Errors are drawn between the given ones, so that no two SNPs get the same."""
-    place = _uniform(seed, Scheme.NULL, numbers, len(null.mean)) * (count - 1)
-    below = place.astype(jnp.int32)
-    errors = null.errors[below] + (place - below) * (null.errors[below + 1] - null.errors[below])
-    return null.mean[None] + null.scale[None] * errors
+    """Deal the errors out anew. Drawn with replacement, they would form tighter subgroups than real ones."""
+    size = len(null.mean)
+    position = jnp.arange(size)[None]
+    draws = jnp.where(position < count, _uniform(seed, Scheme.NULL, numbers, size), 1)
+    # One array of integers sorts much faster than keys with a payload.
+    order = jnp.sort((draws * 2.0**30).astype(int) << 32 | position, stable=False).astype(jnp.int32)
+    return null.mean[None] + null.scale[None] * null.errors[order]
 
 
 def _largest(subgroups: ward.Clusters) -> tuple[PerClub, PerClub]:
@@ -159,7 +162,7 @@ def _largest(subgroups: ward.Clusters) -> tuple[PerClub, PerClub]:
     values, edges, sums = subgroups
     size = jnp.diff(edges)
     mean = sums / jnp.maximum(size, 1)
-    median = sum(_take(values, middle) for middle in _middles(edges[..., 0], edges[..., -1])) / 2
+    median = _median(values, edges[..., 0], edges[..., -1])
     tied = size == size.max(axis=-1, keepdims=True)
     tied = _nearest(jnp.abs(mean - median[..., None]), tied)
     best = jnp.argmax(_nearest(jnp.abs(mean), tied), axis=-1, keepdims=True)
@@ -172,7 +175,7 @@ def _match(
 ) -> tuple[PerClub, Bool[Array, "rows clubs"]]:
     """For each reference club, the club of its sign nearest its median. Ties go to the weaker."""
     rows, slots = used.shape
-    median = (sum(z[middle] for middle in _middles(reference[:-1], reference[1:])) / 2).reshape(1, 2, -1, 1)
+    median = _median(z[None], reference[None, :-1], reference[None, 1:]).reshape(1, 2, -1, 1)
     low, high, used = (
         part.reshape(rows, 2, 1, -1)
         for part in (_take(values, edges[:, :-1]), _take(values, jnp.maximum(edges[:, 1:] - 1, 0)), used)
@@ -196,9 +199,9 @@ def _nearest(distance: Float[Array, "..."], among: Bool[Array, "..."]) -> Bool[A
     return distance <= distance.min(axis=-1, keepdims=True) + _GRID_NOISE
 
 
-def _middles(start: Array, end: Array) -> tuple[Array, Array]:
-    """The two places whose mean is the median of a sorted range."""
-    return jnp.maximum(start + end - 1, 0) // 2, (start + end) // 2
+def _median(values: Rows, start: PerClub, end: PerClub) -> Float[Array, "rows clubs"]:
+    """The medians of sorted ranges."""
+    return (_take(values, jnp.maximum(start + end - 1, 0) // 2) + _take(values, (start + end) // 2)) / 2
 
 
 def _tally(places: Rows, size: int) -> Rows:

@@ -134,7 +134,7 @@ def _merge(line: _Line, is_wall: Bool[Array, "points"], is_open: Bool[Array, "po
             sums = line.sums.at[gap].get(mode="promise_in_bounds")
             cost = line.cost(_neighbours(gap), _neighbours(sums))
             cost = jnp.where(((entries >> 32 & 1 == 1) | (place >= count))[1:-1], jnp.inf, cost)
-            before, own, after = _neighbours(lax.optimization_barrier(cost))
+            before, own, after = _neighbours(cost)
             closes = (own < before) & (own <= after)
 
             inside = place[2:-3] < count
@@ -154,7 +154,7 @@ def _merge(line: _Line, is_wall: Bool[Array, "points"], is_open: Bool[Array, "po
     queue, end = append(
         jnp.zeros(2 * half, jnp.int64), start, jnp.arange(points) << 33 | is_wall.astype(int) << 32, is_open
     )
-    state = queue, jnp.zeros(points + 1, jnp.int64), start, end - start, end
+    state: tuple[Gaps, ...] = queue, jnp.zeros(points + 1, jnp.int64), start, end - start, end
     return lax.while_loop(lambda state: state[3] < state[4], run_round, state)[1]
 
 
@@ -183,7 +183,7 @@ def _split(
         )
         frontier = tuple(
             jnp.where(slot == highest, new[:1], jnp.where(slot == step + 1, new[1:], old))
-            for old, new in zip(frontier, lax.optimization_barrier(halves), strict=True)
+            for old, new in zip(frontier, halves, strict=True)
         )
         return frontier, (gap[0], height[0])
 

@@ -119,7 +119,7 @@ def instrument_strength(table: pd.DataFrame) -> Strength:
         mean_f=float(f.mean()),
         min_f=float(f.min()),
         n_weak=int(np.sum(f < _WEAK_F)),
-        i2_gx=_excess_share(spread, instruments.count - 1),
+        i2_gx=_excess_share(float(spread), instruments.count - 1),
     )
 
 

@@ -1,7 +1,7 @@
 """Local effects from clustered instruments (Bia, Menta, Huber and D'Ambrosio 2026)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,11 @@ from mrjax import progress
 from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels import bca
 from mrjax.kernels.base import Effects
-from mrjax.kernels.clusters import MIN_CLUB, Replicates, Scheme
+from mrjax.kernels.clusters import MIN_CLUB, Scheme
 from mrjax.kernels.ward import MAX_POINTS
 from mrjax.methods.canonical import checked_seed, whole_number
 from mrjax.methods.clusters_homogeneity import Homogeneity, fit_null, homogeneity
-from mrjax.methods.clusters_replicates import Clustering
+from mrjax.methods.clusters_replicates import Clustering, Replicates
 from mrjax.methods.estimator import wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import egger, ivw
@@ -75,15 +75,16 @@ class Clusters:
         return self.pairs.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Every pair's estimate and interval; without ``ax``, also a map of the pairs and the clubs' slopes."""
+        """The ranked pairs; without ``ax``, also a map of the pairs and the clubs' slopes."""
         from mrjax.report.clusters import overview, ranked_pairs
 
         return overview(self) if ax is None else ranked_pairs(self, ax)
 
     def __repr__(self) -> str:
+        kept = self.plurality.n_instruments
         lines = [
-            f"{len(self.clubs)} clubs and {len(self.pairs)} pairs keep {self.plurality.n_instruments:,} of "
-            f"{len(self.instruments):,} SNPs; {len(self.dropped)} smaller clubs were dropped.",
+            f"{len(self.clubs)} clubs and {len(self.pairs)} pairs keep {kept:,} of "
+            f"{len(self.instruments):,} SNPs; {len(self.dropped)} clubs were too small.",
             self.comparison.to_string(index=False, float_format="{:.4g}".format),
         ]
         if np.isfinite(self.homogeneity.pvalue):
@@ -94,7 +95,7 @@ class Clusters:
         if self.cap_reached:
             lines.append("The cap on clubs set their number.")
         if capped := self.clubs["cap_reached"].sum():
-            lines.append(f"The cap on subgroups set their number in {capped} clubs.")
+            lines.append(f"The cap on subgroups set their number in {capped} of the clubs.")
         return "\n".join(lines)
 
 
@@ -146,7 +147,7 @@ def late_clusters(
 
     used, xy, xx = clustering.used, clustering.total(x * y), clustering.total(x * x)
     slope = xy.sum() / xx.sum()
-    null = fit_null(z, data, slope)
+    null = fit_null(z, data, clustering.kept)
     with progress.task("Resampling", n_boot + clustering.n_jackknife + n_null) as advance:
         bootstrap = clustering.replicate(Scheme.BOOTSTRAP, n_boot, advance)
         jackknife = clustering.replicate(Scheme.JACKKNIFE, clustering.n_jackknife, advance)
@@ -169,9 +170,10 @@ def late_clusters(
 
     pooled = bca.interval(np.array([slope]), bootstrap.plurality[None], jackknife.plurality[None])
     se, low, high, percentile_low, percentile_high = (value.item() for value in pooled)
+    estimate: dict[str, Any] = wald(slope, se) | {"ci": (low, high)}
     plurality = Plurality(
         method="plurality",
-        **wald(slope, se) | {"ci": (low, high)},
+        **estimate,
         percentile_low=percentile_low,
         percentile_high=percentile_high,
         n_instruments=int(clustering.kept.sum()),

@@ -3,14 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
+from scipy import ndimage, special
 
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Floats
 
+# Stopping early keeps the fitted distribution of strengths smooth.
+_EM_STEPS = 20
+_GRID_POINTS = 100
+# z-scores beyond the last bin are strong enough to take as exact.
+_BINS, _BIN_WIDTH = 200, 0.1
+
 
 class Homogeneity(NamedTuple):
-    """``spread`` is the mean distance of the clubs' slopes from a common one, in units of its null mean.
+    """``spread`` is the distance of the clubs' slopes from a common one, as a multiple of its null mean.
 
     ``overdispersion`` is the variance of the simulated errors, as a multiple of the sampling variance.
     """
@@ -21,35 +28,62 @@ class Homogeneity(NamedTuple):
     n_null: int
 
 
-def fit_null(z: Floats, data: Effects, slope: float) -> tuple[Floats, Floats, Floats]:
-    """The mean, scale and sorted errors of the outcome effects under one causal effect.
+def fit_null(z: Floats, data: Effects, kept: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
+    """The mean, scale and standardised errors of the outcome effects under one causal effect.
 
-    Errors keep the residuals' own distribution: normal ones of equal variance would scatter the kept
-    subgroups far more than a valid majority does. Each residual is taken from the median of its neighbours
-    in strength, so that real differences between margins do not pass for over-dispersion.
+    The errors are the residuals themselves: normal ones of equal variance would scatter the kept subgroups
+    far more than a valid majority does. Each is taken from the median of its neighbours in strength, so that
+    real differences between margins do not pass for over-dispersion.
     """
-    x, se_x, y, se_y, _ = map(np.asarray, data)
-    scale = np.where(x < 0, -1, 1) * np.hypot(se_y, slope * se_x)
+    _, se_x, y, se_y, _ = map(np.asarray, data)
+    sign = np.where(z < 0, -1, 1)
+    x = sign * se_x * expected_strength(abs(z))
+    slope = x[kept] @ y[kept] / (x[kept] @ x[kept])
+    scale = sign * np.hypot(se_y, slope * se_x)
     residuals = ((y - slope * x) / scale)[np.argsort(abs(z).round(9), kind="stable")]
-    reach = min(int(np.sqrt(len(x))) + 3, len(x) - 1)
-    neighbours = np.arange(-reach, reach + 1) != 0
-    trend = ndimage.median_filter(residuals, footprint=neighbours, mode="mirror")
-    return slope * x, scale, np.sort(residuals - trend)
+    return slope * x, scale, residuals - _median_of_neighbours(residuals, int(2 * np.sqrt(len(z))))
+
+
+def expected_strength(z: Floats) -> Floats:
+    """The mean true z-score behind each absolute z-score, by empirical Bayes, allowing for a threshold.
+
+    Noise and the winner's curse distort weak clubs' slopes more than strong ones', even under one effect.
+    """
+    weakest = z.min()
+    # The offset keeps rounded z-scores off the edges of the bins.
+    bins = ((z - weakest) / _BIN_WIDTH + 1e-6).astype(int)
+    near = bins < _BINS
+    _, member, count = np.unique(bins[near], return_inverse=True, return_counts=True)
+    seen = np.bincount(member, z[near]) / count
+    true = np.linspace(max(weakest - 4, 0), seen[-1] + 1, _GRID_POINTS)
+    selected = special.ndtr(true - weakest) + special.ndtr(-true - weakest)
+    same, turned = (np.exp(-((seen[:, None] - mean) ** 2) / 2) / selected for mean in (true, -true))
+    # These are shares among the selected variants, so the start is flat before selection.
+    likelihood, prior = same + turned, selected.copy()
+    for _ in range(_EM_STEPS):
+        prior *= count / (likelihood @ prior) @ likelihood
+    shift = (same - turned) @ (prior * true) / (likelihood @ prior) - seen
+    return z + np.interp(z, seen, shift) * near
 
 
 def homogeneity(slopes: Floats, simulated: Floats, errors: Floats) -> Homogeneity:
     """Compare the clubs' ``slopes`` with their rows of ``simulated`` slopes."""
-    overdispersion = float(np.mean(errors**2))
-    if len(slopes) < 2 or len(simulated) < 2:
-        return Homogeneity(np.nan, np.nan, overdispersion, len(simulated))
-    simulated = simulated - np.median(simulated, axis=0)
-    # Without noise the scales are 0, and then there is nothing to test.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        precision = 1 / abs(simulated).mean(axis=0)
-        both = np.vstack([slopes, simulated])
-        common = both @ precision**2 / np.sum(precision**2)
-        spread = abs(both - common[:, None]) @ precision
-        pvalue = np.mean(spread >= spread[0]) if np.isfinite(spread[0]) else np.nan
-        return Homogeneity(
-            float(spread[0] / spread[1:].mean()), float(pvalue), overdispersion, len(simulated)
-        )
+    spread = pvalue = np.nan
+    both = np.vstack([slopes, simulated])
+    noise = abs(both - np.median(both, axis=0)).mean(axis=0)
+    if len(slopes) > 1 and len(simulated) and (noise > 0).all():
+        common = np.average(both, axis=1, weights=noise**-2)
+        distance = abs(both - common[:, None]) @ (1 / noise)
+        spread, pvalue = distance[0] / distance[1:].mean(), np.mean(distance >= distance[0])
+    return Homogeneity(float(spread), float(pvalue), float(np.mean(errors**2)), len(simulated))
+
+
+def _median_of_neighbours(values: Floats, reach: int) -> Floats:
+    """A running median without the value itself, which would pile residuals up at 0.
+
+    SciPy's one-dimensional filters ignore a hole in their footprint, so it is made from three ranks.
+    """
+    lower, middle, upper = (
+        ndimage.rank_filter(values, reach + step, 2 * reach + 1, mode="mirror") for step in (-1, 0, 1)
+    )
+    return (np.where(values >= middle, lower, middle) + np.where(values > middle, middle, upper)) / 2

@@ -12,6 +12,8 @@ from mrjax.kernels.base import bucket
 from mrjax.methods.instruments import Floats
 from mrjax.parallel import cores
 
+Replicates = kernel.Replicates[Floats]
+
 _FULL_JACKKNIFE = 10_000
 _JACKKNIFE_GROUPS = 1000
 # SNPs per chunk: a CPU is fastest while they stay in cache, a GPU when it is full.
@@ -33,7 +35,7 @@ class Clustering:
         self.size = _padded_size(count)
         self.n_jackknife = count if count <= _FULL_JACKKNIFE else _JACKKNIFE_GROUPS
         fold = np.random.default_rng(seed).permutation(count) % self.n_jackknife
-        self._snps = kernel.Snps(*map(self._pad, (z, x, y, fold)), np.int64(count))
+        self._snps = kernel.Snps._make([*map(self._pad, (z, x, y, fold)), np.int64(count)])
         self._no_null = kernel.Null(*[self._snps.y] * 3)
         self._seed = np.int64(seed)
         self._caps = {"max_clubs": max_clubs, "max_subgroups": max_subgroups}
@@ -49,7 +51,7 @@ class Clustering:
 
     def total(self, values: Floats | float) -> Floats:
         """Sums over the kept subgroup of each used club."""
-        return np.bincount(self.slot, self.kept * values, len(self.used))[self.used]
+        return np.bincount(self.slot, self.kept * values, len(self.used))[self.used].astype(float)
 
     def replicate(
         self,
@@ -57,7 +59,7 @@ class Clustering:
         count: int,
         advance: Callable[[float], None],
         null: tuple[Floats, Floats, Floats] | None = None,
-    ) -> kernel.Replicates:
+    ) -> Replicates:
         """``count`` replicates, in chunks of bounded memory on all cores."""
         model = kernel.Null._make(map(self._pad, null)) if null else self._no_null
 
@@ -75,7 +77,7 @@ class Clustering:
 
     def _run(
         self, scheme: kernel.Scheme, numbers: NDArray[np.int64], null: kernel.Null
-    ) -> tuple[kernel.Replicates, kernel.Selection]:
+    ) -> tuple[kernel.Replicates[jax.Array], kernel.Selection]:
         filled = np.resize(numbers, self._rows())
         with jax.enable_x64(True):
             return kernel.replicates(

@@ -87,7 +87,7 @@ def _per_variant(
     binary = [log_odds] if isinstance(log_odds, str) else log_odds
     for trait in binary:
         require_choice("log_odds", trait, TRAITS)
-    if np.shape(n) != (2,):
+    if not isinstance(n, tuple | list) or len(n) != 2:
         raise InputError(f"n is a pair: the exposure's sample size and the outcome's; got {n!r}.")
     r2, sizes = [], []
     for trait, given in zip(TRAITS, n, strict=True):

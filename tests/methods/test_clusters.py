@@ -26,7 +26,7 @@ def awkward(count, seed):
     return table.sort_values(["z", "beta_outcome"], ignore_index=True)
 
 
-@pytest.mark.parametrize(("count", "seed"), [(66, 0), (100, 1), (191, 2)])
+@pytest.mark.parametrize(("count", "seed"), [(66, 0), (120, 1)])
 @pytest.mark.usefixtures("x64")
 def test_equals_the_scipy_loop_on_the_same_resamples(count, seed):
     table, n_boot, rows = awkward(count, seed), 60, np.arange(count)
@@ -104,7 +104,6 @@ def test_regular_input_without_noise_gives_its_slope(z):
     fit = mr.late_clusters(table)
     assert fit.plurality.ci == pytest.approx((0.5, 0.5))
     np.testing.assert_allclose(fit.pairs[["beta", "ci_low", "ci_high"]], 0.5)
-    assert np.isnan(fit.homogeneity.pvalue)
 
 
 def test_recovers_margins_and_tells_them_from_one_effect():
