@@ -13,6 +13,7 @@ from mrjax.simulate.expression import expression
 CASES = {
     "robust regression": (500, 100_000, {"n_factors": 10}, 21.6),
     "negative controls": (500, 100_000, {"n_factors": 10, "negative_controls": range(100)}, None),
+    "factors by bcv": (500, 100_000, {}, None),
     "small": (200, 20_000, {"n_factors": 10}, 2.46),
     "small, too many factors": (200, 20_000, {"n_factors": 15}, None),
     "small, factors by bcv": (200, 20_000, {}, 31.3 + 2.46),

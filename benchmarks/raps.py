@@ -7,7 +7,7 @@ import mrjax as mr
 from mrjax.simulate.weak_instruments import weak_instruments
 
 # CPU seconds of mr.raps(table, diagnostics = FALSE) in R 4.2, by variants and shrinkage.
-PEER = {(160, False): 0.11, (160, True): 0.57, (10_000, False): 3.2, (10_000, True): 75.0}
+PEER = {(160, False): 0.11, (160, True): 0.57, (10_000, False): 3.2, (10_000, True): 54.6}
 
 
 def report(label, call, peer=None, repeats=9):

@@ -57,6 +57,7 @@ def _predictors(held_in: Residuals, held_out: Residuals, most: int) -> tuple[Arr
 @partial(jax.jit, static_argnames=("held_in_rows", "most"))
 def bcv_errors(
     residuals: Residuals,
+    scale: PerGene,
     rows: Int[Array, "repeats rows"],
     genes: Int[Array, "repeats held_in_genes"],
     *,
@@ -65,10 +66,12 @@ def bcv_errors(
 ) -> Float[Array, "repeats counts"]:
     """Each split's sum of squared prediction errors with 0..``most`` factors, or NaN for an invalid fit.
 
-    A split holds in the last ``held_in_rows`` of its ``rows``, and its ``genes``. The held-out genes
-    enter only through their Gram matrix, so a split costs the same however many there are.
+    Each gene is first multiplied by its ``scale``. A split holds in the last ``held_in_rows`` of its
+    ``rows``, and its ``genes``. The held-out genes enter only through their Gram matrix, so a split costs
+    the same however many there are.
     """
     require_float64(residuals)
+    residuals *= scale
     size, out = len(residuals), len(residuals) - held_in_rows
     gram = residuals @ residuals.T if size <= residuals.shape[1] else None
     row_squares = jnp.einsum("ij,ij->i", residuals, residuals) if gram is None else gram.diagonal()

@@ -6,7 +6,6 @@ from typing import Any, overload
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from mrjax import progress
 from mrjax.errors import InputError, require_choice
@@ -29,26 +28,6 @@ _VALUES_AT_ONCE = 1 << 24
 
 def _is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
-
-
-def _controls(given: Any, genes: pd.Index) -> NDArray[np.bool_]:
-    """Negative controls as a mask, from a mask or from gene names."""
-    values = np.atleast_1d(np.asarray(list(given) if isinstance(given, set) else given))
-    if values.dtype == bool or (
-        len(values) == len(genes) > 2 and values.dtype.kind in "iuf" and np.isin(values, (0, 1)).all()
-    ):
-        if values.shape != genes.shape:
-            raise InputError(
-                f"The mask of negative controls has {len(values)} values for {len(genes)} genes."
-            )
-        if not isinstance(given, pd.Series) or given.index.equals(genes) or not given.index.isin(genes).all():
-            return values.astype(bool)
-        values = given.index[values.astype(bool)].to_numpy()
-    if len(unknown := values[~pd.Index(values).isin(genes)]):
-        raise InputError(
-            f"{len(unknown)} of the negative controls are not among the genes, such as {unknown[0]}."
-        )
-    return genes.isin(values)
 
 
 def _count(data: kernel.Rotated, n_factors: int | str | None, max_factors: int, seed: int) -> Count:
@@ -129,7 +108,7 @@ def cate(
     if not (_is_whole(max_factors) and max_factors > 0 and _is_whole(seed)):
         raise InputError(f"max_factors must be at least 1 and seed at least 0; got {max_factors} and {seed}.")
     expression = Expression.checked(y)
-    controls = None if negative_controls is None else _controls(negative_controls, expression.genes)
+    controls = None if negative_controls is None else expression.controls(negative_controls)
     design = Design(expression, primary, nuisance)
     data = design.rotate(expression)
     variance, effects, effect_variance = map(np.asarray, data[1:])

@@ -10,7 +10,6 @@ from mrjax.errors import InputError
 from mrjax.kernels.cate import Rotated
 from mrjax.kernels.factors import eigenvalues
 from mrjax.kernels.factors_count import bcv_errors
-from mrjax.methods.instruments import Floats
 from mrjax.runtime import launch
 
 _REPEATS = 20
@@ -53,14 +52,6 @@ def held_in_shape(rows: int, genes: int) -> tuple[int, int]:
     return (short, long) if rows < genes else (long, short)
 
 
-def prediction_errors(
-    data: Rotated, rows: np.ndarray, genes: np.ndarray, held_in_rows: int, most: int
-) -> Floats:
-    """The mean squared error of each split with 0..``most`` factors. ``genes`` are those held in."""
-    sums = launch(bcv_errors, data.residuals, rows, genes, held_in_rows=held_in_rows, most=most)
-    return sums / ((rows.shape[1] - held_in_rows) * (np.count_nonzero(data.variance) - genes.shape[1]))
-
-
 def bi_cross_validation(data: Rotated, most: int, seed: int) -> Count:
     """The number of factors that best predicts held-out blocks of the residuals."""
     size, usable = len(data.residuals), np.flatnonzero(data.variance)
@@ -71,7 +62,11 @@ def bi_cross_validation(data: Rotated, most: int, seed: int) -> Count:
     rng, shape = np.random.default_rng(seed), held_in_shape(size, len(usable))
     rows = np.array([rng.permutation(size) for _ in range(_REPEATS)])
     genes = np.array([rng.choice(usable, shape[1], replace=False) for _ in range(_REPEATS)])
-    errors = prediction_errors(data, rows, genes, shape[0], min(most, min(shape) - 1)).mean(axis=0)
+    # Standardised, so that the genes with the largest units do not decide alone.
+    scale = np.where(data.variance > 0, data.variance, 1) ** -0.5
+    static = {"held_in_rows": shape[0], "most": min(most, min(shape) - 1)}
+    errors = launch(bcv_errors, data.residuals, scale, rows, genes, **static).mean(axis=0)
     errors = errors[np.logical_and.accumulate(np.isfinite(errors))]
+    errors /= (size - shape[0]) * (len(usable) - shape[1])
     count = int(errors.argmin())
     return Count(count, count == len(errors) - 1, pd.Series(errors, name="prediction_error"))

@@ -1,6 +1,6 @@
 """CATE's inputs: a checked expression matrix, its design, and the regression of one on the other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,26 @@ class Expression(NamedTuple):
             )
         labels = y.axes if isinstance(y, pd.DataFrame) else map(pd.RangeIndex, values.shape)
         return cls(values, *labels)
+
+    def controls(self, given: Any) -> NDArray[np.bool_]:
+        """Negative controls as a mask, from gene names or a mask. A named mask is matched by name."""
+        values = np.ravel(list(given) if isinstance(given, Set) else given)
+        zero_one = len(values) > 2 and values.dtype.kind in "iuf" and np.isin(values, (0, 1)).all()
+        if values.dtype == bool or zero_one:
+            values = values.astype(bool)
+            labels = given.index if isinstance(given, pd.Series) else self.genes
+            if labels.equals(self.genes) or _is_positional(labels) or _is_positional(self.genes):
+                if len(values) != len(self.genes):
+                    raise InputError(
+                        f"The mask of controls has {len(values)} values for {len(self.genes)} genes."
+                    )
+                return values
+            values = labels[values]
+        if len(unknown := values[~pd.Index(values).isin(self.genes)]):
+            raise InputError(
+                f"{len(unknown)} negative controls are not among the genes, such as {unknown[0]}."
+            )
+        return self.genes.isin(values)
 
 
 def _is_positional(index: pd.Index) -> bool:

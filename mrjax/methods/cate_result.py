@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from mrjax.methods.instruments import Floats
 from mrjax.status import advice
@@ -114,6 +114,13 @@ def _null_scale(z: Floats, df: int) -> float:
     return scale
 
 
+def _benjamini_hochberg(pvalue: Floats) -> Floats:
+    """Written out because importing ``scipy.stats`` takes longer than a typical fit."""
+    order, adjusted = np.argsort(pvalue)[::-1], np.empty_like(pvalue)
+    adjusted[order] = np.minimum.accumulate(pvalue[order] * len(order) / np.arange(len(order), 0, -1))
+    return adjusted
+
+
 def gene_tests(z_raw: Floats, tested: np.ndarray, rows: int, df: int, calibrate: bool) -> dict[str, Floats]:
     """``z``, ``pvalue`` and ``fdr`` by variable and gene, and ``median`` and ``scale`` by variable.
 
@@ -127,9 +134,7 @@ def gene_tests(z_raw: Floats, tested: np.ndarray, rows: int, df: int, calibrate:
     else:
         z, t = z_raw, z_raw * np.sqrt(df / rows)
     pvalue, fdr = 2 * special.stdtr(df, -np.abs(t)), np.full_like(z, np.nan)
-    for found, adjusted in zip(pvalue[:, tested], fdr, strict=True):
-        if np.isfinite(found).all():
-            adjusted[tested] = stats.false_discovery_control(found)
+    fdr[:, tested] = [_benjamini_hochberg(row) for row in pvalue[:, tested]]
     return {"z": z, "pvalue": pvalue, "fdr": fdr, "median": median[:, 0], "scale": scale[:, 0]}
 
 

@@ -18,6 +18,7 @@ from mrjax.runtime import launch
 
 _CURVE_POINTS = 197
 _MODE_NEIGHBOURS = 21
+_NO_SPREAD = 1e-8
 
 
 class Test(NamedTuple):
@@ -81,7 +82,12 @@ class RapsDiagnostics:
 def spline_test(strength: Floats, residual: Floats, knots: int) -> Test:
     """The F test of a cubic spline in ``strength``, with inner knots at its quantiles and no intercept."""
     count, columns = len(residual), knots + 3
-    if count <= columns or not np.isfinite(strength).all() or np.ptp(strength) == 0 or not residual.any():
+    if (
+        count <= columns
+        or not np.isfinite(strength).all()
+        or np.ptp(strength) == 0
+        or np.ptp(residual) < _NO_SPREAD
+    ):
         return Test()
     edges = np.quantile(strength, np.linspace(0, 1, knots + 2))
     # The basis is sparse, which keeps a genome-wide test linear in the number of variants.
@@ -94,7 +100,7 @@ def spline_test(strength: Floats, residual: Floats, knots: int) -> Test:
 def _anderson_darling(residual: Floats) -> Test:
     """With estimated mean and variance; the p-value is Stephens's approximation."""
     count = len(residual)
-    if count < 8 or np.ptp(residual) == 0:
+    if count < 8 or np.ptp(residual) < _NO_SPREAD:
         return Test()
     z = np.sort(stats.zscore(residual, ddof=1))
     tails = special.log_ndtr(z) + special.log_ndtr(-z[::-1])
@@ -113,7 +119,7 @@ def _anderson_darling(residual: Floats) -> Test:
 
 def _shapiro_wilk(residual: Floats) -> Test:
     """Its p-value is tabulated only up to 5,000 values."""
-    if not 3 <= len(residual) <= 5000 or np.ptp(residual) == 0:
+    if not 3 <= len(residual) <= 5000 or np.ptp(residual) < _NO_SPREAD:
         return Test()
     return Test(*map(float, stats.shapiro(residual)))
 

@@ -12,10 +12,16 @@ from mrjax.files import StrPath
 from mrjax.gwas.text import Cells, read_cells, typed
 
 
-def read_names(path: StrPath) -> list[str]:
-    """Names from a file with one on each line."""
+def read_controls(path: StrPath, genes: pd.Index) -> np.ndarray:
+    """Which genes a file names, one on each line. Published lists also name genes that a study lacks."""
     lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    return [name for line in lines if (name := line.strip(' \t,;"'))]
+    names = pd.Index([name for line in lines if (name := line.strip(' \t,;"'))])
+    unknown = names[~names.isin(genes)]
+    if len(unknown) == len(names):
+        raise InputError(f"No line of {path} is the name of a gene, such as {_listed(genes[:3])}.")
+    if len(unknown):
+        warnings.warn(f"Not among the genes, so not controls: {_listed(unknown)}.", FitWarning, stacklevel=2)
+    return genes.isin(names)
 
 
 def _labels(cells: Cells, column: int) -> pd.Index:

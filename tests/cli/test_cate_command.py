@@ -30,7 +30,7 @@ def written(tmp_path):
 
 
 def test_writes_the_tables_and_the_figure(run, tmp_path):
-    (tmp_path / "controls.txt").write_text("\r\n".join(Y.columns[:200]) + "\r\n\r\n")
+    (tmp_path / "controls.txt").write_text("\r\n".join(["Housekeeping genes", *Y.columns[:200]]) + "\r\n\r\n")
     outcome = run(
         "--nuisance", "Batch", "--categorical", "batch", "--negative-controls", tmp_path / "controls.txt"
     )

@@ -7,9 +7,11 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
+from mrjax.kernels.factors_count import bcv_errors
 from mrjax.methods import cate_count
 from mrjax.methods.cate_design import Design, Expression
 from mrjax.report.figure import save
+from mrjax.runtime import launch
 from mrjax.simulate.expression import expression
 
 DESIGNS = {"gender": (["gender"], ["z1", "z2", "z3", "z4"]), "sim": (["x1"], ["intercept", "age", "x2"])}
@@ -84,8 +86,10 @@ def test_the_number_of_factors_matches_the_r_package(shared, expected, name):
     fixed, shape = wanted["bcv_fixed_splits"], cate_count.held_in_shape(*data.residuals.shape)
     assert list(shape) == fixed["held_in"]
     rows, genes = (np.array([split[key] for split in fixed["permutations"]]) for key in ("rows", "columns"))
-    errors = cate_count.prediction_errors(data, rows, genes[:, -shape[1] :], shape[0], fixed["rmax"])
-    np.testing.assert_allclose(errors, fixed["mse"], rtol=1e-9)
+    splits = np.ones(genes.shape[1]), rows, genes[:, -shape[1] :]
+    errors = launch(bcv_errors, data.residuals, *splits, held_in_rows=shape[0], most=fixed["rmax"])
+    held_out = np.prod(np.subtract(data.residuals.shape, shape))
+    np.testing.assert_allclose(errors / held_out, fixed["mse"], rtol=1e-9)
     chosen = cate_count.bi_cross_validation(data, fixed["rmax"], seed=0).factors
     assert chosen == 3 if name == "sim" else 11 <= chosen <= 24
 
@@ -150,7 +154,7 @@ def test_the_coding_of_the_primary_variable_changes_nothing():
 
 def test_the_units_of_each_gene_change_no_test():
     units = 10 ** np.random.default_rng(0).uniform(-6, 6, 1000)
-    one, other = (mr.cate(y, STUDY.group, n_factors=5) for y in (STUDY.y, STUDY.y * units))
+    one, other = (mr.cate(y, STUDY.group, max_factors=8) for y in (STUDY.y, STUDY.y * units))
     np.testing.assert_allclose(other.z, one.z, atol=1e-5)
 
 
@@ -167,8 +171,9 @@ def test_tables_are_matched_by_name_and_keep_their_labels(tmp_path):
     y = pd.DataFrame(STUDY.y, [f"s{row}" for row in range(40)], [f"g{gene}" for gene in range(1000)])
     dose = pd.Categorical(np.resize(["none", "low", "$\\high$"], 40), ["unused", "none", "low", "$\\high$"])
     sheet = pd.DataFrame({"dose": dose, "site": np.repeat(["a", "b"], 20), "one": 1.0}, y.index)
+    controls = pd.Series(np.arange(1000) < 99, y.columns)[::-1]
     shuffled = sheet.sample(frac=1, random_state=0)
-    fit = mr.cate(y, shuffled["dose"], shuffled[["site", "one", "site"]], 5, negative_controls=y.columns[:99])
+    fit = mr.cate(y, shuffled["dose"], shuffled[["site", "one", "site"]], 5, negative_controls=controls)
     plain = mr.cate(
         STUDY.y, np.eye(4)[dose.codes][:, 2:], np.arange(40) >= 20, 5, negative_controls=np.arange(1000) < 99
     )

@@ -41,18 +41,17 @@ def cate(
     """Test many genes for effects of a variable, adjusting for hidden confounders."""
     import mrjax as mr
     from mrjax.files import staged, write_table
-    from mrjax.workflows.expression import read_names, read_study
+    from mrjax.workflows.expression import read_controls, read_study
 
     tested, known = _names(primary), _names(nuisance)
     with staged(out, stale=[_FIGURE]) if out else nullcontext() as stage:
-        controls = read_names(negative_controls) if negative_controls else None
         y, covariates = read_study(expression, samples, tested + known, _names(categorical))
         fit = mr.cate(
             y,
             covariates.iloc[:, : len(tested)],
             covariates.iloc[:, len(tested) :],
             int(n_factors) if n_factors.isdecimal() else n_factors,
-            negative_controls=controls,
+            negative_controls=negative_controls and read_controls(negative_controls, y.columns),
             factor_method=factor_method,
             loss=loss,
             calibrate=calibrate,
