@@ -3,29 +3,52 @@
 These are ``custom_jvp`` identities, which cost nothing to trace or run unless a derivative is asked for.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from mrjax.kernels import newton
-from mrjax.kernels.apss.coordinates import Hypothesis, box, objective
-from mrjax.kernels.apss.likelihood import Sample
+from mrjax.kernels.apss.coordinates import Hypothesis, box, mixture_at, objective
+from mrjax.kernels.apss.likelihood import Sample, gain
 from mrjax.kernels.base import Scalar
-from mrjax.kernels.newton import Vector
+from mrjax.kernels.newton import Taylor, Vector
 
 
 @jax.custom_jvp
-def at_maximum(sample: Sample, hypothesis: Hypothesis, point: Vector, value: Scalar) -> tuple[Vector, Scalar]:
-    """A maximum's ``point`` and ``value``, as functions of the sample and of r_f."""
-    return point, value
+def at_maximum(
+    sample: Sample, hypothesis: Hypothesis, point: Vector, taylor: Taylor
+) -> tuple[Vector, Taylor]:
+    """A maximum's ``point`` and the expansion there, as functions of the sample and of r_f."""
+    return point, taylor
 
 
 @at_maximum.defjvp
 def _move_maximum(primals: Any, tangents: Any) -> Any:
-    point, value = at_maximum(*primals)
-    taylor, change = jax.jvp(lambda *model: objective(point, *model), primals[:2], tangents[:2])
+    point, taylor = at_maximum(*primals)
+    _, direct = jax.jvp(partial(objective, point), primals[:2], tangents[:2])
     held = newton.blocked(point, taylor.gradient, box(primals[1]))
-    return (point, value), (newton.ascent(change.gradient, taylor.hessian, held)[0], change.value)
+    # Reverse mode can transpose a product with the inverse, but not an elimination that carries the tangent.
+    inverse, _ = jax.vmap(newton.ascent, (0, None, None))(jnp.eye(len(point)), taylor.hessian, held)
+    move = direct.gradient @ inverse
+    _, carried = jax.jvp(lambda point: objective(point, *primals[:2]), (point,), (move,))
+    change = Taylor(direct.value, direct.gradient + carried.gradient, direct.hessian + carried.hessian)
+    return (point, taylor), (move, change)
+
+
+@jax.custom_jvp
+def at_height(sample: Sample, hypothesis: Hypothesis, point: Vector, value: Scalar) -> Scalar:
+    """A maximum's ``value`` alone. To first order, it does not matter that the ``point`` moves."""
+    return value
+
+
+@at_height.defjvp
+def _move_height(primals: Any, tangents: Any) -> Any:
+    def height(sample: Sample, hypothesis: Hypothesis) -> Scalar:
+        return gain(sample, mixture_at(primals[2], hypothesis))
+
+    return at_height(*primals), jax.jvp(height, primals[:2], tangents[:2])[1]
 
 
 @jax.custom_jvp

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import Hypothesis, box, mixture_at
-from mrjax.kernels.apss.implicit import at_maximum, at_root
+from mrjax.kernels.apss.implicit import at_height, at_maximum, at_root
 from mrjax.kernels.apss.interval import Estimate, find_end
 from mrjax.kernels.apss.likelihood import (
     Mixture,
@@ -67,8 +67,8 @@ def fit(
 ) -> Fit:
     """Fit MR-APSS to one table. It can be differentiated in the effects, Ω, C and r_f.
 
-    ``cov`` is the covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂), which widens the test and the interval by a
-    factor that derivatives treat as fixed. Without ``interval``, a bounded ``ci`` is not sought and is NaN.
+    ``cov`` is the covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂), which widens the test and the interval.
+    Without ``interval``, a bounded ``ci`` is not sought and is NaN.
     """
     require_float64(data, ld_score, omega, c, selection, r_f)
     r_f = jnp.asarray(r_f, float)
@@ -77,19 +77,20 @@ def fit(
     starts = starting_mixtures(fixed)
     free, null, silent = _nested_fits(SOLVERS[solver], fixed, starts, fixed_r_f)
 
-    def settle(found: Found, is_free: bool = False, is_silent: bool = False) -> tuple[newton.Vector, Scalar]:
-        maximum = found.maximum
-        hypothesis = Hypothesis(jnp.array(is_free), jnp.array(is_silent), maximum.point[2], r_f)
-        return at_maximum(sample, hypothesis, maximum.point, maximum.taylor.value)
+    def height(found: Found) -> Scalar:
+        point, taylor = found.maximum[:2]
+        return at_height(
+            sample, Hypothesis(jnp.array(False), jnp.array(False), point[2], r_f), point, taylor.value
+        )
 
-    (point, top), floor = settle(free, is_free=True), settle(silent, is_silent=True)[1]
+    point, taylor = at_maximum(sample, _FREE, *free.maximum[:2])
+    top, floor = taylor.value, height(silent)
     mixture, beta = mixture_at(point, _FREE), _effect(point, r_f)
-    shift, curvature_se = _profile_direction(free.maximum, fixed_r_f)
+    shift, curvature_se = _profile_direction(point, taylor, r_f)
     widening = jnp.ones(())
     if cov is not None:
-        model = jax.lax.stop_gradient((data, ld_score, omega, c, selection, cov))
-        widening = _widening(*model, free.maximum.point, shift / curvature_se)
-    lrt = 2 * jnp.maximum(top - jnp.maximum(settle(null)[1], floor), 0) / widening**2
+        widening = _widening(data, ld_score, omega, c, selection, cov, point, shift / curvature_se)
+    lrt = 2 * jnp.maximum(top - jnp.maximum(height(null), floor), 0) / widening**2
 
     # σ = 0 is allowed at every β, so the interval is bounded on both sides or on neither.
     reach = _Z95 * widening
@@ -100,7 +101,9 @@ def fit(
         def interval_end(side: Scalar) -> tuple[Scalar, Bool[Array, ""]]:
             estimate = jax.lax.stop_gradient(Estimate(beta, curvature_se, reach, lrt <= _Z95**2, bounded))
             end, found, settled = find_end(fixed, starts, free, fixed_r_f, estimate, side)
-            return at_root(end, settle(found)[1] - top, found.maximum.taylor.gradient[2] + 1e-300), settled
+            # An unbounded interval has no fit at its ends, and any valid one keeps the derivatives finite.
+            residual = height(select(bounded, found, null)) - top + reach**2 / 2
+            return at_root(end, residual, jnp.where(bounded, found.maximum.taylor.gradient[2], 1)), settled
 
         ci, settled = jax.lax.map(interval_end, jnp.array([-1.0, 1.0]))
         converged &= settled.all()
@@ -135,11 +138,13 @@ def fit(
     )
 
 
-def _profile_direction(free: newton.Maximum, r_f: Scalar) -> tuple[newton.Vector, Scalar]:
+def _profile_direction(
+    point: newton.Vector, taylor: newton.Taylor, r_f: Scalar
+) -> tuple[newton.Vector, Scalar]:
     """The covariance of the point with β, and β's standard error, from the curvature at the maximum."""
-    direction = jax.grad(_effect)(free.point, r_f)
-    held = newton.blocked(free.point, free.taylor.gradient, box(_FREE))
-    shift, _ = newton.ascent(direction, free.taylor.hessian, held)
+    direction = jax.grad(_effect)(point, r_f)
+    held = newton.blocked(point, taylor.gradient, box(_FREE))
+    shift, _ = newton.ascent(direction, taylor.hessian, held)
     return shift, jnp.sqrt(jnp.sum(shift * direction))
 
 
