@@ -75,9 +75,8 @@ def cluster(keys: Rows, groups: int, cap: int) -> Clusters:
     children = _merge(line, is_wall.ravel(), (is_wall | (keys != jnp.roll(keys, 1, axis=1))).ravel())
 
     offset = length * jnp.arange(rows, dtype=jnp.int32)[:, None]
-    walls = offset + jax.vmap(lambda row: jnp.searchsorted(row, jnp.arange(groups + 1, dtype=jnp.int32)))(
-        group
-    )
+    numbers = jnp.arange(groups + 1, dtype=jnp.int32)
+    walls = offset + jax.vmap(lambda row: jnp.searchsorted(row, numbers))(group)
     start, end = walls[:, :-1], walls[:, 1:]
     cuts, heights = _split(line, children, start, end, cap)
 
@@ -110,16 +109,19 @@ def _merge(line: _Line, is_wall: Bool[Array, "points"], is_open: Bool[Array, "po
 
     An entry of the queue of open gaps holds a gap, whether it is a wall, and the last gap that closed between
     it and the next open one (0 for none). Each round reads one half of the queue, block by block, and writes
-    the gaps still open to the other half.
+    the gaps still open to the other half. A block comes with two entries before it and three after, which is
+    enough to decide its own gaps and the one that follows.
     """
     points = len(is_wall)
     block = max(1024, points // 512 * 32)
     half = points + block + 5
+    spare = points + jnp.arange(block, dtype=jnp.int32)
 
     def append(queue: Gaps, end: Gaps, entries: Gaps, wanted: Bool[Array, "n"]) -> tuple[Gaps, Gaps]:
         count = _running_count(wanted)
-        place = jnp.where(wanted, end + count - 1, 0)
-        return queue.at[place].set(entries, mode="promise_in_bounds"), end + count[-1]
+        # The rest go past the new end. Sent to one spare place, they would queue up on a GPU.
+        behind = len(entries) - jnp.arange(len(entries), dtype=jnp.int32)
+        return _write(queue, end + count - 1 + jnp.where(wanted, 0, behind), entries), end + count[-1]
 
     def run_round(state: tuple[Gaps, ...]) -> tuple[Gaps, ...]:
         queue, children, start, count, _ = state
@@ -139,7 +141,7 @@ def _merge(line: _Line, is_wall: Bool[Array, "points"], is_open: Bool[Array, "po
 
             inside = place[2:-3] < count
             sides = last[1:-4] << 32 | last[2:-3]
-            children = children.at[jnp.where(inside, gap[2:-3], points)].set(sides, mode="promise_in_bounds")
+            children = _write(children, jnp.where(inside, gap[2:-3], spare), sides)
             entries = jnp.where(closes[1:], entries[2:-3] - last[2:-3] + gap[3:-2], entries[2:-3])
             queue, end = append(queue, end, entries, inside & ~closes[:-1])
             # Reading ahead, after the writes, spares XLA a copy of the whole queue.
@@ -151,10 +153,9 @@ def _merge(line: _Line, is_wall: Bool[Array, "points"], is_open: Bool[Array, "po
         return queue, children, target, end - target, count
 
     start = jnp.int32(2)
-    queue, end = append(
-        jnp.zeros(2 * half, jnp.int64), start, jnp.arange(points) << 33 | is_wall.astype(int) << 32, is_open
-    )
-    state: tuple[Gaps, ...] = queue, jnp.zeros(points + 1, jnp.int64), start, end - start, end
+    entries = jnp.arange(points) << 33 | is_wall.astype(int) << 32
+    queue, end = append(jnp.zeros(2 * half, jnp.int64), start, entries, is_open)
+    state: tuple[Gaps, ...] = queue, jnp.zeros(points + block, jnp.int64), start, end - start, end
     return lax.while_loop(lambda state: state[3] < state[4], run_round, state)[1]
 
 
@@ -189,6 +190,10 @@ def _split(
 
     root = node(start, children[start] & _LOW_HALF, end)
     return lax.scan(undo, tuple(jnp.where(slot == 0, part[None], 0) for part in root), jnp.arange(steps))[1]
+
+
+def _write(array: Array, places: Gaps, values: Array) -> Array:
+    return array.at[places].set(values, mode="promise_in_bounds", unique_indices=True)
 
 
 def _neighbours(values: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,5 @@
 """Any method's estimate without each instrument in turn."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -42,9 +41,8 @@ def leave_one_out(
     """
     estimator = method if isinstance(method, Estimator) else catalogue.estimator(method)
     name = estimator.problem.__name__
-    known = list(inspect.signature(estimator.problem).parameters)[1:]
-    for option in options.keys() - set(known):
-        raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
+    if name in catalogue.METHODS:
+        catalogue.check_options(name, options)
     instruments = Instruments(table, "leave_one_out", minimum=3)
     frame = instruments.frame
     labels = (frame["snp"] if "snp" in instruments else frame.index).to_numpy()

@@ -125,7 +125,9 @@ def ivw(
     def finish(fit: kernel.Fit) -> RegressionResult:
         return RegressionResult(**design.describe(fit, df=None))
 
-    return Problem(kernel.fit, design.args, finish, {"intercept": False, "random_effects": random_effects})
+    return Problem(
+        kernel.fit, design.args, finish, {"intercept": False, "random_effects": bool(random_effects)}
+    )
 
 
 @Estimator
