@@ -82,6 +82,8 @@ def main():
             models=options.models.split(","),
             threshold=float(name) if name.startswith("5e") else 5e-5,
             interval=truth.beta != 0,
+            # Power, unlike size, follows the pool's own variance of direct effects.
+            pool_genomes=40 if truth.beta else 10,
             seed=100 * options.seed + list(SCENARIOS).index(name),
         )
         for model, rows in fits.groupby("model", sort=False):

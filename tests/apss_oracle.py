@@ -51,7 +51,7 @@ def maximum(table, background, beta=None, starts=8, seed=0, **model):
 
 
 def hard_table(seed, lengths=(4, 8, 20, 60, 150, 500)):
-    """A table and its background, with no foreground, no background or no direct effects a good part of the time."""
+    """A table and its background. Many have no foreground, no background or no direct effects."""
     random = np.random.default_rng([seed, 1])
     r_g, c12 = random.uniform(-0.6, 0.6), random.uniform(-0.2, 0.3)
     omega = random.choice([0, 5e-8, 1.5e-7]) * np.array([[1, r_g], [r_g, 1]])

@@ -35,7 +35,7 @@ def _options(
 
 
 def _cache_compiled_programs() -> None:
-    """Keep JAX's compiled programs between runs. They are code, so only in a folder that others cannot write."""
+    """Keep JAX's compiled programs between runs. They are code, so no one else may write their folder."""
     folder = platformdirs.user_cache_path("mrjax") / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

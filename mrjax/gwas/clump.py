@@ -28,7 +28,7 @@ _LEAST_PADDED = 1 << 15
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clumps:
-    """``index`` has the index variants' rows, strongest first, with the size of each clump in ``n_clumped``."""
+    """``index`` has the index variants' rows, strongest first, with each clump's size in ``n_clumped``."""
 
     index: pd.DataFrame
     ledger: Ledger
@@ -52,7 +52,7 @@ def clump(
     variants
         A GWAS or its path, or a table with ``snp`` and the exposure's p-values or z-scores.
     panel
-        The prefix of a PLINK panel, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
+        A PLINK panel's prefix, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
     threshold, r2, window_kb
         Among variants with p ≤ ``threshold``, an index removes those less than ``window_kb`` away whose r²
         with it exceeds ``r2``.
@@ -82,7 +82,7 @@ def check_settings(threshold: float, r2: float, window_kb: float) -> None:
     numbers = all(isinstance(value, Real) for value in (threshold, r2, window_kb))
     if not (numbers and 0 < threshold <= 1 and 0 <= r2 <= 1 and 0 < window_kb <= 1e6):
         raise InputError(
-            "Clumping needs a p-value threshold in (0, 1], an r2 in [0, 1] and a window of up to 1,000,000 kb; "
+            "Clumping needs a p-value threshold in (0, 1], an r2 in [0, 1] and a window of 0 to 1e6 kb; "
             f"got {threshold}, {r2} and {window_kb}."
         )
 

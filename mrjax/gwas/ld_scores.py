@@ -18,7 +18,7 @@ _COLUMNS = {"SNP": "snp", "CHR": "chrom", "BP": "pos", "L2": "ld_score"}
 
 @dataclass(frozen=True, eq=False)
 class LdScores:
-    """``variants`` (snp, chrom, pos, ld_score) in genome order, and ``m``, the variants that the scores sum over."""
+    """``variants`` (snp, chrom, pos, ld_score) in genome order. The scores sum over ``m`` variants."""
 
     variants: pd.DataFrame
     m: float

@@ -35,7 +35,7 @@ class Ldsc:
     Attributes
     ----------
     covariance, intercepts
-        2 × 2, as estimated, each with its jackknife errors in ``*_se``. The diagonal of ``covariance`` is ``h2``.
+        2 × 2, as estimated, with jackknife errors in ``*_se``. The diagonal of ``covariance`` is ``h2``.
     background
         Ω and C for ``mr.apss``: those estimates, made valid covariances if ``status`` says they were not.
     """
@@ -180,7 +180,7 @@ def _jackknife_se(deleted: Floats) -> Floats:
 
 
 def _valid(matrix: Floats, fallback: float, largest_correlation: float) -> Floats:
-    """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is kept in range."""
+    """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is clipped."""
     first, second = np.where(np.diag(matrix) > 0, np.diag(matrix), fallback)
     limit = largest_correlation * np.sqrt(first * second)
     return np.array([first, np.clip(matrix[0, 1], -limit, limit), second])[_SYMMETRIC]

@@ -21,7 +21,7 @@ _LEAST_GENOME_WIDE = 1000
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """``sign`` is −1 where the outcome's effect must be turned, 1 where not, and 0 at sites that are not shared."""
+    """``sign`` is −1 where the outcome's effect must be turned, 1 where not, and 0 at unshared sites."""
 
     sites: pd.DataFrame
     exposure: Trait
@@ -78,7 +78,7 @@ class Pair:
 
 
 def pair_up(sites: pd.DataFrame, exposure: Trait, outcome: Trait) -> Pair:
-    """Harmonise two traits. Quality control left only unambiguous bases, so a small table settles each site."""
+    """Harmonise two traits. Quality control left only unambiguous bases, so a small table does it."""
     signs, other_strand = _alignments()
     cases = exposure.alleles.astype(np.uint16) * (ABSENT + 1) + outcome.alleles
     counts = np.bincount(cases, minlength=signs.size).reshape(signs.shape)
@@ -109,7 +109,7 @@ def labelled(ledger: Ledger, role: str) -> Ledger:
 
 @cache
 def _alignments() -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-    """By the exposure's and the outcome's allele codes: the outcome's sign, and whether it is on the other strand."""
+    """By the two traits' allele codes: the outcome's sign, and whether it is on the other strand."""
     signs, other_strand = np.zeros((ABSENT + 1,) * 2, np.int8), np.zeros((ABSENT + 1,) * 2, bool)
     alleles = list(enumerate(itertools.product(BASES, BASES)))
     for (row, exposure), (column, outcome) in itertools.product(alleles, alleles):

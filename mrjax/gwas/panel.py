@@ -48,7 +48,7 @@ class Panel:
 
     @classmethod
     def find(cls, prefix: StrPath) -> "Panel":
-        """From a prefix, a ``.bed`` file, a folder, or a prefix that a chromosome's number follows or ``@`` marks."""
+        """From a prefix, a ``.bed`` file or a folder. A chromosome may follow the prefix or replace ``@``."""
         path = Path(re.sub(r"\.(bed|bim|fam)$", "", str(prefix)))
         whole = Path(f"{path}.bed")
         if whole.is_file():
@@ -172,7 +172,8 @@ def _read_bed(path: Path, rows: NDArray[np.intp], count: int) -> Iterator[NDArra
         )
     if path.stat().st_size != 3 + count * -(-len(people) // 4):
         raise InputError(
-            f"{path} does not hold {count:,} variants of {len(people):,} people: it is cut short, or belongs to other .bim and .fam files."
+            f"{path} does not hold {count:,} variants of {len(people):,} people: "
+            "it is cut short, or belongs to other .bim and .fam files."
         )
     step = max(1, _GENOTYPES_AT_ONCE // len(founders))
     try:

@@ -67,7 +67,7 @@ def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scale
 
 
 def _liability_factor(gwas: Gwas, prevalence: float | None, case_share: float | None) -> float:
-    """What turns a standardised effect on a 0/1 trait into SDs of liability. Other traits stay as they are."""
+    """What turns a standardised effect on a 0/1 trait into SDs of liability, or 1 for other traits."""
     if prevalence is None:
         return 1.0
     # An effective sample size is that of an equally powerful study with as many cases as controls.

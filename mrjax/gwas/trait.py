@@ -23,7 +23,7 @@ _LEAST_MAF, _LEAST_INFO, _N_DEVIATIONS = 0.05, 0.9, 5
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """Arrays with an entry per reference site. ``study`` is the GWAS's description and ledger, without its rows.
+    """Arrays with an entry per reference site. ``study`` is the GWAS without its rows.
 
     ``alleles`` is 4 × the effect allele + the other allele, as places in ``BASES``, or ``ABSENT``.
     """
@@ -47,7 +47,7 @@ def chi2_limit(n: float) -> float:
 
 
 def load_trait(source: Source, sites: pd.DataFrame, n: float | None = None, *, needs_n: bool = True) -> Trait:
-    """Read a GWAS at the ``sites`` (snp, chrom, pos), with the quality control that MR-APSS was published with."""
+    """Read a GWAS at the ``sites`` (snp, chrom, pos), with MR-APSS's published quality control."""
     gwas = as_gwas(source, keep=sites, n=n)
     gwas.require("other_allele", "Harmonisation")
     if needs_n:

@@ -10,7 +10,7 @@ Scalar = Float[Array, ""]
 PerVariant = Float[Array, "variants"]
 Tree = TypeVar("Tree")
 
-_BUCKETS = (64, 192, 576, 1728, 5184, 15552)
+_BUCKETS = (64, 192, 576, 1536, 3072, 12288)
 
 
 class Effects(NamedTuple):

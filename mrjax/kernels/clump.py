@@ -16,7 +16,7 @@ _EM_STEPS, _EM_TOLERANCE = 2000, 1e-11
 class Candidates(NamedTuple):
     """Variants in genome order. Those from ``first`` up to ``stop`` lie in a variant's window.
 
-    ``genotypes`` holds one bit per person for each of: heterozygous, homozygous for the counted allele, called.
+    ``genotypes`` has a bit per person for each of: heterozygous, homozygous for one allele, called.
     """
 
     genotypes: UInt64[Array, "variants 3 words"]
@@ -49,9 +49,9 @@ def haplotype_r2(
 def clump(
     candidates: Candidates, order: Int[Array, "variants"], count: Int[Array, ""], r2: Scalar
 ) -> Int[Array, "variants"]:
-    """Each variant's index variant (itself, if it is one), or −1 if it is not among the first ``count`` of ``order``.
+    """Each variant's index variant (itself, if it is one), or −1 beyond the first ``count`` of ``order``.
 
-    ``order`` is a permutation, strongest first. LD is computed only between an index and unclaimed neighbours.
+    ``order`` is a permutation, strongest first. LD is computed only from an index to unclaimed neighbours.
     """
     require_float64(r2)
     unclaimed = -2

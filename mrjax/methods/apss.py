@@ -174,7 +174,7 @@ def selection_model(
         if not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
             raise InputError(
                 f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
-                f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use the instruments of the same run."
+                f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use that run's instruments."
             )
         rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
     else:

@@ -71,7 +71,7 @@ class Files(NamedTuple):
 def z_parts(
     genome: Genome, shape: tuple[int, int], times_ld: Linear, times_root: Linear, random: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
-    """z = √n·R·b + R^½·e: the exposure's, then the outcome's as a part it shares with that and a part of its own."""
+    """z = √n·R·b + R^½·e: the exposure's, the part of the outcome's that goes with it, and the rest."""
     size_x, size_y = (math.sqrt(n * h2 / 1e6) for n, h2 in zip(genome.n, genome.h2, strict=True))
     polygenic, other, error, other_error = random.standard_normal((4, *shape), np.float32)
     foreground, gamma = random.random(shape, np.float32) < genome.share, np.zeros(shape, np.float32)

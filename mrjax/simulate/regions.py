@@ -12,7 +12,7 @@ from mrjax.simulate.genome import BLOCK, ar1_dosages, ar1_parameters
 Floats = NDArray[np.float32]
 
 LENGTH = 800
-# A panel's correlations between distant variants are mostly noise, so they fade to zero at this many variants.
+# A panel's correlations between distant variants are mostly noise, so they fade to zero at this distance.
 _TAPER = 400
 
 

@@ -66,7 +66,7 @@ class Analysis:
         return pd.concat(parts, axis="columns")
 
     def save(self, folder: StrPath) -> None:
-        """Write the files that ``mrjax run`` writes, but for the report. They replace an earlier run's together."""
+        """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
         with staged(folder, stale=SOMETIMES_WRITTEN) as stage:
             self.write_into(stage)
 

@@ -25,12 +25,12 @@ from mrjax.workflows.learning import REGIONS, Clumping, learn_selection
 from mrjax.workflows.selection import adjusted_threshold
 
 MODELS = ("threshold", "scaled", "kappa_1", "learned")
-_GENOMES_PER_POOL, _REPLICATES_PER_POOL = 10, 250
+_REPLICATES_PER_POOL = 250
 _LD_EDGES = np.geomspace(2, 100, 15)
 
 
 class _Pool(NamedTuple):
-    """Simulated copies of regions. The outcome's own part can take either sign, which halves the pool's noise."""
+    """Simulated copies of regions. The outcome's own part takes either sign, so it averages to zero."""
 
     index: np.ndarray
     """A row per index variant: its copy, LD score, exposure z, and the outcome's shared and own parts."""
@@ -49,11 +49,13 @@ def simulate_chain(
     threshold: float = 5e-5,
     window_kb: float = 1000,
     interval: bool = False,
+    pool_genomes: int = 10,
     seed: int = 0,
 ) -> pd.DataFrame:
     """MR-APSS's fits, a row per replicate and model, to genomes made of ``regions``.
 
-    The selection is learned anew for each pool of 250 replicates, from its first replicate's background.
+    Every 250 replicates share a pool worth ``pool_genomes`` genomes, and a selection learned from the
+    first one's background.
     """
     clumping = Clumping(
         -special.ndtri(threshold / 2), chi2_limit(genome.n[0]) ** 0.5, window_kb=window_kb, joined=False
@@ -61,7 +63,7 @@ def simulate_chain(
     copies, frames = genome.n_variants // len(regions[0].position), []
     for start in range(0, replicates, _REPLICATES_PER_POOL):
         random = np.random.default_rng([seed, start])
-        pool = _pool(genome, regions, -(-_GENOMES_PER_POOL * copies // len(regions)), clumping, random)
+        pool = _pool(genome, regions, -(-pool_genomes * copies // len(regions)), clumping, random)
         count = min(_REPLICATES_PER_POOL, replicates - start)
         draws = zip(
             random.integers(len(pool.sums), size=(count, copies)),
@@ -114,7 +116,7 @@ def _pool(
 
 
 def _rows_of(copies: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each of the ``copies`` in a table sorted by copy, and which of ``copies`` each came from."""
+    """The rows of each of ``copies`` in a table sorted by copy, and which of them each row came from."""
     first, stop = (np.searchsorted(table[:, 0], copies, side) for side in ("left", "right"))
     source = np.repeat(np.arange(len(copies)), stop - first)
     return table[np.arange(len(source)) + (stop - np.cumsum(stop - first))[source]], source

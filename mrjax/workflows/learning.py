@@ -1,4 +1,4 @@
-"""Learning what clumping does to the background, by clumping simulated backgrounds on the user's own panel."""
+"""Learning what clumping does to the background, by clumping simulated ones on the user's own panel."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from mrjax.gwas.trait import ABSENT, Trait
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
 from mrjax.simulate.regions import LENGTH, Region
 
-REGIONS, _COPIES = 24, 128
+REGIONS, _COPIES = 32, 192
 # Whether a variant becomes an index depends only on stronger ones. So where a weak background would
 # seldom pass the threshold, a lower one that this share of variants passes teaches the same.
 _LEAST_CANDIDATE_SHARE = 0.005

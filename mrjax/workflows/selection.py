@@ -64,7 +64,7 @@ class Selector:
         return Selected(table, threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped))
 
     def learn(self, design: Design, alone: Background, seed: int) -> LearnedSelection | None:
-        """Learn what this design's clumping does. ``alone`` is the exposure's background, regressed by itself."""
+        """Learn what this design's clumping does. ``alone`` is the background of the exposure by itself."""
         n = self.pair.exposure.typical_n
         clumping = Clumping(
             -special.ndtri(design.threshold / 2), chi2_limit(n) ** 0.5, design.r2, self.window_kb
@@ -75,7 +75,7 @@ class Selector:
 
 
 def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:
-    """The published rule: clumping favours small p-values, so a loose threshold shrinks as their median does."""
+    """The published rule: clumping favours small p-values, so a loose threshold follows their median."""
     if threshold <= _ADJUST_ABOVE or np.median(index) >= np.median(candidates):
         return threshold
     return threshold * float(np.median(index) / np.median(candidates))

@@ -16,7 +16,7 @@ _MAX_STEPS = 60
 
 
 class Estimate(NamedTuple):
-    """The interval ends where √(2·drop in the profile likelihood) is ``reach``, near ``beta`` ± ``reach·se``."""
+    """The interval ends where √(2·drop in log-likelihood) is ``reach``, near ``beta`` ± ``reach·se``."""
 
     beta: Scalar
     se: Scalar

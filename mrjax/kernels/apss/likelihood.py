@@ -165,7 +165,7 @@ def _blend(share: Scalar, excess: PerVariant) -> tuple[PerVariant, PerVariant]:
 
 
 def mix(sample: Sample, mixture: Mixture) -> tuple[PerVariant, PerVariant, Component]:
-    """Per variant: the mixture's log density over the background's, and the probability of being foreground."""
+    """Per variant: the log density over the background's, and the probability of being foreground."""
     foreground = component(sample, mixture)
     log_odds = sample.selection.log_odds if isinstance(sample.selection, Peaks) else 0
     return *_blend(mixture.share, foreground.log_density - sample.log_background + log_odds), foreground
@@ -225,7 +225,7 @@ def _blend_terms(
     first: list[Array],
     second: dict[tuple[int, int], Array],
 ) -> dict[tuple[int, ...], PerVariant]:
-    """A ``_blend`` and its derivatives, keyed by the parameters differentiated, from those of its excess in F."""
+    """A ``_blend`` and its derivatives, keyed by their parameters, from its excess's derivatives in F."""
     spread, doubt = share * (1 - share), front * (1 - front)
     by_share = (front - share) / spread
     terms: dict[tuple[int, ...], PerVariant] = {(): log_ratio, (0,): by_share}

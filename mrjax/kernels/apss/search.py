@@ -17,6 +17,8 @@ from mrjax.kernels.base import select
 _CLEAR_GAIN, _CLEAR_VARIANTS = 25.0, 15.0
 _SAME_HEIGHT = 1e-6
 _DIRECTIONS = 6
+# With σ = 0 slopes mean nothing, so the starts before the fan suffice.
+_SILENT_STARTS = 4
 
 
 class Found(NamedTuple):
@@ -69,7 +71,8 @@ def search(
     """
 
     def unfinished(found: Found) -> Bool[Array, ""]:
-        return found.starts < jnp.where(found.rough, len(starts.share) + 1, least)
+        every = jnp.where(hypothesis.silent, _SILENT_STARTS, len(starts.share) + 1)
+        return found.starts < jnp.where(found.rough, every, least)
 
     def climb(found: Found) -> Found:
         # The first start comes again last, unless ``first`` took its place.

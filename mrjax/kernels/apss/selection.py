@@ -107,7 +107,7 @@ class Quadrature(NamedTuple):
 
 
 def quadrature(learned: Learned, ld_score: PerVariant) -> Quadrature:
-    """Gauss-Legendre nodes, crowded towards the threshold, near which a narrow background has all its mass."""
+    """Gauss-Legendre nodes, crowded towards the threshold, where a narrow background has all its mass."""
     nodes, weights = (column[:, None] for column in np.polynomial.legendre.leggauss(_NODES))
     share, span = (nodes + 1) / 2, learned.z_limit - learned.z_threshold
     z = learned.z_threshold + span * share**3
