@@ -1,0 +1,36 @@
+"""MR-APSS's instruments against what its background alone would produce."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from mrjax.columns import EFFECTS
+from mrjax.methods.apss import ApssResult
+from mrjax.report.figure import BLUE, GREY, ORANGE, ROLES, name_axes, panels
+
+
+def background(fit: ApssResult, ax: Axes | None = None, traits: Sequence[str] = ROLES) -> Axes:
+    """The instruments' z-scores, and the ellipses that hold 95% of variants without a foreground effect.
+
+    The ellipses are for the instruments' median LD score and sample sizes.
+    """
+    ax = ax or panels()
+    x, se_x, y, se_y = (fit.instruments[name].to_numpy(float) for name in EFFECTS)
+    errors = np.median([se_x, se_y], axis=1)
+    polygenic = fit.instruments["ld_score"].median() * fit.background.omega / np.outer(errors, errors)
+    angle = np.linspace(0, 2 * np.pi, 100)
+    circle = np.sqrt(special.chdtri(2, 0.05)) * np.array([np.cos(angle), np.sin(angle)])
+    for label, covariance, colour, style in (
+        ("Sampling error", np.eye(2), "black", ":"),
+        ("+ sample structure", fit.background.c, ORANGE, "--"),
+        ("+ polygenicity", fit.background.c + polygenic, BLUE, "-"),
+    ):
+        ax.plot(*np.linalg.cholesky(covariance) @ circle, color=colour, linestyle=style, label=label)
+    ax.scatter(x / se_x, y / se_y, s=6, color=GREY, alpha=0.6, linewidths=0, label="Instruments")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.2 * (high - low))
+    ax.legend(frameon=False, loc="upper center", ncols=2, fontsize="small", borderaxespad=0)
+    name_axes(ax, "z-score for", traits)
+    return ax

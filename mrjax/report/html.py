@@ -1,0 +1,169 @@
+"""One analysis as one HTML page, which needs no other file, no script and no display."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mrjax import progress
+from mrjax.errors import FitWarning
+from mrjax.files import StrPath, atomic
+from mrjax.methods.apss import ApssResult
+from mrjax.methods.checks import instrument_strength
+from mrjax.methods.leave_one_out import leave_one_out
+from mrjax.methods.raps import RapsResult
+from mrjax.methods.raps_diagnostics import raps_diagnostics
+from mrjax.methods.regression import ivw
+from mrjax.methods.sensitivity import sensitivity
+from mrjax.report import raps, words
+from mrjax.report.answer import answer, meaning, remarks
+from mrjax.report.background import background
+from mrjax.report.forest import forest, left_out
+from mrjax.report.funnel import funnel
+from mrjax.report.methods_text import MethodsText
+from mrjax.report.scatter import scatter
+from mrjax.result import Result, Unfitted
+from mrjax.status import HARMLESS, advice
+from mrjax.workflows.analysis import Analysis
+
+_STYLE = {
+    # Text stays text, which is quicker to write and lets the browser find a font for any script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mrjax",
+    "font.size": 10.5,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.titlesize": "medium",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-3, 4),
+}
+# In inches. Fixed margins halve the time of a figure, since a layout engine draws it twice.
+_WIDTH, _HEIGHT, _RIGHT, _BOTTOM, _TOP = 5.0, 3.6, 0.2, 0.55, 0.3
+_MOST_VECTOR_POINTS = 1500
+# Each value costs a fit, and these draw a smooth enough curve.
+_R_F = (-0.9, -0.85, -0.75, -0.6, -0.35, 0, 0.35, 0.6, 0.75, 0.85, 0.9)
+
+
+def write_report(analysis: Analysis, path: StrPath) -> None:
+    """Write the ``report.html`` that ``mrjax run`` writes.
+
+    Parameters
+    ----------
+    analysis
+        The result of ``mr.analyse``.
+    path
+        The file to write. It holds the names of the input files, but not their folders.
+    """
+    with progress.task("Writing the report"), warnings.catch_warnings():
+        # The page states every status, and its reader's fonts draw the text.
+        warnings.simplefilter("ignore", FitWarning)
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        found = _diagnose(analysis)
+        with style.context(["default", _STYLE]):
+            figures = _figures(analysis, found)
+        page = _template().render(
+            analysis=analysis,
+            answer=answer(analysis),
+            methods=MethodsText(analysis),
+            figures=figures,
+            **found,
+        )
+    with atomic(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _diagnose(analysis: Analysis) -> dict[str, Any]:
+    """The checks that this analysis allows. The others are None."""
+    fitted = [result for result in analysis.results.values() if not isinstance(result, Unfitted)]
+    estimated = {result.method: result for result in fitted if math.isfinite(result.beta)}
+    apss, robust = analysis.results.get("apss"), estimated.get("raps")
+    line = _plain_line(fitted)
+    return {
+        "shown": fitted[0] if fitted else None,
+        "apss": apss if isinstance(apss, ApssResult) else None,
+        "sensitivity": sensitivity(apss, _R_F)
+        if isinstance(apss, ApssResult) and "apss" in estimated
+        else None,
+        "raps": raps_diagnostics(robust) if isinstance(robust, RapsResult) else None,
+        "line": line,
+        "strength": line and instrument_strength(line.instruments),
+        "refits": _refits(analysis, line) if line and line.n_instruments >= 3 else None,
+    }
+
+
+def _plain_line(fitted: list[Result]) -> Result | None:
+    """IVW on the usual instruments. MR-APSS's and CAUSE's hold variants that only those models allow for."""
+    usual = {fit.method: fit for fit in fitted if fit.method not in ("apss", "apss_threshold", "cause")}
+    if "ivw" in usual or not usual:
+        return usual.get("ivw")
+    return ivw(next(iter(usual.values())).instruments)
+
+
+def _refits(analysis: Analysis, line: Result) -> Any:
+    random_effects = analysis.options["methods"].get("ivw", {}).get("random_effects", True)
+    return leave_one_out(line.instruments, random_effects=random_effects)
+
+
+def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
+    results, traits = analysis.results.values(), analysis.traits
+    figures = {"forest": _image(partial(forest, results), 1.85, 0.9 + 0.33 * len(results))}
+    if found["shown"]:
+        figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits), right=0.3)
+    if found["apss"]:
+        figures["background"] = _image(partial(background, found["apss"], traits=traits))
+    if found["sensitivity"]:
+        figures["sensitivity"] = _image(found["sensitivity"].plot)
+    if found["refits"] is not None:
+        figures["funnel"] = _image(partial(funnel, found["line"]))
+        figures["left_out"] = _image(partial(left_out, found["refits"], found["line"]), 1.3)
+    if found["raps"]:
+        for draw in (raps.quantiles, raps.inside, raps.modal):
+            figures[draw.__name__] = _image(partial(draw, found["raps"]))
+    return figures
+
+
+def _image(
+    draw: Callable[[Axes], Any], left: float = 0.85, height: float = _HEIGHT, right: float = _RIGHT
+) -> str:
+    """A figure as a data URL. It never meets pyplot, so no backend is chosen and no window opens."""
+    figure = Figure((_WIDTH, height))
+    figure.subplots_adjust(left / _WIDTH, _BOTTOM / height, 1 - right / _WIDTH, 1 - _TOP / height)
+    ax = figure.add_subplot()
+    ax.locator_params(nbins=5)
+    draw(ax)
+    for points in ax.collections:
+        points.set_rasterized(np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mrjax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "label": words.method_label,
+        "number": words.number,
+        "pvalue": words.pvalue,
+        "p_equals": words.p_equals,
+        "whole": "{:,}".format,
+        "meaning": meaning,
+        "remarks": remarks,
+        "advice": advice,
+    }
+    environment.tests |= {"finite": math.isfinite, "harmless": HARMLESS.__contains__}
+    return environment.get_template("report.html", globals={"estimate": words.estimate})
