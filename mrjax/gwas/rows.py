@@ -21,6 +21,7 @@ from mrjax.gwas.recognise import Plan
 NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")
 _SIZES = ("n", "n_effective", "n_half_effective", "cases", "controls")
+_COUNTS = ("pos", "allele_count", *_SIZES)
 
 
 class Converted(NamedTuple):
@@ -65,7 +66,10 @@ class Batch:
         if field not in self:
             return np.full(len(self), np.nan)
         cells = self.raw(field)
-        values, unreadable = parse(cells, self.decimal)
+        if self.decimal == "." or field in _COUNTS:
+            values, unreadable = parse(cells, self.decimal)
+        else:  # Only counts have marks between thousands, so any other comma is a decimal one.
+            values, unreadable = parse(pc.replace_substring(cells, ",", "."), None)
         if field == "p" and unreadable.any():  # A bound such as <2e-16 leaves the p-value to z.
             unreadable &= ~mask(pc.starts_with(trimmed(cells), "<"))
         if unreadable.any():

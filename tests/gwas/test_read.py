@@ -200,6 +200,13 @@ def test_the_options_in_refusals_settle_them(read):
     assert (read(TABLE.assign(n=1), n=5000).variants.n == 5000).all()
 
 
+def test_mixed_decimal_marks_are_read_unless_they_could_mark_thousands(read):
+    table = TABLE[:2].drop(columns=["beta", "se", "p"]).assign(z=["3,875", "0,5"])
+    assert read(table).variants.z.tolist() == [3.875, 0.5]
+    with pytest.raises(mr.InputError, match="n is '250,000'"):
+        read(table.assign(n="250,000"))
+
+
 def test_effects_all_turned_to_the_raising_allele_are_accepted(read):
     assert (read(TABLE.assign(beta=TABLE.beta.abs())).variants.z > 0).all()
 
