@@ -1,4 +1,4 @@
-"""The robust profile score for several exposures, as in GRAPPLE (Wang and others 2021)."""
+"""The robust profile score for several exposures, as in GRAPPLE."""
 
 from typing import NamedTuple
 
