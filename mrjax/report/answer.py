@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from mrjax.report.words import estimate, listed, method_label, number, p_equals
+from mrjax.report.words import estimate, listed, method_label, method_name, number, p_equals
 from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status, advice
 from mrjax.workflows.analysis import Analysis
@@ -42,13 +42,13 @@ def answer(analysis: Analysis) -> Answer:
     elif not bounded:
         why = "it gave no interval" if math.isnan(low) or math.isnan(high) else "its interval is unbounded"
         sentence = f"{name} cannot say how large {subject} is, since {why}. The fit gave {value}."
-    elif low <= 0 <= high:
+    elif low <= 0 <= high or result.pvalue >= 0.05:
         sentence = (
             f"{name} found no clear evidence that {exposure} affects {outcome}: the estimate is {value}."
         )
     else:
         direction = "raises" if result.beta > 0 else "lowers"
-        sentence = f"{name} estimates that higher {exposure} {direction} {outcome}: the effect is {value}."
+        sentence = f"{name} estimates that {exposure} {direction} {outcome}: the effect is {value}."
     sound = bounded and result.status in HARMLESS
     scales = _other_scales(analysis, result, kind) if sound else []
     return Answer(sentence, sound, scales, _caveats(analysis, result) + sound * _dissent(analysis, result))
@@ -92,6 +92,8 @@ def _other_scales(analysis: Analysis, result: Result, kind: str) -> list[str]:
     lines = []
     if "odds_ratio" in row:
         lines.append(f"The odds ratio of {outcome} is {value('odds_ratio')} per {per} of {exposure}.")
+    elif "beta_file_units" in row and value("beta_file_units") == estimate(result.beta, *result.ci, kind):
+        lines.append("It is the same in the units of the GWAS files.")
     elif "beta_file_units" in row:
         lines.append(
             f"In the units of the GWAS files, the effect is {value('beta_file_units')} "
@@ -113,16 +115,16 @@ def _caveats(analysis: Analysis, result: Any) -> list[str]:
     if result.method != "apss":
         said.append(
             f"MR-APSS was not run, so this is the first method asked for. Unlike MR-APSS, "
-            f"{method_label(result.method)} has no model of the genome-wide background, through which genetic "
-            "correlation and sample structure can pass for a causal effect."
+            f"{method_name(result.method)} has no model of the genome-wide background, through which "
+            "genetic correlation and sample structure can pass for a causal effect."
             if result.method != "cause"
             else "MR-APSS was not run, so this is the first method asked for. CAUSE's own test, of its causal "
             f"model against its sharing model, gives {p_equals(result.pvalue)}."
         )
     elif result.selection == "clumped":
         said.append(
-            "This is mrjax's version of MR-APSS, which allows for clumping and for the uncertainty of the "
-            "background. Those two changes have been validated only in simulation."
+            "This is mrjax's version of MR-APSS, whose departures from the published model (see Methods) "
+            "have been validated only in simulation."
         )
     else:
         said.append(
@@ -139,7 +141,7 @@ def _caveats(analysis: Analysis, result: Any) -> list[str]:
 def _dissent(analysis: Analysis, first: Result) -> list[str]:
     """Name the sound results whose intervals miss the first one's."""
     apart = [
-        method_label(other.method)
+        method_name(other.method)
         for other in analysis.results.values()
         if other.status in HARMLESS and (other.ci[0] > first.ci[1] or other.ci[1] < first.ci[0])
     ]

@@ -11,7 +11,7 @@ from mrjax.report.words import method_label
 from mrjax.result import Result
 from mrjax.status import HARMLESS
 
-MOST_LEFT_OUT = 12
+_MOST_LEFT_OUT = 12
 # An interval this many times wider than the median one runs off the axes, or it would flatten the rest.
 _WIDEST = 6
 
@@ -31,7 +31,7 @@ def forest(results: Iterable[Result], ax: Axes | None = None) -> Axes:
 
 def left_out(refits: pd.DataFrame, fit: Result, ax: Axes | None = None) -> Axes:
     """``fit``, then those rows of ``mr.leave_one_out`` that lie furthest from it."""
-    furthest = (refits["beta"] - fit.beta).abs().fillna(np.inf).nlargest(MOST_LEFT_OUT).index
+    furthest = (refits["beta"] - fit.beta).abs().fillna(np.inf).nlargest(_MOST_LEFT_OUT).index
     chosen = refits.loc[furthest].sort_values("beta")
     rows = pd.concat([pd.DataFrame([fit.to_dict()]), chosen], ignore_index=True)
     ax = ax or panels()
@@ -50,7 +50,8 @@ def _intervals(
     place, found = np.arange(len(rows)), np.isfinite(beta)
     left, right = _limits(beta, low, high, in_view)
     ax.set(xlim=(left, right), ylim=(len(rows) - 0.4, -0.6))
-    ax.hlines(place[found], *np.clip([low[found], high[found]], left, right), colours[found].tolist())
+    starts, ends = np.clip([low[found], high[found]], left, right)
+    ax.hlines(place[found], starts, ends, colours[found].tolist())
     for edge, beyond, marker in ((left, found & (low < left), "<"), (right, found & (high > right), ">")):
         if beyond.any():
             at = np.full(beyond.sum(), edge)
@@ -64,12 +65,15 @@ def _intervals(
 
 
 def _limits(beta: np.ndarray, low: np.ndarray, high: np.ndarray, in_view: list[float]) -> tuple[float, float]:
-    """Room for every estimate, and for all but the widest intervals."""
-    usual = np.isfinite(low) & np.isfinite(high)
+    """Room for all but the widest intervals, and for their estimates unless those lie far from the rest."""
+    usual, points = np.isfinite(low) & np.isfinite(high), np.isfinite(beta)
     if usual.any():
         width = high[usual] - low[usual]
-        usual[usual] = width <= _WIDEST * np.median(width)
-    shown = np.concatenate([beta[np.isfinite(beta)], low[usual], high[usual], in_view])
+        reach = _WIDEST * np.median(width)
+        usual[usual] = width <= reach
+        near = (beta >= low[usual].min() - reach) & (beta <= high[usual].max() + reach)
+        points &= near | np.isnan(low)
+    shown = np.concatenate([beta[points], low[usual], high[usual], in_view])
     if not len(shown):
         return -1, 1
     margin = 0.08 * np.ptp(shown) or 1

@@ -14,6 +14,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+import mrjax
 from mrjax import progress
 from mrjax.errors import FitWarning
 from mrjax.files import StrPath, atomic
@@ -21,10 +22,9 @@ from mrjax.methods.apss import ApssResult
 from mrjax.methods.checks import instrument_strength
 from mrjax.methods.leave_one_out import leave_one_out
 from mrjax.methods.raps import RapsResult
-from mrjax.methods.raps_diagnostics import raps_diagnostics
 from mrjax.methods.regression import ivw
 from mrjax.methods.sensitivity import sensitivity
-from mrjax.report import raps, words
+from mrjax.report import words
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
 from mrjax.report.forest import forest, left_out
@@ -40,17 +40,19 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "mrjax",
     "font.size": 10.5,
+    "axes.labelsize": 10,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "axes.titlesize": "medium",
+    "legend.fontsize": "small",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 4),
 }
 # In inches. Fixed margins halve the time of a figure, since a layout engine draws it twice.
-_WIDTH, _HEIGHT, _RIGHT, _BOTTOM, _TOP = 5.0, 3.6, 0.2, 0.55, 0.3
+_RIGHT, _BOTTOM, _TOP = 0.25, 0.55, 0.3
 _MOST_VECTOR_POINTS = 1500
 # Each value costs a fit, and these draw a smooth enough curve.
-_R_F = (-0.9, -0.85, -0.75, -0.6, -0.35, 0, 0.35, 0.6, 0.75, 0.85, 0.9)
+_R_F = (-0.9, -0.82, -0.7, -0.52, -0.28, 0, 0.28, 0.52, 0.7, 0.82, 0.9)
 
 
 def write_report(analysis: Analysis, path: StrPath) -> None:
@@ -93,7 +95,8 @@ def _diagnose(analysis: Analysis) -> dict[str, Any]:
         "sensitivity": sensitivity(apss, _R_F)
         if isinstance(apss, ApssResult) and "apss" in estimated
         else None,
-        "raps": raps_diagnostics(robust) if isinstance(robust, RapsResult) else None,
+        # Looked up only if needed, as it loads much of SciPy.
+        "raps": mrjax.raps_diagnostics(robust) if isinstance(robust, RapsResult) else None,
         "line": line,
         "strength": line and instrument_strength(line.instruments),
         "refits": _refits(analysis, line) if line and line.n_instruments >= 3 else None,
@@ -117,26 +120,26 @@ def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
     results, traits = analysis.results.values(), analysis.traits
     figures = {"forest": _image(partial(forest, results), 1.85, 0.9 + 0.33 * len(results))}
     if found["shown"]:
-        figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits), right=0.3)
+        figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits))
     if found["apss"]:
         figures["background"] = _image(partial(background, found["apss"], traits=traits))
     if found["sensitivity"]:
-        figures["sensitivity"] = _image(found["sensitivity"].plot)
+        figures["sensitivity"] = _image(found["sensitivity"].plot, 0.75)
     if found["refits"] is not None:
         figures["funnel"] = _image(partial(funnel, found["line"]))
         figures["left_out"] = _image(partial(left_out, found["refits"], found["line"]), 1.3)
     if found["raps"]:
+        from mrjax.report import raps
+
         for draw in (raps.quantiles, raps.inside, raps.modal):
-            figures[draw.__name__] = _image(partial(draw, found["raps"]))
+            figures[draw.__name__] = _image(partial(draw, found["raps"]), 0.7, 3.2, 3.8)
     return figures
 
 
-def _image(
-    draw: Callable[[Axes], Any], left: float = 0.85, height: float = _HEIGHT, right: float = _RIGHT
-) -> str:
+def _image(draw: Callable[[Axes], Any], left: float = 0.85, height: float = 3.6, width: float = 5.0) -> str:
     """A figure as a data URL. It never meets pyplot, so no backend is chosen and no window opens."""
-    figure = Figure((_WIDTH, height))
-    figure.subplots_adjust(left / _WIDTH, _BOTTOM / height, 1 - right / _WIDTH, 1 - _TOP / height)
+    figure = Figure((width, height))
+    figure.subplots_adjust(left / width, _BOTTOM / height, 1 - _RIGHT / width, 1 - _TOP / height)
     ax = figure.add_subplot()
     ax.locator_params(nbins=5)
     draw(ax)

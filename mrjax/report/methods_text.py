@@ -5,9 +5,10 @@ from importlib import metadata
 from numbers import Real
 from typing import Any
 
+from mrjax.columns import TRAITS
 from mrjax.kernels.ldsc import BLOCKS
-from mrjax.methods.catalogue import Design
-from mrjax.report.words import listed, method_label, number
+from mrjax.methods.catalogue import METHODS, Design
+from mrjax.report.words import listed, method_name, number
 from mrjax.result import Unfitted
 from mrjax.workflows.analysis import Analysis
 
@@ -62,6 +63,11 @@ _SELECTIONS = {
 }
 
 
+def _subject(names: list[str]) -> str:
+    text = listed(names)
+    return text if text.startswith("cML") else text[0].upper() + text[1:]
+
+
 class MethodsText:
     """``paragraph`` cites by number, and ``references`` lists the papers in that order."""
 
@@ -82,12 +88,22 @@ class MethodsText:
         exposure, outcome = self.analysis.traits
         shared = next(step.kept for step in self.analysis.ledger.steps if step.name.endswith("harmonise"))
         return [
-            f"We estimated the causal effect of {exposure} on {outcome} by Mendelian randomisation from GWAS "
-            f"summary statistics, with mrjax {metadata.version('mrjax')}.",
+            f"We estimated the causal effect of {exposure} on {outcome} by Mendelian randomisation from "
+            f"GWAS summary statistics, with mrjax {metadata.version('mrjax')}.",
             f"After quality control and harmonisation of alleles, the two studies shared {shared:,} variants.",
+            *self._sample_sizes(),
             "Effects were standardised as z/√n, so estimates are in standard deviations (SD) of the outcome "
             "per SD of the exposure.",
         ]
+
+    def _sample_sizes(self) -> list[str]:
+        table = max((result.instruments for result in self.analysis.results.values()), key=len)
+        kinds = self.analysis.scales.exposure_n_kind, self.analysis.scales.outcome_n_kind
+        sizes = [
+            f"{table[f'n_{role}'].median():,.0f}{' (effective)' * (kind == 'effective')} for the {role}"
+            for role, kind in zip(TRAITS, kinds, strict=True)
+        ]
+        return [f"The median sample size n at the instruments was {listed(sizes)}."]
 
     def _background(self) -> list[str]:
         if not self.analysis.ldsc:
@@ -104,23 +120,24 @@ class MethodsText:
         groups, failed = defaultdict(list), []
         for name, given in self.settings.items():
             if isinstance(self.analysis[name], Unfitted):
-                failed.append(method_label(name))
+                failed.append(method_name(name))
             else:
-                third = has_third and given["third_sample"]
-                groups[Design(given["threshold"], given["r2"], given["background"], third)].append(name)
+                usual = METHODS[name].design
+                third = has_third and usual.third_sample
+                groups[Design(given["threshold"], given["r2"], usual.background, third)].append(name)
         said = []
         for design, names in groups.items():
             count = max(self.analysis[name].n_instruments for name in names)
             source = "a separate GWAS of the exposure" if design.third_sample else "the exposure GWAS"
             limit = " Variants with χ² of max(80, n/1000) or more in either trait were left out of this set."
             said.append(
-                f"{listed([method_label(name) + self._cite(name) for name in names])} used {count:,} "
+                f"{_subject([method_name(name) + self._cite(name) for name in names])} used {count:,} "
                 f"instrument{'s' * (count != 1)} with p ≤ {number(design.threshold, None)} in {source}, "
                 f"clumped on the reference panel at r² ≤ {design.r2:g} within "
                 f"{self.analysis.options['window_kb']:,g} kb.{limit * design.background}"
             )
         if failed:
-            said.append(f"{listed(failed)} could not be run on these data.")
+            said.append(f"{_subject(failed)} could not be run on these data.")
         if raps := getattr(self.analysis.results.get("raps"), "model", None):
             overlap = float(raps.settings.overlap)
             said.append(
@@ -134,12 +151,12 @@ class MethodsText:
         fit: Any = self.analysis.results.get("apss")
         if fit is None or isinstance(fit, Unfitted):
             return []
-        own = "background" in self.settings["apss"]
+        own = fit.background is not self.analysis.background
         said = [
             "MR-APSS separates a foreground of causal signal from a background of polygenicity and sample "
-            f"structure, which {'we supplied' if own else 'was taken from the LD score regression'}; we assumed "
-            f"a correlation of {number(fit.r_f, None)} between exposure effects and direct effects in the "
-            "foreground. Its test is a likelihood ratio and its interval a profile interval."
+            f"structure, which {'we supplied' if own else 'was taken from the LD score regression'}; "
+            f"we assumed a correlation of {number(fit.r_f, None)} between exposure effects and direct "
+            "effects in the foreground. Its test is a likelihood ratio and its interval a profile interval."
         ]
         if fit.selection != "clumped":
             said.append(_SELECTIONS[fit.selection])
@@ -163,11 +180,13 @@ class MethodsText:
                     f"Departing from the published model, {', and '.join(changes)}; this has been validated "
                     "only in simulation."
                 )
+        if not fit.learned and fit.selection != "none":
+            said.append(f"The modelled threshold was p ≤ {number(fit.threshold, 2)}.")
         published: Any = self.analysis.results.get("apss_threshold")
         if published and not isinstance(published, Unfitted):
             said.append(
                 "For comparison we also fitted the model as published, which gives too many false positives "
-                f"after clumping, at its adjusted threshold of p ≤ {number(published.threshold, 2)}."
+                f"after clumping, with a modelled threshold of p ≤ {number(published.threshold, 2)}."
             )
         return said
 

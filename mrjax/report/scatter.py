@@ -26,7 +26,7 @@ def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLE
         gap = np.full_like(x, np.nan)
         across, up = [x - se_x, x + se_x, gap, x, x, gap], [y, y, gap, y - se_y, y + se_y, gap]
         ax.plot(np.ravel(across, "F"), np.ravel(up, "F"), color=GREY, linewidth=0.5, alpha=0.4, zorder=0)
-    if hasattr(result, "foreground"):
+    if hasattr(result, "foreground") and np.isfinite(result.foreground).all():
         points = ax.scatter(x, y, c=result.foreground, s=10, cmap="viridis_r", vmin=0, vmax=1)
         ax.figure.colorbar(points, ax=ax, label="Probability of being foreground")
     else:
@@ -37,11 +37,14 @@ def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLE
         ends, (low, high) = np.array([0, 1.03 * x.max()]), result.ci
         intercept = getattr(result, "intercept", 0.0)
         label = f"{method_label(result.method)}: {estimate(result.beta, low, high)}"
+        of_points = ax.get_ylim()
         ax.plot(ends, intercept + result.beta * ends, color=RED, label=label)
         if np.isfinite(result.ci).all():
             ax.fill_between(
                 ends, intercept + low * ends, intercept + high * ends, color=RED, alpha=0.12, lw=0
             )
+        else:  # An estimate without bounds can be steep enough to flatten the points.
+            ax.set_ylim(of_points)
         ax.legend(frameon=False)
     ax.set_xlim(0, None)
     name_axes(ax, "Effect on", traits)

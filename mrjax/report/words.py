@@ -15,6 +15,14 @@ def method_label(method: str) -> str:
     return METHODS[method].label if method in METHODS else method
 
 
+def method_name(method: str) -> str:
+    """``method_label`` inside a sentence, where only acronyms keep their capital."""
+    label = method_label(method)
+    if method == "apss_threshold":
+        return label.replace(",", "")
+    return label[0].lower() + label[1:] if label[1].islower() and method != "wald_ratio" else label
+
+
 def number(value: float, digits: int | None = 3) -> str:
     """A number to so many significant ``digits``, or without trailing zeros if that is None."""
     if math.isnan(value):
@@ -22,7 +30,7 @@ def number(value: float, digits: int | None = 3) -> str:
     text = f"{value:g}" if digits is None or value == 0 else f"{value:#.{digits}g}"
     leading, _, power = text.partition("e")
     leading = leading.removesuffix(".").replace("-", "−").replace("inf", "∞")
-    return f"{leading} × 10{str(int(power)).translate(_RAISED)}" if power else leading
+    return f"{leading}\u00a0×\u00a010{str(int(power)).translate(_RAISED)}" if power else leading
 
 
 def pvalue(value: float) -> str:
@@ -34,7 +42,7 @@ def p_equals(value: float) -> str:
     """A p-value inside a sentence."""
     if math.isnan(value):
         return "no p-value"
-    return f"p = {pvalue(value)}".replace("= <", "<")
+    return f"p = {pvalue(value)}".replace("= <", "<").replace(" ", "\u00a0")
 
 
 def estimate(value: float, low: float, high: float, interval: str = "") -> str:

@@ -1,0 +1,34 @@
+from math import inf, nan
+
+import numpy as np
+import pytest
+
+from mrjax.report.words import estimate, listed, number, p_equals
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (number(0.2), "0.200"),
+        (number(-123.4), "−123"),
+        (number(5e-8, None), "5 × 10⁻⁸"),
+        (number(nan), "–"),
+        (p_equals(0.0), "p < 10⁻³⁰⁰"),
+        (p_equals(0.0312), "p = 0.031"),
+        (p_equals(nan), "no p-value"),
+        (estimate(0.5, -inf, inf), "0.500 (−∞ to ∞)"),
+        (estimate(0.5, nan, nan), "0.500 (no interval)"),
+        (estimate(1.002, 1.0012, 1.0028, "95% CI"), "1.0020 (95% CI 1.0012 to 1.0028)"),
+        (listed(["a"]), "a"),
+        (listed(["a", "b", "c"]), "a, b and c"),
+    ],
+)
+def test_wording(text, expected):
+    assert text.replace("\N{NO-BREAK SPACE}", " ") == expected
+
+
+def test_rounding_is_small_beside_the_interval():
+    random = np.random.default_rng(0)
+    for value, reach in zip(random.normal(size=200), 10 ** random.uniform(-5, 0, 200), strict=True):
+        printed = float(estimate(value, value - reach, value + reach).split(" ")[0].replace("−", "-"))
+        assert abs(printed - value) <= 0.11 * reach
