@@ -118,8 +118,8 @@ def _caveats(analysis: Analysis, result: Any) -> list[str]:
             f"{method_name(result.method)} has no model of the genome-wide background, through which "
             "genetic correlation and sample structure can pass for a causal effect."
             if result.method != "cause"
-            else "MR-APSS was not run, so this is the first method asked for. CAUSE's own test, of its causal "
-            f"model against its sharing model, gives {p_equals(result.pvalue)}."
+            else "MR-APSS was not run, so this is the first method asked for. CAUSE's test of its causal "
+            f"model against its sharing model gives {p_equals(result.pvalue)}."
         )
     elif result.selection == "clumped":
         said.append(

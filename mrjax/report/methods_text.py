@@ -90,7 +90,7 @@ class MethodsText:
         return [
             f"We estimated the causal effect of {exposure} on {outcome} by Mendelian randomisation from "
             f"GWAS summary statistics, with mrjax {metadata.version('mrjax')}.",
-            f"After quality control and harmonisation of alleles, the two studies shared {shared:,} variants.",
+            f"After quality control and allele harmonisation, the two studies shared {shared:,} variants.",
             *self._sample_sizes(),
             "Effects were standardised as z/√n, so estimates are in standard deviations (SD) of the outcome "
             "per SD of the exposure.",
