@@ -1,9 +1,9 @@
 """Derivatives of solutions, from the conditions that they satisfy. The searches are never differentiated.
 
 These are ``custom_jvp`` identities, which cost nothing to trace or run unless a derivative is asked for.
+They give first derivatives only.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -27,13 +27,12 @@ def at_maximum(
 @at_maximum.defjvp
 def _move_maximum(primals: Any, tangents: Any) -> Any:
     point, taylor = at_maximum(*primals)
-    _, direct = jax.jvp(partial(objective, point), primals[:2], tangents[:2])
+    _, pull = jax.jvp(lambda *model: objective(point, *model).gradient, primals[:2], tangents[:2])
     held = newton.blocked(point, taylor.gradient, box(primals[1]))
     # Reverse mode can transpose a product with the inverse, but not an elimination that carries the tangent.
     inverse, _ = jax.vmap(newton.ascent, (0, None, None))(jnp.eye(len(point)), taylor.hessian, held)
-    move = direct.gradient @ inverse
-    _, carried = jax.jvp(lambda point: objective(point, *primals[:2]), (point,), (move,))
-    change = Taylor(direct.value, direct.gradient + carried.gradient, direct.hessian + carried.hessian)
+    move = pull @ inverse
+    _, change = jax.jvp(objective, (point, *primals[:2]), (move, *tangents[:2]))
     return (point, taylor), (move, change)
 
 
