@@ -1,5 +1,8 @@
 """Column names of instrument tables, and the names other tools give the same columns."""
 
+import functools
+import re
+
 TRAITS = ("exposure", "outcome")
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
 
@@ -28,8 +31,12 @@ _ALIASES = {
     "pvalue_selection": "pval_selection",
     "mr_keep": "mr_keep",
 }
+_OF_ONE_EXPOSURE = re.compile(r"(beta|se)[._ ]exposure[._ ](.+)", re.IGNORECASE)
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def standard_name(name: object) -> str:
     """Our name for a column of TwoSampleMR, MR-APSS or mr.raps, in any case; other names are kept."""
+    if several := _OF_ONE_EXPOSURE.fullmatch(str(name).strip()):
+        return f"{several[1].lower()}_exposure_{several[2]}"
     return _ALIASES.get(str(name).strip().lower().replace(".", "_").replace(" ", "_"), str(name))

@@ -1,7 +1,5 @@
 """The errors and the warning that mrjax raises on purpose."""
 
-from collections.abc import Collection
-
 
 class InputError(ValueError):
     """The input cannot be analysed. The message names the cause and what to do about it."""
@@ -13,9 +11,3 @@ class TooFewInstruments(InputError):
 
 class FitWarning(UserWarning):
     """A result needs care: its status is not ``"ok"``, or an assumption could not be checked."""
-
-
-def require_choice(name: str, value: object, choices: Collection[str]) -> None:
-    """Refuse an option whose value is not one of its named choices."""
-    if value not in list(choices):
-        raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")

@@ -39,9 +39,12 @@ class Result:
         details = {name: value for name, value in values.items() if isinstance(value, int | float | str)}
         return {name: values[name] for name in COLUMNS} | details
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        """``to_dict()``, or a row for each exposure where there are several."""
+        return [self.to_dict()]
+
     def to_frame(self) -> pd.DataFrame:
-        """``to_dict()`` as a table of one row."""
-        return pd.DataFrame([self.to_dict()])
+        return pd.DataFrame(self.to_rows())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Outcome effects against exposure effects, with the fitted slope."""

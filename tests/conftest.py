@@ -5,6 +5,8 @@ from typing import NamedTuple
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+# Idle BLAS threads spin against XLA's and those of other test processes.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 class Outcome(NamedTuple):

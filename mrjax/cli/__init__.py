@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
@@ -10,13 +9,12 @@ import platformdirs
 import typer
 
 from mrjax import __version__
-from mrjax.cli import commands
 from mrjax.cli.terminal import reporting
 from mrjax.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+for _name in ("run", "demo", "fit", "fetch", "format", "ldsc", "clump", "cluster", "cate"):
+    app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,13 +1,19 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what they do."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.catalogue import DEFAULT_METHODS, METHODS
+from mrjax.methods.catalogue import DEFAULT_METHODS, METHODS, method_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mrjax.result import Result
 
 DEFAULT = ",".join(DEFAULT_METHODS)
 _FETCHED = "what mrjax fetch stored"
@@ -28,6 +34,9 @@ Hapmap3 = Annotated[Path | None, Option(help="A list of variants to keep, such a
 SampleSize = Annotated[float | None, Option(help="The sample size, for a file that has none.")]
 WindowKb = Annotated[float, Option(help="How far either side of an index variant clumping looks.")]
 Report = Annotated[bool, Option(help="Write report.html.")]
+Sensitivity = Annotated[
+    bool, Option("--sensitivity", help="Refit MR-APSS over r_f, the assumed correlation of pleiotropy.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -45,3 +54,20 @@ def parse_settings(settings: list[str] | None) -> dict[str, dict[str, Any]]:
             value = text
         options.setdefault(method, {})[option.replace("-", "_")] = value
     return options
+
+
+def check_sensitivity(wanted: bool, methods: str) -> None:
+    if wanted and "apss" not in method_names(methods):
+        raise InputError("--sensitivity refits apss, which is not among the methods.")
+
+
+def vary_r_f(fit: "Result") -> "pd.DataFrame | None":
+    """What ``--sensitivity`` finds, summarised on standard error. None if MR-APSS could not run."""
+    import mrjax as mr
+    from mrjax.methods.apss import ApssResult
+
+    if not isinstance(fit, ApssResult):
+        return None
+    found = mr.sensitivity(fit)
+    note(found)
+    return found.to_frame()

@@ -124,10 +124,12 @@ def greedy_clump(
     """The index variants among some in genome order, strongest first, and the sizes of their clumps."""
     count, window = len(place), max(round(1000 * window_kb) - 1, 0)
     padding = max(bucket(count + kernel.STRIDE), _LEAST_PADDED) - count
-    candidates = kernel.Candidates(
-        np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
-        np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),
-        np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
+    candidates = kernel.Candidates._make(
+        [
+            np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
+            np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),
+            np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
+        ]
     )
     order = np.argsort(-strength, kind="stable")
     everything = np.append(order, count + np.arange(padding))

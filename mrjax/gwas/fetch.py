@@ -12,7 +12,8 @@ from typing import NamedTuple
 import platformdirs
 
 from mrjax import progress
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
+from mrjax.options import require_choice
 
 
 class Resource(NamedTuple):

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.gwas.alleles import Alignment, Pair, align
 from mrjax.gwas.cells import Floats, Mask, Rows
 from mrjax.gwas.effects import filled, mlog10p_from_z
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pairing import Variants, pair
 from mrjax.gwas.study import Gwas
+from mrjax.options import require_choice
 
 PALINDROMES = ("infer", "drop", "keep")
 _PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")

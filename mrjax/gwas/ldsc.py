@@ -179,7 +179,7 @@ def _jackknife_se(deleted: Floats) -> Floats:
     return np.sqrt((kernel.BLOCKS - 1) * deleted.var(axis=-1))
 
 
-def _valid(matrix: Floats, fallback: float, largest_correlation: float) -> Floats:
+def _valid(matrix: Any, fallback: float, largest_correlation: float) -> Floats:
     """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is clipped."""
     first, second = np.where(np.diag(matrix) > 0, np.diag(matrix), fallback)
     limit = largest_correlation * np.sqrt(first * second)

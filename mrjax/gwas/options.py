@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.files import StrPath
+from mrjax.options import require_choice
 
 SCALES = ("sd", "log_odds", "linear_binary", "raw", "unknown")
 N_KINDS = ("total", "effective")

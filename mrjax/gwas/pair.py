@@ -52,7 +52,7 @@ class Pair:
 
     def effects(self, rows: np.ndarray) -> pd.DataFrame:
         """Standardised effects, z/√n with errors 1/√n, at some shared sites."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for role, trait, sign in zip(
             TRAITS, (self.exposure, self.outcome), (1, self.sign[rows]), strict=True
         ):

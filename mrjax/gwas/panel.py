@@ -102,7 +102,7 @@ class Panel:
             if located and 2 * np.sum(found >= 0) < len(found):
                 found = np.where(found >= 0, found, _match_by_site(variants, sites))
 
-            parts = []
+            parts: list[NDArray[np.uint64]] = []
             for bed, table, count in zip(self.beds, tables, counts, strict=True):
                 parts += _read_bed(bed, table["row"].to_numpy(), count)
                 advance(1)

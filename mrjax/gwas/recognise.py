@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.gwas.layouts import ALLELE_PAIRS, LAYOUTS, SYNONYMS, UNKNOWN, Layout, key
 from mrjax.gwas.options import Options, remedy
+from mrjax.options import require_choice
 
 _EFFECTS = ("beta", "odds_ratio", "hazard_ratio")
 _PAIRED = {name for pair in ALLELE_PAIRS for name in pair}

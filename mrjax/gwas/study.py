@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.options import remedy
+from mrjax.options import require_choice
 
 NUMBERS = ("eaf", "beta", "se", "z", "mlog10p", "n", "maf", "info")
 COLUMNS = ("snp", "chrom", "pos", "effect_allele", "other_allele", *NUMBERS)

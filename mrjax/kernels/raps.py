@@ -17,11 +17,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
 from mrjax.kernels.raps_prior import Prior, fit_prior
 from mrjax.kernels.raps_roots import crossing, largest_variance
 from mrjax.kernels.robust import THRESHOLDS, Loss, named_loss
+from mrjax.options import require_choice
 from mrjax.status import Status
 
 # β is scanned at equal angles, and on either side of the ratios of a few of the strongest variants.

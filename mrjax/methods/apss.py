@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ import pandas as pd
 from scipy import special
 
 from mrjax.background import Background
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.options import number, p_threshold, require_choice
 from mrjax.result import Result
 from mrjax.status import word
 
@@ -103,8 +103,7 @@ def apss(
     require_choice("solver", solver, SOLVERS)
     if solver == "em" and isinstance(rule, kernel.Learned):
         raise InputError("EM cannot fit a learned selection. Use the solver newton or lbfgs.")
-    if not (isinstance(r_f, Real) and -1 < r_f < 1):
-        raise InputError(f"r_f is a correlation, strictly between -1 and 1; got {r_f}.")
+    r_f = number("r_f", r_f, -1, 1)
 
     def finish(fit: kernel.Fit) -> ApssResult:
         count = instruments.count
@@ -120,7 +119,7 @@ def apss(
             selection=chosen,
             learned=isinstance(rule, kernel.Learned),
             threshold=level,
-            r_f=float(r_f),
+            r_f=r_f,
             pi=float(fit.share),
             sigma2=float(fit.sigma2),
             tau2=float(fit.tau2),
@@ -140,7 +139,7 @@ def apss(
         model.omega,
         model.c,
         rule,
-        float(r_f),
+        r_f,
         model.cov if chosen == "clumped" else None,
     )
     return Problem(kernel.fit, args, finish, {"solver": solver, "interval": bool(interval)}, width=20)
@@ -164,10 +163,8 @@ def selection_model(
     if level is None:
         z = float(learned.z_threshold if learned else strengths.min())
         level = 2 * special.ndtr(-z)
-    elif isinstance(level, Real) and 0 < level <= 1:
-        z = float(-special.ndtri(level / 2))
     else:
-        raise InputError(f"threshold is a p-value above 0; got {level}.")
+        z = float(-special.ndtri(p_threshold("threshold", level) / 2))
 
     rule: Any
     if learned:

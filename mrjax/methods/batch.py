@@ -1,7 +1,6 @@
 """Many tables through one method, and one table through many methods."""
 
 import itertools
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -10,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError
 from mrjax.methods import catalogue
-from mrjax.methods.estimator import Problem, solve_many
+from mrjax.methods.estimator import Estimator, Problem, solve_many, warn_about
 from mrjax.parallel import side_by_side
 from mrjax.result import COLUMNS, Result, Unfitted
-from mrjax.status import HARMLESS, advice
 
 _TABLES_AT_ONCE = 4096
 
@@ -36,11 +34,11 @@ def fit_many(
 
     Returns
     -------
-    One row per table. A table that cannot be fitted keeps its row, with a ``status`` and a ``reason``.
+    A row per table and exposure. One that cannot be fitted keeps its row, with a ``status`` and a ``reason``.
     """
     if isinstance(tables, pd.DataFrame):
         raise InputError("fit_many takes a list of tables. For one table, call the method itself.")
-    name = catalogue.full_name(method)
+    name, estimator = catalogue.full_name(method), catalogue.estimator(method)
     index = list(tables) if isinstance(tables, Mapping) else None
     frames = list(tables.values() if isinstance(tables, Mapping) else tables)
     varying = {
@@ -54,18 +52,34 @@ def fit_many(
     catalogue.check_options(name, options | {key: values[0] for key, values in varying.items() if values})
 
     stated = (
-        _state(name, table, options | {key: values[row] for key, values in varying.items()})
+        state(estimator, table, options | {key: values[row] for key, values in varying.items()})
         for row, table in enumerate(frames)
     )
-    rows: list[dict[str, Any]] = []
     with progress.task(f"Fitting {name}", len(frames)) as advance:
-        while block := list(itertools.islice(stated, _TABLES_AT_ONCE)):
-            solved = iter(solve_many([item for item in block if isinstance(item, Problem)]))
-            rows += [(next(solved) if isinstance(item, Problem) else item).to_dict() for item in block]
-            advance(len(block))
-    if rows and all(row["status"] == "invalid_input" for row in rows):
-        raise InputError(rows[0]["reason"])
-    return pd.DataFrame(rows, index=index) if rows else pd.DataFrame(columns=list(COLUMNS))
+        fits = solve_rows(stated, index or range(len(frames)), _TABLES_AT_ONCE, advance)
+    if len(fits) and (fits["status"] == "invalid_input").all():
+        raise InputError(fits["reason"].iloc[0])
+    return fits
+
+
+def solve_rows(
+    stated: Iterable[Problem[Any] | Unfitted],
+    labels: Iterable[Hashable],
+    at_once: int,
+    advance: progress.Advance,
+) -> pd.DataFrame:
+    """Every result's rows, indexed by its label. Only ``at_once`` problems are held at a time."""
+    items = zip(labels, stated, strict=True)
+    index: list[Hashable] = []
+    rows: list[dict[str, Any]] = []
+    while block := list(itertools.islice(items, at_once)):
+        solved = iter(solve_many([item for _, item in block if isinstance(item, Problem)]))
+        for label, item in block:
+            own = (next(solved) if isinstance(item, Problem) else item).to_rows()
+            index += [label] * len(own)
+            rows += own
+        advance(len(block))
+    return pd.DataFrame(rows, index, None if rows else list(COLUMNS))
 
 
 def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> list[Result]:
@@ -75,29 +89,30 @@ def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> l
     return review(side_by_side(*(partial(attempt, name, table, given) for name, given in options.items())))
 
 
-def review(results: list[Result]) -> list[Result]:
+def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
     """Warn of each result that needs care. If no method could run, raise the first one's reason."""
     failed = [result for result in results if isinstance(result, Unfitted)]
     if len(failed) == len(results):
         raise InputError(failed[0].reason)
     for result in results:
-        if result.status not in HARMLESS:
-            explanation = result.reason if isinstance(result, Unfitted) else advice(result.status)
-            warnings.warn(f"{result.method}: {result.status}. {explanation}", FitWarning, stacklevel=2)
+        warn_about(result.method, result, cautions=cautions)
     return results
 
 
 def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Result:
     """Fit one method. If it cannot run, the result says why."""
-    stated = _state(name, table, options)
+    stated = state(catalogue.estimator(name), table, options)
     return stated.finish(stated.run()) if isinstance(stated, Problem) else stated
 
 
-def _state(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Problem[Result] | Unfitted:
+def state(
+    estimator: Estimator[..., Any], table: pd.DataFrame, options: Mapping[str, Any]
+) -> Problem[Any] | Unfitted:
+    """The problem of fitting a table, or why there is none."""
     try:
-        return catalogue.estimator(name).problem(table, **options)
+        return estimator.problem(table, **options)
     except InputError as error:
-        return Unfitted.because(error, name, table)
+        return Unfitted.because(error, estimator.problem.__name__, table)
 
 
 def _is_per_table(value: object) -> bool:

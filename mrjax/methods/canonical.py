@@ -1,17 +1,13 @@
-"""Instruments in an order and orientation of their own, and the options of methods that draw at random."""
-
-from numbers import Integral, Real
+"""Instruments in an order and orientation of their own."""
 
 import numpy as np
 import pandas as pd
 from jax.typing import ArrayLike
 
 from mrjax.columns import EFFECTS
-from mrjax.errors import InputError, TooFewInstruments
+from mrjax.errors import TooFewInstruments
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Instruments
-
-MOST_DRAWS = 1_000_000
 
 
 class Canonical(Instruments):
@@ -39,23 +35,3 @@ class Canonical(Instruments):
         """The table in the user's order, with a kernel's per-variant outputs as new columns."""
         rows = np.argsort(self._order)[: self.count]
         return self.frame.assign(**{name: np.asarray(values)[rows] for name, values in columns.items()})
-
-
-def whole_number(name: str, value: object, low: int, high: int = MOST_DRAWS) -> int:
-    """An option that counts something."""
-    if not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
-    return int(value)
-
-
-def checked_seed(value: object) -> int:
-    """A seed that JAX can take."""
-    return whole_number("seed", value, 0, 2**32 - 1)
-
-
-def number(name: str, value: object, above: float = 0, below: float = np.inf) -> float:
-    """An option that lies strictly between two limits."""
-    if not isinstance(value, Real) or not above < float(value) < below:
-        limits = f"above {above:g}" + (f" and below {below:g}" if below < np.inf else "")
-        raise InputError(f"{name} must be a number {limits}; got {value!r}.")
-    return float(value)

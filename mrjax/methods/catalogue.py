@@ -32,6 +32,7 @@ class Method(NamedTuple):
     label: str
     design: Design = Design(5e-8)
     default: bool = False
+    in_all: bool = True
 
 
 METHODS = {
@@ -48,7 +49,8 @@ METHODS = {
     "presso": Method("MR-PRESSO"),
     "contamination_mixture": Method("Contamination mixture"),
     "lasso": Method("MR-Lasso"),
-    "wald_ratio": Method("Wald ratio"),
+    "wald_ratio": Method("Wald ratio", in_all=False),
+    "raps_multivariable": Method("Multivariable MR-RAPS", in_all=False),
 }
 DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.default)
 _PLAIN: dict[Any, tuple[Any, str]] = {
@@ -75,11 +77,13 @@ def full_name(name: str) -> str:
 
 
 def method_names(methods: str | Iterable[str]) -> list[str]:
-    """The methods in a list or a comma-separated string. ``all`` is every one that takes several variants."""
+    """The methods in a list or a comma-separated string. ``all`` is those for many variants, one exposure."""
     names: list[str] = []
     for name in methods.split(",") if isinstance(methods, str) else methods:
         everything = name.strip().lower() == "all"
-        names += [key for key in METHODS if key != "wald_ratio"] if everything else [full_name(name)]
+        names += (
+            [key for key, method in METHODS.items() if method.in_all] if everything else [full_name(name)]
+        )
     if not names:
         raise InputError(f"Name at least one method: {', '.join(METHODS)}.")
     return list(dict.fromkeys(names))

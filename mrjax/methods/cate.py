@@ -1,33 +1,28 @@
 """CATE: tests of many outcomes, adjusted for hidden confounders."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.kernels import cate as kernel
 from mrjax.kernels.factors import VARIANCE_FLOOR, Factors
 from mrjax.kernels.robust import named_loss
 from mrjax.methods.cate_count import Count, bi_cross_validation, eigenvalue_difference
 from mrjax.methods.cate_design import Design, Expression
 from mrjax.methods.cate_result import CateResult, PerVariable, confounding_tests, gene_tests
-from mrjax.methods.caution import Cautioning
-from mrjax.methods.estimator import Problem, solve_many
+from mrjax.methods.estimator import Estimator, Problem, solve_many
 from mrjax.methods.instruments import Floats
+from mrjax.options import checked_seed, require_choice, whole_number
 from mrjax.status import Status, word
 
 Dataset = tuple[Any, Any] | tuple[Any, Any, Any]
 
 # A batch holds the residuals of about this many values at a time.
 _VALUES_AT_ONCE = 1 << 24
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
 
 
 def _count(data: kernel.Rotated, n_factors: int | str | None, max_factors: int, seed: int) -> Count:
@@ -61,7 +56,7 @@ def _gene_status(y: Expression, variance: Floats, noise: Floats) -> pd.Series:
     return pd.Series(pd.Index(words)[codes], y.genes, name="status")
 
 
-@Cautioning
+@Estimator
 def cate(
     y: Any,
     primary: Any,
@@ -103,10 +98,11 @@ def cate(
     """
     require_choice("factor_method", factor_method, kernel.FACTOR_METHODS)
     require_choice("loss", loss, ("huber", "tukey"))
-    if not (_is_whole(n_factors) or n_factors in (None, "bcv", "ed")):
-        raise InputError(f'n_factors is a whole number, "bcv" or "ed"; got {n_factors!r}.')
-    if not (_is_whole(max_factors) and max_factors > 0 and _is_whole(seed)):
-        raise InputError(f"max_factors must be at least 1 and seed at least 0; got {max_factors} and {seed}.")
+    if isinstance(n_factors, str):
+        require_choice("n_factors", n_factors, ("bcv", "ed"))
+    elif n_factors is not None:
+        whole_number("n_factors", n_factors, 0)
+    max_factors, seed = whole_number("max_factors", max_factors, 1), checked_seed(seed)
     expression = Expression.checked(y)
     controls = None if negative_controls is None else expression.controls(negative_controls)
     design = Design(expression, primary, nuisance)

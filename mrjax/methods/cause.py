@@ -8,10 +8,10 @@ from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.kernels import cause as kernel
-from mrjax.methods.canonical import number
 from mrjax.methods.cause_nuisance import CauseNuisance
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Instruments
+from mrjax.options import number
 from mrjax.result import Result
 from mrjax.status import word
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mrjax.methods.canonical import number
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.regression import egger, ivw
+from mrjax.options import number
 
 # Staiger and Stock's rule of thumb.
 _WEAK_F = 10

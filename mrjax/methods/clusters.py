@@ -13,12 +13,12 @@ from mrjax.kernels import bca
 from mrjax.kernels.base import Effects
 from mrjax.kernels.clusters import MIN_CLUB, Scheme
 from mrjax.kernels.ward import MAX_POINTS
-from mrjax.methods.canonical import checked_seed, whole_number
 from mrjax.methods.clusters_homogeneity import Homogeneity, fit_null, homogeneity
 from mrjax.methods.clusters_replicates import Clustering, Replicates
 from mrjax.methods.estimator import wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import egger, ivw
+from mrjax.options import checked_seed, whole_number
 from mrjax.result import COLUMNS, Result
 from mrjax.status import Status
 

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special
 
 from mrjax.kernels import contamination as kernel
-from mrjax.methods.canonical import Canonical, number
+from mrjax.methods.canonical import Canonical
 from mrjax.methods.estimator import Estimator, Problem
+from mrjax.options import number
 from mrjax.result import Result
 from mrjax.status import word
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from scipy import special
 
-from mrjax.errors import InputError, TooFewInstruments
+from mrjax.errors import TooFewInstruments
 from mrjax.kernels import divw as kernel
 from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Instruments
@@ -37,12 +36,8 @@ def divw(
     selection_threshold
         Keep the variants whose ``pval_selection``, from a third GWAS, is at most this.
     """
-    if not 0 < selection_threshold <= 1:
-        raise InputError(f"selection_threshold is a p-value above 0; got {selection_threshold}.")
     instruments = Instruments(table, "divw", minimum=2)
-    selected = np.ones(instruments.count, bool)
-    if selection_threshold < 1:
-        selected = instruments.column("pval_selection") <= selection_threshold
+    selected = instruments.passing(selection_threshold)
     if not selected.any():
         raise TooFewInstruments(
             f"No variant has pval_selection ≤ {selection_threshold:g}. Try a looser threshold."

@@ -58,13 +58,21 @@ class Estimator(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         problem = self.problem(*args, **kwargs)
         result = problem.finish(problem.run())
-        status = getattr(result, "status", "ok")
-        if status not in HARMLESS:
-            warnings.warn(f"{self.problem.__name__}: {status}. {advice(status)}", FitWarning, stacklevel=2)
+        warn_about(self.problem.__name__, result)
         return result
 
     def __reduce__(self) -> str:
         return self.problem.__qualname__
+
+
+def warn_about(name: str, result: Any, *, cautions: bool = True) -> None:
+    """Warn of a status that needs care, and of a result's ``caution``, which holds whatever the status."""
+    status = getattr(result, "status", "ok")
+    if status not in HARMLESS:
+        explanation = getattr(result, "reason", None) or advice(status)
+        warnings.warn(f"{name}: {status}. {explanation}", FitWarning, stacklevel=3)
+    if cautions and (caution := getattr(result, "caution", None)):
+        warnings.warn(f"{name}: {caution}", FitWarning, stacklevel=3)
 
 
 def solve_many(problems: Sequence[Problem[R]]) -> list[R]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from mrjax.columns import EFFECTS, standard_name
 from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects, bucket
+from mrjax.options import p_threshold
 
 Floats = NDArray[np.float64]
 
@@ -32,8 +33,8 @@ class Instruments:
             frame = frame[frame["mr_keep"].astype("str").str.lower().isin(["true", "t", "1", "1.0"])]
         if len(frame) < minimum:
             raise TooFewInstruments(
-                f"{method} needs at least {minimum} instruments; the table has {len(frame)}. "
-                "Try a looser p-value threshold."
+                f"{method} needs at least {minimum} instrument{'s' * (minimum > 1)}; "
+                f"the table has {len(frame)}. Try a looser p-value threshold."
             )
         self.frame, self.method, self.names = frame, method, names
         self.count = len(frame)
@@ -41,6 +42,14 @@ class Instruments:
 
     def __contains__(self, name: str) -> bool:
         return name in self.names
+
+    def exposures(self, asked: Sequence[str] | None) -> list[str]:
+        """The exposures asked for, or else each NAME that has a column ``beta_exposure_NAME``."""
+        if asked is not None:
+            return [asked] if isinstance(asked, str) else [str(name) for name in asked]
+        return [
+            name.removeprefix("beta_exposure_") for name in self.names if name.startswith("beta_exposure_")
+        ]
 
     def column(self, name: str) -> Floats:
         """A column as finite numbers."""
@@ -71,6 +80,14 @@ class Instruments:
                 f"{name} must be {wanted}, but is {self.frame[name].iloc[row]} for {where}"
                 + (f" (and {others} more rows are at fault)." if others else ".")
             )
+
+    def passing(self, threshold: float) -> NDArray[np.bool_]:
+        """The rows whose ``pval_selection`` is at most ``threshold``. At 1, the column is not needed."""
+        if p_threshold("selection_threshold", threshold) == 1:
+            return np.ones(self.count, bool)
+        pvalue = self.column("pval_selection")
+        self.require((pvalue >= 0) & (pvalue <= 1), "pval_selection", "between 0 and 1")
+        return pvalue <= threshold
 
     def pad(self, values: ArrayLike, fill: float) -> Floats:
         """Lengthen the first axis of per-variant values to the bucket size."""

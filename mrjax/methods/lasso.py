@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mrjax.kernels import lasso as kernel
-from mrjax.methods.canonical import Canonical, number
+from mrjax.methods.canonical import Canonical
 from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.options import number
 from mrjax.result import Result
 from mrjax.status import word
 

@@ -10,7 +10,8 @@ from mrjax import progress
 from mrjax.columns import standard_name
 from mrjax.errors import InputError
 from mrjax.methods import catalogue
-from mrjax.methods.estimator import Estimator, Problem, solve_many
+from mrjax.methods.batch import solve_rows, state
+from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import ivw
 from mrjax.result import COLUMNS, Unfitted
@@ -56,36 +57,20 @@ def leave_one_out(
     places = Instruments(numbered, name, minimum=1).frame.index.to_numpy()
     keep = np.isin(np.arange(len(table)), places)
 
-    def state(row: int) -> Problem[Any] | Unfitted:
+    def without(row: int) -> Problem[Any] | Unfitted:
         if correlated:  # The row must keep its place, for the matrix to match.
             columns = [column for column in numbered if standard_name(column) != "mr_keep"]
             rest = numbered[columns].assign(mr_keep=keep & (numbered.index != places[row]))
         else:
             rest = frame.take(np.delete(np.arange(len(frame)), row))
-        try:
-            return estimator.problem(rest, **options)
-        except InputError as error:
-            return Unfitted.because(error, name, rest)
+        return state(estimator, rest, options)
 
-    rows: list[dict[str, Any]] = []
-    step = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 + correlated))
+    at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 + correlated))
     with progress.task(f"Leaving one out of {name}", instruments.count) as advance:
-        for start in range(0, instruments.count, step):
-            block = [state(row) for row in range(start, min(start + step, instruments.count))]
-            solved = iter(solve_many([item for item in block if isinstance(item, Problem)]))
-            for label, item in zip(labels[start:], block, strict=False):
-                result = next(solved) if isinstance(item, Problem) else item
-                rows += [{"left_out": label} | record for record in _records(result)]
-            advance(len(block))
-    if all("reason" in row for row in rows):
-        raise InputError(f"With one instrument left out, {rows[0]['reason']}")
-    fits = pd.DataFrame(rows)
-    return fits[[column for column in ("left_out", "exposure", *COLUMNS, "reason") if column in fits]]
-
-
-def _records(result: Any) -> list[dict[str, Any]]:
-    single = hasattr(result, "to_dict") and getattr(result, "exposures", None) is None
-    return [result.to_dict()] if single else result.to_frame().to_dict("records")
+        fits = solve_rows(map(without, range(instruments.count)), labels, at_once, advance)
+    if "reason" in fits and fits["reason"].notna().all():
+        raise InputError(f"With one instrument left out, {fits['reason'].iloc[0]}")
+    return fits.filter(["exposure", *COLUMNS, "reason"]).reset_index(names="left_out")
 
 
 def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any]:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mrjax.errors import require_choice
 from mrjax.kernels import median as kernel
 from mrjax.kernels.ratios import WEIGHTINGS
-from mrjax.methods.canonical import Canonical, checked_seed, whole_number
+from mrjax.methods.canonical import Canonical
 from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.options import checked_seed, require_choice, whole_number
 from mrjax.result import Result
 from mrjax.status import word
 

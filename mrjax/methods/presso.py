@@ -7,8 +7,9 @@ import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.kernels import presso as kernel
-from mrjax.methods.canonical import Canonical, checked_seed, number, whole_number
+from mrjax.methods.canonical import Canonical
 from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.options import checked_seed, number, whole_number
 from mrjax.result import Result
 from mrjax.status import Status, word
 

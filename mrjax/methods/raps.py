@@ -7,8 +7,7 @@ import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.kernels import raps as kernel
-from mrjax.methods.caution import Cautioning
-from mrjax.methods.estimator import Problem, wald
+from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Instruments
 from mrjax.result import Result
 from mrjax.status import word
@@ -44,17 +43,12 @@ class RapsResult(Result, ChecksSelection):
 
 def selected(table: pd.DataFrame, method: str, threshold: float, minimum: int) -> Instruments:
     """The instruments whose ``pval_selection`` is at most ``threshold``."""
-    if not 0 < threshold <= 1:
-        raise InputError(f"selection_threshold is a p-value above 0; got {threshold}.")
     instruments = Instruments(table, method, minimum)
-    if threshold == 1:
-        return instruments
-    pvalue = instruments.column("pval_selection")
-    instruments.require((pvalue >= 0) & (pvalue <= 1), "pval_selection", "between 0 and 1")
-    return Instruments(instruments.frame[pvalue <= threshold], method, minimum)
+    passing = instruments.passing(threshold)
+    return instruments if passing.all() else Instruments(instruments.frame[passing], method, minimum)
 
 
-@Cautioning
+@Estimator
 def raps(
     table: pd.DataFrame,
     *,

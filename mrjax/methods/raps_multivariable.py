@@ -1,9 +1,8 @@
 """MR-RAPS for several exposures."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,7 @@ from scipy import special
 from mrjax.errors import InputError
 from mrjax.kernels import raps_multivariable as kernel
 from mrjax.kernels.raps import checked_loss
-from mrjax.methods.caution import Cautioning
-from mrjax.methods.estimator import Problem, wald
+from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.raps import ChecksSelection, selected
 from mrjax.status import Status, advice, word
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _METHOD = "raps_multivariable"
-_PER_EXPOSURE = re.compile(r"(beta|se)[._ ]exposure[._ ](.+)", re.IGNORECASE)
 # Fewer null variants than this leave an error above 0.1 in each estimated correlation.
 _LEAST_NULL_VARIANTS = 100
 
@@ -36,6 +33,7 @@ class MultivariableResult(ChecksSelection):
     an exposure beyond the others. ``correlation`` is the correlation of errors that the fit used.
     """
 
+    method: ClassVar[str] = _METHOD
     beta: pd.Series
     cov: pd.DataFrame
     tau2: float
@@ -66,6 +64,9 @@ class MultivariableResult(ChecksSelection):
             | {"conditional_f": self.conditional_q.to_numpy() / self.conditional_df}
         )
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        return self.to_frame().to_dict("records")
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each exposure's effect with its 95% interval."""
         from mrjax.report.raps import direct_effects
@@ -85,11 +86,7 @@ class MultivariableResult(ChecksSelection):
 
 def _trait_columns(instruments: Instruments, exposures: Sequence[str] | None) -> dict[str, tuple[str, str]]:
     """The effect and error columns of each exposure, and last of the outcome."""
-    matches = filter(None, map(_PER_EXPOSURE.fullmatch, instruments.names))
-    found = {(match[1].lower(), match[2]): match[0] for match in matches}
-    if exposures is None:
-        exposures = [name for kind, name in found if kind == "beta"]
-    names = [exposures] if isinstance(exposures, str) else list(exposures)
+    names = instruments.exposures(exposures)
     if not names:
         raise InputError(
             f"{_METHOD} needs columns beta_exposure_NAME and se_exposure_NAME for each exposure. "
@@ -97,13 +94,7 @@ def _trait_columns(instruments: Instruments, exposures: Sequence[str] | None) ->
         )
     if len({*names, "outcome"}) <= len(names):
         raise InputError(f'Exposures need distinct names other than "outcome"; got {", ".join(names)}.')
-    columns = {
-        name: (
-            found.get(("beta", name), f"beta_exposure_{name}"),
-            found.get(("se", name), f"se_exposure_{name}"),
-        )
-        for name in names
-    }
+    columns = {name: (f"beta_exposure_{name}", f"se_exposure_{name}") for name in names}
     return columns | {"outcome": ("beta_outcome", "se_outcome")}
 
 
@@ -145,7 +136,7 @@ def _checked_correlation(given: ArrayLike | pd.DataFrame, traits: list[str]) -> 
     return matrix
 
 
-@Cautioning
+@Estimator
 def raps_multivariable(
     table: pd.DataFrame,
     *,

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mrjax.errors import InputError, require_choice
+from mrjax.errors import InputError
 from mrjax.kernels import regression as kernel
 from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.options import require_choice
 from mrjax.result import Result
 from mrjax.status import word
 
@@ -37,11 +38,9 @@ class RegressionResult(Result):
     q_pvalue: float
     exposures: pd.DataFrame | None
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each exposure."""
-        if self.exposures is None:
-            return super().to_frame()
-        return pd.DataFrame([self.to_dict() | row for row in self.exposures.to_dict("records")])
+    def to_rows(self) -> list[dict[str, Any]]:
+        own = [{}] if self.exposures is None else self.exposures.to_dict("records")
+        return [self.to_dict() | row for row in own]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Outcome effects, less those that pass through other exposures, against exposure effects."""
@@ -177,8 +176,9 @@ class _Design:
         *,
         intercept: bool,
     ) -> None:
-        self.instruments = instruments = Instruments(table, method, minimum=1)
-        self.names = _exposure_names(instruments, exposures)
+        self.instruments = instruments = Instruments(table, method, minimum=0)
+        plain = exposures is None and "beta_exposure" in instruments
+        self.names = [] if plain else instruments.exposures(exposures)
         self.first = int(intercept)
         coefficients = self.first + max(1, len(self.names))
         minimum = coefficients + (coefficients > 1)
@@ -220,15 +220,6 @@ class _Design:
             "q_pvalue": float(special.chdtrc(self.df, fit.q)) if self.df else np.nan,
             "exposures": exposures,
         }
-
-
-def _exposure_names(instruments: Instruments, asked: Sequence[str] | None) -> list[str]:
-    """The exposures to fit together, or none for the plain ``beta_exposure``."""
-    if asked is not None:
-        return [asked] if isinstance(asked, str) else [str(name) for name in asked]
-    if "beta_exposure" in instruments:
-        return []
-    return [name.removeprefix(_BETA) for name in instruments.names if name.startswith(_BETA)]
 
 
 def _lead_with(instruments: Instruments, name: str) -> pd.DataFrame:

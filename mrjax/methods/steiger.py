@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import special
 
 from mrjax.columns import TRAITS
-from mrjax.errors import FitWarning, InputError, require_choice
-from mrjax.methods.canonical import number
+from mrjax.errors import FitWarning, InputError
 from mrjax.methods.checks import Check
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.options import number, require_choice
 
 SampleSizes = tuple[float | None, float | None]
 

@@ -9,7 +9,7 @@ from mrjax.gwas.clump import greedy_clump
 from mrjax.gwas.panel import pack, unpack
 from mrjax.simulate.genome import BLOCK, ar1_dosages, ar1_parameters
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]
 
 LENGTH = 800
 # A panel's correlations between distant variants are mostly noise, so they fade to zero at this distance.

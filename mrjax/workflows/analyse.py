@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from mrjax.parallel import side_by_side
 from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
 from mrjax.workflows.selection import Selected, Selector
 
 # A fault of the background says more than these, so it takes their place.
@@ -42,6 +43,7 @@ def analyse(
     methods: str | Iterable[str] = catalogue.DEFAULT_METHODS,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     selection_gwas: Source | None = None,
+    other_exposures: Sequence[Source] = (),
     window_kb: float = 1000,
     hapmap3: StrPath | None = None,
     n: PerTrait = (None, None),
@@ -66,6 +68,8 @@ def analyse(
     selection_gwas
         A GWAS of the exposure in other people. It then chooses the instruments, which removes the winner's
         curse, for all methods but MR-APSS and CAUSE.
+    other_exposures
+        Genome-wide GWAS of further exposures. They add ``raps_multivariable``, the direct effect given them.
     window_kb
         How far either side of an index variant clumping looks.
     hapmap3
@@ -78,11 +82,21 @@ def analyse(
     seed
         For the simulation from which MR-APSS learns the selection, and for the methods that resample.
     """
-    designs, settings = _plan(methods, options or {}, window_kb, seed)
+    names = catalogue.method_names(methods)
+    if MULTIVARIABLE in names and not other_exposures:
+        raise InputError(f"{MULTIVARIABLE} needs other_exposures= (--other-exposure).")
+    designs, settings = _plan(names + [MULTIVARIABLE] * bool(other_exposures), options or {}, window_kb, seed)
+    joint_design = designs.pop(MULTIVARIABLE, None)
     reference, scores = required_panel(panel), None
-    if "apss" in designs or ld_scores or hapmap3 or cached_ld_scores():
+    if "apss" in designs or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
-    sources = {"exposure": exposure, "outcome": outcome, "selection_gwas": selection_gwas}
+    sources = [exposure], [outcome], [selection_gwas], other_exposures
+    inputs = {
+        role: [Path(source) for source in given if source and not isinstance(source, Gwas)]
+        for role, given in zip(
+            ("exposure", "outcome", "selection_gwas", "other_exposures"), sources, strict=True
+        )
+    }
     if scores:
         sites = scores.variants
     else:
@@ -112,13 +126,21 @@ def analyse(
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *selected.values()]:
         ledger += part.ledger if part else Ledger()
-    files = {
-        role: [Path(source)] for role, source in sources.items() if source and not isinstance(source, Gwas)
-    }
+    joint = None
+    if joint_design and scores:
+        others = [load_trait(source, sites) for source in other_exposures]
+        joint, results[MULTIVARIABLE], steps = fit_jointly(
+            pair, others, third, scores.m, reference, joint_design, window_kb, settings[MULTIVARIABLE]
+        )
+        ledger += steps
+        designs[MULTIVARIABLE] = joint_design
+        traits += others
+    review(list(results.values()), cautions=False)
     return Analysis(
         results=results,
-        traits=tuple(trait.study.name for trait in traits),
+        traits=tuple(trait.study.name for trait in traits[:2]),
         layouts=tuple(trait.layout for trait in [*traits, third] if trait),
+        multivariable=joint,
         ldsc=regression,
         background=background,
         scales=scales,
@@ -131,15 +153,15 @@ def analyse(
             "case_share": case_share,
         },
         seed=seed,
-        inputs=files | {"ld_scores": list(scores.files) if scores else [], "panel": reference.files()},
+        inputs=inputs | {"ld_scores": list(scores.files) if scores else [], "panel": reference.files()},
     )
 
 
 def _plan(
-    methods: str | Iterable[str], options: Mapping[str, Mapping[str, Any]], window_kb: float, seed: int
+    methods: list[str], options: Mapping[str, Mapping[str, Any]], window_kb: float, seed: int
 ) -> tuple[dict[str, Design], dict[str, dict[str, Any]]]:
     """Each method's design and options, MR-APSS first, checked before any file is read."""
-    names = sorted(catalogue.method_names(methods), key=lambda name: name != "apss")
+    names = sorted(methods, key=lambda name: name != "apss")
     settings = catalogue.options_by_method(names, options, {"seed": seed})
     designs = {}
     for name, given in settings.items():
@@ -172,7 +194,7 @@ def _fit(
     regression: Ldsc | None,
     background: Background | None,
 ) -> dict[str, Result]:
-    """Every method on its instruments. One that cannot run keeps its place, unless none can."""
+    """Every method on its instruments. One that cannot run keeps its place."""
 
     def fit(name: str, label: str, **more: Any) -> Result:
         table, given = selected[name].table, dict(settings[name]) | more
@@ -199,7 +221,7 @@ def _fit(
     jobs = [partial(fit, name, name) for name in selected]
     if background and background.selection not in (None, "threshold"):
         jobs.insert(1, partial(fit, "apss", "apss_threshold", selection="threshold"))
-    return {result.method: result for result in review(side_by_side(*jobs))}
+    return {result.method: result for result in side_by_side(*jobs)}
 
 
 def _cause_nuisance(pair: Pair) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,9 +16,18 @@ from mrjax.gwas.scales import Scales
 from mrjax.methods.catalogue import METHODS
 from mrjax.result import COLUMNS, Result
 
+if TYPE_CHECKING:
+    from mrjax.methods.raps_multivariable import MultivariableResult
+
 FORMAT_VERSION = 1
 _PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
-SOMETIMES_WRITTEN = ("background.json", "report.html", *(f"instruments_{name}.tsv" for name in METHODS))
+SOMETIMES_WRITTEN = (
+    "background.json",
+    "multivariable.tsv",
+    "report.html",
+    "sensitivity.tsv",
+    *(f"instruments_{name}.tsv" for name in METHODS),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +38,8 @@ class Analysis:
     ----------
     traits, layouts
         The names of the exposure and the outcome, and how each file was read.
+    multivariable
+        Every exposure's direct effect, if there were other exposures.
     ldsc, background
         The LD score regression, and the background as MR-APSS used it. None if no method needed them.
     ledger
@@ -38,6 +49,7 @@ class Analysis:
     results: dict[str, Result]
     traits: tuple[str, ...]
     layouts: tuple[str, ...]
+    multivariable: "MultivariableResult | None"
     ldsc: Ldsc | None
     background: Background | None
     scales: Scales
@@ -78,6 +90,8 @@ class Analysis:
             sources.append(next(same, f"instruments_{label}.tsv"))
             tables.setdefault(sources[-1], own)
         tables["results.tsv"] = self.to_frame().assign(instruments_file=sources)
+        if self.multivariable:
+            tables["multivariable.tsv"] = self.multivariable.to_frame()
         tables["ledger.tsv"] = self.ledger.to_frame()
         for name, table in tables.items():
             write_table(table, folder / name)

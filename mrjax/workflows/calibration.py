@@ -32,7 +32,7 @@ _LD_EDGES = np.geomspace(2, 100, 15)
 class _Pool(NamedTuple):
     """Simulated copies of regions. The outcome's own part takes either sign, so it averages to zero."""
 
-    index: np.ndarray
+    instruments: np.ndarray
     """A row per index variant: its copy, LD score, exposure z, and the outcome's shared and own parts."""
     candidates: np.ndarray
     """A row per candidate: its copy and |z|."""
@@ -125,7 +125,7 @@ def _rows_of(copies: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _replicate(
     genome: Genome, pool: _Pool, copies: np.ndarray, signs: np.ndarray, threshold: float
 ) -> tuple[pd.DataFrame, Background]:
-    rows, source = _rows_of(copies, pool.index)
+    rows, source = _rows_of(copies, pool.instruments)
     _, ld_score, x, shared, own = rows.T
     se_x, se_y = 1 / np.sqrt(genome.n)
     y = np.where(signs[source], shared - own, shared + own)
@@ -146,7 +146,7 @@ def _regress(genome: Genome, sums: np.ndarray) -> Background:
     ld_score, xx, xy, yy = np.moveaxis(groups[..., 1:] / np.maximum(count, 1)[..., None], -1, 0)
     x = np.sqrt(2 * xx)
     y = 2 * xy / np.maximum(x, 1e-300)
-    block, kind, _ = np.indices(count.shape)
+    place = np.indices(count.shape)
 
     def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.stack([first, second], axis=-1).ravel()
@@ -154,7 +154,7 @@ def _regress(genome: Genome, sums: np.ndarray) -> Background:
     z = np.array([both(x, 0 * x), both(y, np.sqrt(np.maximum(2 * yy - y**2, 0)))])
     n = np.broadcast_to(np.array(genome.n, float)[:, None], z.shape)
     ld_score, weight, modest, block = (
-        both(values, values) for values in (ld_score, count / 2, kind == 0, block)
+        both(values, values) for values in (ld_score, count / 2, place[1] == 0, place[0])
     )
     m = float(genome.n_variants)
     return background_of(launch(ldsc.fit_blocks, z, n, ld_score, m, weight, modest, block), m)

@@ -69,10 +69,16 @@ def learn_selection(
         index = region.clump(np.abs(z), candidate, clumping.r2, clumping.window_kb, joined=clumping.joined)
         ld_score = np.broadcast_to(region.ld_score, z.shape)
         draws.append(np.array([values[candidate] for values in (z, genetic, ld_score, index)], float))
-    z, genetic, ld_score, index = np.hstack(draws) if draws else np.zeros((4, 0))
-    if floor is None or index.sum() >= _UNLINKED_INDEX_SHARE * len(index):
-        return None
+    return _summarise(np.hstack(draws), polygenic, noise, floor, clumping) if floor else None
 
+
+def _summarise(
+    draws: np.ndarray, polygenic: float, noise: float, floor: float, clumping: Clumping
+) -> LearnedSelection | None:
+    """Two regressions on the simulated candidates: for being an index, and for an index's polygenic part."""
+    z, genetic, ld_score, index = draws
+    if index.sum() >= _UNLINKED_INDEX_SHARE * len(index):
+        return None
     log_z, log_ld, chosen = np.log(np.abs(z) / floor), np.log(ld_score), index > 0
     # Terms in the LD score alone are the same for both components, so they are fitted and then dropped.
     terms = np.column_stack([*chance_terms(log_z, log_ld), np.vander(log_ld - log_ld.mean(), 4)])

@@ -22,9 +22,10 @@ _ADJUST_ABOVE = 5e-6
 
 @dataclass(frozen=True, eq=False)
 class Selected:
-    """Index variants with standardised effects. ``threshold`` is the one that MR-APSS should model."""
+    """Index variants, their ``rows`` among the pair's sites, and the adjusted ``threshold`` for MR-APSS."""
 
     table: pd.DataFrame
+    rows: np.ndarray
     threshold: float
     ledger: Ledger
 
@@ -44,9 +45,9 @@ class Selector:
         }
         self.sifted = {design: _candidates(pair, design, ranker) for design, ranker in self.rankers.items()}
         self.runs = region_rows(pair.exposure) if any(design.background for design in self.rankers) else []
-        wanted = np.logical_or.reduce([passes for passes, _ in self.sifted.values()])
-        for run in self.runs:
-            wanted[run] = True
+        wanted = np.zeros(len(pair.sign), bool)
+        for rows in (*(passes for passes, _ in self.sifted.values()), *self.runs):
+            wanted[rows] = True
         self.rows = np.flatnonzero(wanted)
         self.linkage = Linkage(pair.table(self.rows), panel)
 
@@ -61,7 +62,9 @@ class Selector:
         if design.background and len(index):
             threshold = adjusted_threshold(threshold, pvalues[index], pvalues[among])
         step = f"{'MR-APSS ' * design.background}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
-        return Selected(table, threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped))
+        return Selected(
+            table, self.rows[index], threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped)
+        )
 
     def learn(self, design: Design, alone: Background, seed: int) -> LearnedSelection | None:
         """Learn what this design's clumping does. ``alone`` is the background of the exposure by itself."""

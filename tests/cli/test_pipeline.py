@@ -26,7 +26,9 @@ def test_demo_recovers_its_effect(cli, tmp_path):
 
 
 def test_fit_repeats_a_run_from_its_files(cli, genome, tmp_path):
-    assert cli(*run_arguments(genome, tmp_path), "--methods", "apss", "--no-report").code == 0
+    assert (
+        cli(*run_arguments(genome, tmp_path), "--methods", "apss", "--no-report", "--sensitivity").code == 0
+    )
     printed = cli(
         "fit",
         tmp_path / "instruments.tsv",
@@ -35,7 +37,10 @@ def test_fit_repeats_a_run_from_its_files(cli, genome, tmp_path):
         "--background",
         tmp_path / "background.json",
         "--json",
+        "--sensitivity",
     )
+    varied = pd.DataFrame(json.loads(printed.out)[0]["sensitivity"])
+    pd.testing.assert_frame_equal(varied, pd.read_csv(tmp_path / "sensitivity.tsv", sep="\t"), atol=1e-6)
     expected = pd.read_csv(tmp_path / "results.tsv", sep="\t").head(1)
     pd.testing.assert_frame_equal(
         pd.DataFrame(json.loads(printed.out))[COMMON], expected[COMMON], rtol=1e-6, atol=0

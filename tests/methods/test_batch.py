@@ -36,6 +36,20 @@ def test_a_bad_table_keeps_its_named_row(tables):
     assert mr.fit_many([], "divw").empty
 
 
+def test_several_exposures_give_a_row_each(tables):
+    table = max(tables, key=len).rename(columns=lambda name: name.replace("_exposure", ".exposure.A"))
+    table = table.assign(beta_exposure_B=table["beta.exposure.A"].to_numpy()[::-1], se_exposure_B=2e-3)
+    for method in ("ivw", "raps_multivariable"):
+        fits = mr.fit_many({"one": table, "two": table}, method)
+        assert list(zip(fits.index, fits["exposure"], strict=True)) == [
+            ("one", "A"),
+            ("one", "B"),
+            ("two", "A"),
+            ("two", "B"),
+        ]
+        assert fits["beta"].tolist() == pytest.approx([0.3, 0, 0.3, 0], abs=0.08)
+
+
 def test_a_fault_common_to_all_tables_is_raised(tables):
     with pytest.raises(mr.InputError, match="how the instruments were selected"):
         mr.fit_many(tables)

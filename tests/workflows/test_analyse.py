@@ -49,7 +49,10 @@ def test_each_method_has_its_own_instruments(analysis):
     }
     assert z["apss"].min() < 4.5 < 5.45 < z["ivw"].min()
     assert z["apss"].max() < 300**0.5 < z["ivw"].max()
-    assert analysis["raps"].overlap == analysis.background.overlap
+    assert (
+        analysis["raps"].beta
+        == mr.raps(analysis["raps"].instruments, overlap=analysis.background.overlap).beta
+    )
 
 
 def test_a_method_that_cannot_run_keeps_its_row(analysis):
@@ -109,6 +112,26 @@ def test_a_third_sample_chooses_the_instruments(genome, studies):
     chosen = result["raps"].instruments
     assert (chosen["chrom"].max(), result.instruments["chrom"].max()) == (9, 22)
     assert 5e-8 < chosen["pval_selection"].max() <= 1e-4
+
+
+def test_other_exposures_give_the_direct_effect(genome, studies, tmp_path):
+    # The outcome is 0.2 × the exposure + 0.5 × another, which is half that exposure, and coded the other way.
+    exposure, outcome = studies
+    rows, turned = (
+        exposure.variants,
+        np.where(studies[0].variants["effect_allele"] == outcome.variants["effect_allele"], 1, -1),
+    )
+    z = (rows["z"].to_numpy() + rows["z"].to_numpy().reshape(-1, 100)[::-1].ravel()) / 2
+    other = changed(exposure, z=-z, effect_allele=rows["other_allele"], other_allele=rows["effect_allele"])
+    both = changed(outcome, z=outcome.variants["z"] + 0.5 * z * turned)
+    result = mr.analyse(
+        exposure, both, *genome[2:], methods="raps", other_exposures=[replace(other, name="other")]
+    )
+    assert result.multivariable.beta.to_dict() == pytest.approx({"exposure": 0.2, "other": 0.5}, abs=0.07)
+    assert result.multivariable.correlation.loc["exposure", "other"] == pytest.approx(0.5**0.5, abs=0.2)
+    assert result["raps_multivariable"].beta < 0.3 < 0.4 < result["raps"].beta
+    result.save(tmp_path)
+    assert len(pd.read_csv(tmp_path / "multivariable.tsv", sep="\t")) == 2
 
 
 def test_no_heritability_reaches_the_result(genome, studies):

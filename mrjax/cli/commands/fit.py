@@ -22,6 +22,7 @@ def fit(
     n: Annotated[float | None, Option(help="For cml: the smaller GWAS's sample size.")] = None,
     nuisance: Annotated[Path | None, Option(help="For cause: a table of its nuisance parameters.")] = None,
     settings: options.Settings = None,
+    sensitivity: options.Sensitivity = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
@@ -36,6 +37,7 @@ def fit(
     from mrjax.methods.batch import fit_each
     from mrjax.result import COLUMNS
 
+    options.check_sensitivity(sensitivity, methods)
     names, instruments = catalogue.method_names(methods), read_instruments(table)
     model = Background.read(background) if background else None
     common = {
@@ -48,9 +50,14 @@ def fit(
         "seed": seed,
     }
     chosen = catalogue.options_by_method(names, options.parse_settings(settings), common)
-    rows = [row for result in fit_each(instruments, chosen) for row in result.to_frame().to_dict("records")]
+    results = dict(zip(names, fit_each(instruments, chosen), strict=True))
+    varied = options.vary_r_f(results["apss"]) if sensitivity else None
+    rows = [row for result in results.values() for row in result.to_rows()]
     if as_json:
-        print(to_json(rows))
-    else:
-        frame = pd.DataFrame(rows)
-        print_table(frame[[name for name in (*COLUMNS, "exposure", "selection") if name in frame]])
+        more = {} if varied is None else {"sensitivity": varied.to_dict("records")}
+        print(to_json([row | more if row["method"] == "apss" else row for row in rows]))
+        return
+    print_table(pd.DataFrame(rows).filter(["method", "exposure", *COLUMNS[1:], "selection"]))
+    if varied is not None:
+        print()
+        print_table(varied)

@@ -30,6 +30,10 @@ def run(
     selection_gwas: Annotated[
         Path | None, Option(help="A GWAS of the exposure in other people, to choose instruments by.")
     ] = None,
+    other_exposure: Annotated[
+        list[Path] | None, Option(help="Another exposure's GWAS, for the direct effect given it. Repeatable.")
+    ] = None,
+    sensitivity: options.Sensitivity = False,
     window_kb: options.WindowKb = 1000,
     hapmap3: options.Hapmap3 = None,
     exposure_n: options.SampleSize = None,
@@ -45,11 +49,12 @@ def run(
 
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
-    from mrjax.files import staged
+    from mrjax.files import staged, write_table
     from mrjax.result import COLUMNS
     from mrjax.workflows.analyse import analyse
     from mrjax.workflows.analysis import SOMETIMES_WRITTEN
 
+    options.check_sensitivity(sensitivity, methods)
     with staged(out, stale=SOMETIMES_WRITTEN) as stage:
         analysis = analyse(
             exposure,
@@ -59,6 +64,7 @@ def run(
             methods=methods,
             options=options.parse_settings(settings),
             selection_gwas=selection_gwas,
+            other_exposures=other_exposure or (),
             window_kb=window_kb,
             hapmap3=hapmap3,
             n=(exposure_n, outcome_n),
@@ -67,6 +73,8 @@ def run(
             seed=seed,
         )
         analysis.write_into(stage)
+        if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
+            write_table(varied, stage / "sensitivity.tsv")
         if report:
             from mrjax.report.html import write_report
 

@@ -48,10 +48,8 @@ def starting_mixtures(sample: Sample) -> Mixture:
     single = [along(outlying**32, rare, 1.0)]
     angles = np.pi * (np.arange(2 * _DIRECTIONS) + 0.5) / (2 * _DIRECTIONS)
     lines = np.stack([np.cos(angles) ** 2, np.cos(angles) * np.sin(angles), np.sin(angles) ** 2], axis=1)
-    fan = [
-        jnp.column_stack([jnp.full(_DIRECTIONS, share), size * lines[offset::2]])
-        for offset, (share, size) in enumerate([(0.9, 0.3), (rare, 8.0)])
-    ]
+    common = jnp.column_stack([jnp.full(_DIRECTIONS, 0.9), 0.3 * lines[::2]])
+    fan = common, jnp.column_stack([jnp.full(_DIRECTIONS, rare), 8 * lines[1::2]])
     return Mixture(*jnp.vstack([*broad, *single, *fan]).T)
 
 

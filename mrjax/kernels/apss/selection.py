@@ -1,7 +1,7 @@
 """How being selected changes a variant's density: the closed forms, and the model learned from a panel."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -55,13 +55,13 @@ class Learned(NamedTuple):
     shortfall: Float[Array, "3"]
 
 
-def chance_terms(log_z: Array, log_ld: Array) -> list[Array]:
+def chance_terms(log_z: Any, log_ld: Any) -> list[Any]:
     """A power of |z|, as for peaks of a smooth field, and a fading term for peaks lost to stronger ones."""
     crowding = 1 / (1 + log_z) ** 4
     return [log_z, log_z * log_ld, crowding, crowding * log_ld]
 
 
-def shortfall_terms(log_z: Array, log_ld: Array) -> list[Array]:
+def shortfall_terms(log_z: Any, log_ld: Any) -> list[Any]:
     return [log_z**0, log_ld, log_z]
 
 

@@ -1,0 +1,42 @@
+"""Checks of the options that users give. Each names the option at fault."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from mrjax.errors import InputError
+
+MOST_DRAWS = 1_000_000
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option whose value is not one of its named choices."""
+    if value not in list(choices):
+        raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def whole_number(name: str, value: object, low: int, high: int = MOST_DRAWS) -> int:
+    """An option that counts something."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
+    return int(value)
+
+
+def checked_seed(value: object) -> int:
+    """A seed that JAX can take."""
+    return whole_number("seed", value, 0, 2**32 - 1)
+
+
+def number(name: str, value: object, above: float = 0, below: float = math.inf) -> float:
+    """An option that lies strictly between two limits."""
+    if not isinstance(value, Real) or not above < float(value) < below:
+        limits = f"above {above:g}" + (f" and below {below:g}" if below < math.inf else "")
+        raise InputError(f"{name} must be a number {limits}; got {value!r}.")
+    return float(value)
+
+
+def p_threshold(name: str, value: object) -> float:
+    """A p-value at which variants are selected."""
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"{name} is a p-value above 0; got {value!r}.")
+    return float(value)
