@@ -25,7 +25,7 @@ class Posterior:
     draws, statistics
         The parameters and the sampler's statistics by name, as arrays of chains by draws.
     priors
-        The NumPyro distributions that were used.
+        The NumPyro distributions that were used, apart from the background's.
     labels
         For a parameter that is an array, the names along each further axis.
     """
@@ -99,11 +99,14 @@ class Posterior:
         chains, draws = self.statistics["diverging"].shape
         formats = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
         table = self._summary.rename_axis(None)
+        priors = {name: _describe(prior) for name, prior in self.priors.items()}
+        if "omega_11" in self.draws:
+            priors["omega, c"] = "Normal(their estimates, their jackknife covariance)"
         return "\n".join(
             [
                 f"{self.method} posterior: {chains} chains of {draws} draws, {self.divergences} divergences",
                 table.to_string(formatters=formats, float_format="{:.4g}".format, max_rows=30),
-                *(f"prior: {name} ~ {_describe(prior)}" for name, prior in self.priors.items()),
+                *(f"prior: {name} ~ {prior}" for name, prior in priors.items()),
                 *(f"warning: {problem}" for problem in self.problems),
             ]
         )

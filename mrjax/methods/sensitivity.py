@@ -204,7 +204,7 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
         slopes, by_omega, by_c, by_z, by_r_f = launch(_apss_slopes, data, ld_score, omega, c, rule, r_f)
         # The kernel reads the upper triangles.
         upper = np.concatenate([by_omega[np.triu_indices(2)], by_c[np.triu_indices(2)]])
-        assumptions = {"r_f": by_r_f} | dict(zip(BACKGROUND, upper, strict=True))
+        assumptions = {"r_f": by_r_f if fit.tau2 else 0} | dict(zip(BACKGROUND, upper, strict=True))
         if fit.selection == "scaled":
             assumptions["c_11"] += by_z * rule.z_threshold / (2 * c[0, 0])
 

@@ -57,7 +57,7 @@ def test_priors_on_r_f_and_the_background_with_a_learned_selection():
     fit = mr.apss(TABLE, BACKGROUNDS["learned"])
     result = mr.posterior(fit, priors={"r_f": distributions.Uniform(-0.2, 0.6)}, chains=2)
     summary, draws = result.to_frame(), result.draws
-    assert result.divergences == 0
+    assert result.divergences == 0 and "omega, c ~ Normal" in repr(result)
     # The data say nothing of r_f, and 60 instruments say little of the background.
     assert_moments(summary.loc["r_f"], 0.2, 0.8 / np.sqrt(12))
     np.testing.assert_allclose(
