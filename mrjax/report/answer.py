@@ -7,12 +7,14 @@ from mrjax.report.words import estimate, listed, method_label, method_name, numb
 from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status, advice
 from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.multivariable import MULTIVARIABLE
 
 _FILE_UNITS = {
     "sd": "SD",
     "log_odds": "unit of log odds",
     "linear_binary": "unit of probability",
 }
+_DIRECT = "This is the direct effect, with the other exposures held fixed, and not the total effect."
 
 
 class Answer(NamedTuple):
@@ -71,6 +73,8 @@ def remarks(result: Any) -> list[str]:
             "The interval is a credible interval. The p-value is one-sided, and compares the causal model "
             "with the sharing model."
         )
+    if result.method == MULTIVARIABLE:
+        said.append(_DIRECT)
     if result.method == "lasso":
         said.append("The interval ignores that the valid instruments were chosen from the same data.")
     if getattr(result, "n_intervals", 1) > 1:
@@ -111,7 +115,7 @@ def _other_scales(analysis: Analysis, result: Result, kind: str) -> list[str]:
 
 
 def _caveats(analysis: Analysis, result: Any) -> list[str]:
-    scales, said = analysis.scales, []
+    scales, said = analysis.scales, [_DIRECT] * (result.method == MULTIVARIABLE)
     if result.method != "apss":
         said.append(
             f"MR-APSS was not run, so this is the first method asked for. Unlike MR-APSS, "
@@ -143,6 +147,8 @@ def _dissent(analysis: Analysis, first: Result) -> list[str]:
     apart = [
         method_name(other.method)
         for other in analysis.results.values()
-        if other.status in HARMLESS and (other.ci[0] > first.ci[1] or other.ci[1] < first.ci[0])
+        if other.method != MULTIVARIABLE
+        and other.status in HARMLESS
+        and (other.ci[0] > first.ci[1] or other.ci[1] < first.ci[0])
     ]
     return [f"The methods disagree: this interval does not overlap that of {listed(apart)}."] if apart else []

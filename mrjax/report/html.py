@@ -34,6 +34,7 @@ from mrjax.report.scatter import scatter
 from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, advice
 from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.multivariable import MULTIVARIABLE
 
 _STYLE = {
     # Text stays text, which is quicker to write and lets the browser find a font for any script.
@@ -85,7 +86,8 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
 
 def _diagnose(analysis: Analysis) -> dict[str, Any]:
     """The checks that this analysis allows. The others are None."""
-    fitted = [result for result in analysis.results.values() if not isinstance(result, Unfitted)]
+    alone = [result for result in analysis.results.values() if result.method != MULTIVARIABLE]
+    fitted = [result for result in alone if not isinstance(result, Unfitted)]
     estimated = {result.method: result for result in fitted if math.isfinite(result.beta)}
     apss, robust = analysis.results.get("apss"), estimated.get("raps")
     line = _plain_line(fitted)
@@ -118,7 +120,7 @@ def _refits(analysis: Analysis, line: Result) -> Any:
 
 def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
     results, traits = analysis.results.values(), analysis.traits
-    figures = {"forest": _image(partial(forest, results), 1.85, 0.9 + 0.33 * len(results))}
+    figures = {"forest": _image(partial(forest, results), 1.9, 0.9 + 0.33 * len(results))}
     if found["shown"]:
         figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits))
     if found["apss"]:

@@ -11,6 +11,7 @@ from mrjax.methods.catalogue import METHODS, Design
 from mrjax.report.words import listed, method_name, number
 from mrjax.result import Unfitted
 from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.multivariable import MULTIVARIABLE
 
 REFERENCES = {
     "apss": "Hu X, Zhao J, Lin Z, et al. Mendelian randomization for causal inference accounting for "
@@ -23,6 +24,8 @@ REFERENCES = {
     "raps": "Zhao Q, Wang J, Hemani G, Bowden J, Small DS. Statistical inference in two-sample summary-data "
     "Mendelian randomization using robust adjusted profile score. Ann Stat 2020;48:1742–1769. "
     "doi:10.1214/19-AOS1866",
+    MULTIVARIABLE: "Wang J, Zhao Q, Bowden J, et al. Causal inference for heritable phenotypic risk factors "
+    "using heterogeneous genetic instruments. PLoS Genet 2021;17:e1009575. doi:10.1371/journal.pgen.1009575",
     "ivw": "Burgess S, Butterworth A, Thompson SG. Mendelian randomization analysis with multiple genetic "
     "variants using summarized data. Genet Epidemiol 2013;37:658–665. doi:10.1002/gepi.21758",
     "egger": "Bowden J, Davey Smith G, Burgess S. Mendelian randomization with invalid instruments: effect "
@@ -116,7 +119,7 @@ class MethodsText:
 
     def _instruments(self) -> list[str]:
         """A sentence for each set of instruments, with the methods that used it."""
-        has_third = len(self.analysis.layouts) > 2
+        has_third = any(step.name.startswith("selection:") for step in self.analysis.ledger.steps)
         groups, failed = defaultdict(list), []
         for name, given in self.settings.items():
             if isinstance(self.analysis[name], Unfitted):
@@ -124,17 +127,24 @@ class MethodsText:
             else:
                 usual = METHODS[name].design
                 third = has_third and usual.third_sample
-                groups[Design(given["threshold"], given["r2"], usual.background, third)].append(name)
+                design = Design(given["threshold"], given["r2"], usual.background, third)
+                groups[design, name == MULTIVARIABLE].append(name)
         said = []
-        for design, names in groups.items():
+        for (design, joint), names in groups.items():
             count = max(self.analysis[name].n_instruments for name in names)
             source = "a separate GWAS of the exposure" if design.third_sample else "the exposure GWAS"
+            source += " or in another exposure's" * joint
             limit = " Variants with χ² of max(80, n/1000) or more in either trait were left out of this set."
             said.append(
                 f"{_subject([method_name(name) + self._cite(name) for name in names])} used {count:,} "
                 f"instrument{'s' * (count != 1)} with p ≤ {number(design.threshold, None)} in {source}, "
                 f"clumped on the reference panel at r² ≤ {design.r2:g} within "
                 f"{self.analysis.options['window_kb']:,g} kb.{limit * design.background}"
+            )
+        if fit := self.analysis.multivariable:
+            said.append(
+                f"The multivariable model estimated the direct effects of {listed(list(fit.beta.index))}, "
+                "allowing for correlated errors between the studies."
             )
         if failed:
             said.append(f"{_subject(failed)} could not be run on these data.")

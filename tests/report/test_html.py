@@ -1,6 +1,5 @@
 import base64
 import re
-import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -55,7 +54,11 @@ def page(analysis, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ivw_alone(genome):
-    return mr.analyse(genome.exposure, genome.outcome, panel=genome.panel, methods="ivw")
+    options = {"ivw": {"threshold": 1e-6, "r2": 0.01, "random_effects": False}}
+    exposure, outcome, _, panel = genome
+    return mr.analyse(
+        exposure, outcome, None, panel, methods="ivw", options=options, selection_gwas=exposure, seed=3
+    )
 
 
 def altered(analysis, method="apss", **fields):
@@ -80,24 +83,14 @@ def test_stands_alone(genome, page):
     assert genome.exposure.name in page.text and str(genome.exposure.parent) not in page.source
 
 
-def test_a_second_report_is_the_same_and_changes_no_setting(analysis, page, tmp_path, caplog):
+def test_a_second_report_is_the_same_and_changes_no_setting(analysis, page, tmp_path, caplog, monkeypatch):
+    # Only pyplot can choose a backend or open a window.
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}), jax.log_compiles():
         before = matplotlib.rcParams.copy()
         assert Page(analysis, tmp_path).source == page.source
         assert matplotlib.rcParams == before
     assert "Compiling" not in caplog.text
-
-
-def test_needs_no_backend():
-    script = """
-import sys
-from mrjax.report.html import _image
-_image(lambda ax: ax.plot([0, 1]))
-assert "matplotlib.pyplot" not in sys.modules
-"""
-    subprocess.run(
-        [sys.executable, "-c", "import os; os.environ['MPLBACKEND'] = 'tkagg'" + script], check=True
-    )
 
 
 def test_trait_names_stay_text(analysis, tmp_path):
@@ -110,7 +103,7 @@ def test_trait_names_stay_text(analysis, tmp_path):
 
 def test_without_apss_or_ld_scores(ivw_alone, tmp_path):
     page = Page(ivw_alone, tmp_path)
-    assert "MR-APSS was not run" in page.text and "LD score regression was not run" in page.text
+    assert "MR-APSS was not run" in page.text and "sample structure were not estimated" in page.text
     methods = MethodsText(ivw_alone)
     assert methods.references == [REFERENCES["ivw"]] and "APSS" not in methods.paragraph
     assert len(page.figures) == 4
@@ -180,19 +173,31 @@ def test_methods_describe_the_default_run(analysis):
     assert METHODS.keys() - REFERENCES.keys() == {"wald_ratio"}
 
 
-def test_methods_follow_the_options(genome):
-    options = {"apss": {"r_f": 0.25}, "ivw": {"threshold": 1e-6, "r2": 0.01, "random_effects": False}}
-    run = mr.analyse(*genome, methods="apss,ivw", options=options, selection_gwas=genome.exposure, seed=3)
-    text = " ".join(MethodsText(run).paragraph.split())
-    for expected in (
-        "p ≤ 5 × 10⁻⁵ in the exposure GWAS",
-        "p ≤ 1 × 10⁻⁶ in a separate GWAS of the exposure, clumped on the reference panel at r² ≤ 0.01 ",
-        "a correlation of 0.25 between",
-        "ivw.random_effects to False",
-        "seed was 3",
-    ):
-        assert expected in text
-    assert "learned" not in MethodsText(altered(run, selection="threshold", learned=False)).paragraph
+def test_methods_follow_the_options(analysis, ivw_alone):
+    text = " ".join(MethodsText(ivw_alone).paragraph.split())
+    assert (
+        "p ≤ 1 × 10⁻⁶ in a separate GWAS of the exposure, clumped on the reference panel at r² ≤ 0.01 "
+        in text
+    )
+    assert "ivw.random_effects to False" in text and "seed was 3" in text
+
+    with_third = replace(analysis, ledger=ivw_alone.ledger)
+    text = " ".join(
+        MethodsText(altered(with_third, selection="threshold", learned=False, r_f=0.25)).paragraph.split()
+    )
+    assert "p ≤ 5 × 10⁻⁵ in the exposure GWAS" in text and "a correlation of 0.25 between" in text
+    assert "learned" not in text
+
+
+def test_a_direct_effect_is_named_as_one(genome, tmp_path):
+    exposure = mr.read_gwas(genome.exposure)
+    z = exposure.variants["z"].to_numpy().reshape(-1, 100)[::-1].ravel()
+    other = replace(exposure, name="smoking", variants=exposure.variants.assign(z=z))
+    run = mr.analyse(*genome, methods="ivw", other_exposures=[other])
+    text = Page(run, tmp_path).text
+    assert "not the total effect" in text and "direct effects of exposure and smoking" in text
+    assert "in the exposure GWAS or in another exposure's" in text and "separate GWAS" not in text
+    assert f"smoking{run.multivariable.beta['smoking']:#.3g} (".replace("-", "−") in text
 
 
 def test_the_funnel_shows_the_ratio_estimates(analysis):
