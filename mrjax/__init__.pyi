@@ -39,6 +39,7 @@ from .methods.sensitivity import influence as influence
 from .methods.sensitivity import sensitivity as sensitivity
 from .methods.steiger import steiger as steiger
 from .methods.steiger import steiger_filter as steiger_filter
+from .report.html import write_report as write_report
 from .result import Result as Result
 from .workflows.analyse import analyse as analyse
 from .workflows.analysis import Analysis as Analysis

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 class Design(NamedTuple):
     """How ``analyse`` picks a method's instruments.
 
-    A method that models the ``background`` goes without the few largest effects, as LD score regression does.
+    A method that ``models_background`` goes without the few largest effects, as LD score regression does.
     A ``third_sample`` method lets a separate GWAS choose, if there is one.
     """
 
     threshold: float
     r2: float = 0.001
-    background: bool = False
+    models_background: bool = False
     third_sample: bool = True
 
 
@@ -36,7 +36,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "apss": Method("MR-APSS", Design(5e-5, background=True, third_sample=False), default=True),
+    "apss": Method("MR-APSS", Design(5e-5, models_background=True, third_sample=False), default=True),
     "raps": Method("MR-RAPS", default=True),
     "ivw": Method("IVW", default=True),
     "egger": Method("MR-Egger", default=True),

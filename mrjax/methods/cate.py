@@ -99,7 +99,7 @@ def cate(
     require_choice("factor_method", factor_method, kernel.FACTOR_METHODS)
     require_choice("loss", loss, ("huber", "tukey"))
     if isinstance(n_factors, str):
-        require_choice("n_factors", n_factors, ("bcv", "ed"))
+        require_choice("n_factors, if not a whole number,", n_factors, ("bcv", "ed"))
     elif n_factors is not None:
         whole_number("n_factors", n_factors, 0)
     max_factors, seed = whole_number("max_factors", max_factors, 1), checked_seed(seed)

@@ -139,7 +139,7 @@ class MethodsText:
                 f"{_subject([method_name(name) + self._cite(name) for name in names])} used {count:,} "
                 f"instrument{'s' * (count != 1)} with p ≤ {number(design.threshold, None)} in {source}, "
                 f"clumped on the reference panel at r² ≤ {design.r2:g} within "
-                f"{self.analysis.options['window_kb']:,g} kb.{limit * design.background}"
+                f"{self.analysis.options['window_kb']:,g} kb.{limit * design.models_background}"
             )
         if fit := self.analysis.multivariable:
             said.append(

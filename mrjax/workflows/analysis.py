@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
-SOMETIMES_WRITTEN = (
+_SOMETIMES_WRITTEN = (
     "background.json",
     "multivariable.tsv",
     "report.html",
@@ -79,10 +79,10 @@ class Analysis:
 
     def save(self, folder: StrPath) -> None:
         """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
-        with staged(folder, stale=SOMETIMES_WRITTEN) as stage:
-            self.write_into(stage)
+        with staged(folder, stale=_SOMETIMES_WRITTEN) as stage:
+            self._write(stage)
 
-    def write_into(self, folder: Path) -> None:
+    def _write(self, folder: Path) -> None:
         tables, sources = {"instruments.tsv": self.instruments}, []
         for label, result in self.results.items():
             own = result.instruments

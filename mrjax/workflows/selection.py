@@ -44,7 +44,9 @@ class Selector:
             design: third if third and design.third_sample else pair.exposure for design in designs
         }
         self.sifted = {design: _candidates(pair, design, ranker) for design, ranker in self.rankers.items()}
-        self.runs = region_rows(pair.exposure) if any(design.background for design in self.rankers) else []
+        self.runs = (
+            region_rows(pair.exposure) if any(design.models_background for design in self.rankers) else []
+        )
         wanted = np.zeros(len(pair.sign), bool)
         for rows in (*(passes for passes, _ in self.sifted.values()), *self.runs):
             wanted[rows] = True
@@ -59,9 +61,9 @@ class Selector:
         pvalues, threshold = 2 * special.ndtr(-strength), design.threshold
         if ranker is not self.pair.exposure:
             table["pval_selection"] = pvalues[index]
-        if design.background and len(index):
+        if design.models_background and len(index):
             threshold = adjusted_threshold(threshold, pvalues[index], pvalues[among])
-        step = f"{'MR-APSS ' * design.background}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
+        step = f"{'MR-APSS ' * design.models_background}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
         return Selected(
             table, self.rows[index], threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped)
         )
@@ -89,7 +91,7 @@ def _candidates(pair: Pair, design: Design, ranker: Trait) -> tuple[np.ndarray, 
     reasons = {
         "": ~pair.shared,
         "absent from the selection GWAS": ranker.alleles == ABSENT,
-        OUTSIZED: pair.outsized & design.background,
+        OUTSIZED: pair.outsized & design.models_background,
         f"p above {design.threshold:g}": np.abs(ranker.z) < -special.ndtri(design.threshold / 2),
     }
     passes, dropped = sift(len(pair.sign), reasons)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
+from mrjax.errors import InputError
 
 _BINARY = "Binary traits"
 Prevalence = Annotated[
@@ -49,40 +50,35 @@ def run(
 
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
-    from mrjax.files import staged, write_table
+    import mrjax as mr
+    from mrjax.files import write_table
     from mrjax.result import COLUMNS
-    from mrjax.workflows.analyse import analyse
-    from mrjax.workflows.analysis import SOMETIMES_WRITTEN
 
     options.check_sensitivity(sensitivity, methods)
-    with staged(out, stale=SOMETIMES_WRITTEN) as stage:
-        analysis = analyse(
-            exposure,
-            outcome,
-            ld_scores,
-            panel,
-            methods=methods,
-            options=options.parse_settings(settings),
-            selection_gwas=selection_gwas,
-            other_exposures=other_exposure or (),
-            window_kb=window_kb,
-            hapmap3=hapmap3,
-            n=(exposure_n, outcome_n),
-            prevalence=(exposure_prevalence, outcome_prevalence),
-            case_share=(exposure_case_share, outcome_case_share),
-            seed=seed,
-        )
-        analysis.write_into(stage)
-        if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
-            write_table(varied, stage / "sensitivity.tsv")
-        if report:
-            from mrjax.report.html import write_report
-
-            write_report(analysis, stage / "report.html")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out names a folder, but {out} is a file.")
+    analysis = mr.analyse(
+        exposure,
+        outcome,
+        ld_scores,
+        panel,
+        methods=methods,
+        options=options.parse_settings(settings),
+        selection_gwas=selection_gwas,
+        other_exposures=other_exposure or (),
+        window_kb=window_kb,
+        hapmap3=hapmap3,
+        n=(exposure_n, outcome_n),
+        prevalence=(exposure_prevalence, outcome_prevalence),
+        case_share=(exposure_case_share, outcome_case_share),
+        seed=seed,
+    )
+    analysis.save(out)
+    if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
+        write_table(varied, out / "sensitivity.tsv")
+    if report:
+        mr.write_report(analysis, out / "report.html")
     for layout in analysis.layouts:
         note(layout)
-    table = analysis.to_frame()
-    print_table(
-        table[[name for name in (*COLUMNS, "selection", "odds_ratio", "beta_liability") if name in table]]
-    )
+    print_table(analysis.to_frame().filter([*COLUMNS, "selection", "odds_ratio", "beta_liability"]))
     note(f"beta is in outcome SDs per exposure SD. The results are in {out}.")
