@@ -57,6 +57,7 @@ def write_inputs(folder, variants):
 
 
 def functions(folder):
+    import numpy as np
     import pandas as pd
 
     import mrjax as mr
@@ -66,10 +67,14 @@ def functions(folder):
         mr.Background.read(folder / "background.json"),
     )
     larger, apss = pd.concat([table] * 10), mr.apss
+    grid = np.linspace(-0.9, 0.9, 100)
     for label, call, repeats in [
         ("mr.apss", lambda: apss(table, background), 99),
         ("mr.apss, ten times the rows", lambda: apss(larger, background), 9),
         ("mr.fit_many, 1,000 tables", lambda: mr.fit_many([table] * 1000, background=background), 1),
+        ("mr.sensitivity, 100 values", lambda: mr.sensitivity(apss(table, background), grid), 5),
+        ("mr.influence", lambda: mr.influence(apss(table, background)), 9),
+        ("mr.posterior", lambda: mr.posterior(apss(table, background)), 1),
     ]:
         first, warm = first_and_warm(call, repeats)
         print(f"{label}: first {first:.2f} s, warm {1000 * warm:.1f} ms")

@@ -153,6 +153,7 @@ def cate(
             loadings=pd.DataFrame(loadings.T, expression.genes, names),
             noise_variance=pd.Series(np.where(tested, noise, 0), expression.genes, name="noise_variance"),
             factor_evidence=count.evidence,
+            loss=loss if controls is None else None,
             status=word(next((status for status, found in findings.items() if found), Status.OK)),
         )
 

@@ -39,6 +39,8 @@ class CateResult:
         The factor model, by sample and by gene. Factors and loadings are defined only up to a rotation.
     factor_evidence
         The prediction errors or eigenvalues from which ``n_factors`` was chosen, or None if it was given.
+    loss
+        That of the robust regression, or None if negative controls were used.
     """
 
     beta: PerVariable
@@ -56,6 +58,7 @@ class CateResult:
     loadings: pd.DataFrame
     noise_variance: pd.Series
     factor_evidence: pd.Series | None
+    loss: str | None
     status: str
 
     @property

@@ -58,7 +58,7 @@ def posterior(
         The sampler's target rate of acceptance. Raise it if there are divergences.
     """
     if importlib.util.find_spec("numpyro") is None:
-        raise ImportError('mr.posterior needs NumPyro. Install it with: pip install "mrjax[bayes]"')
+        raise ImportError("mr.posterior needs the extra mrjax[bayes]: pip install numpyro arviz")
     from mrjax.kernels.posterior import chain
 
     counts = {"chains": (chains, 1), "draws": (draws, 10), "warmup": (warmup, 20), "seed": (seed, 0)}

@@ -12,7 +12,7 @@ from numpyro import distributions
 from mrjax.errors import InputError
 from mrjax.kernels import raps as raps_kernel
 from mrjax.kernels.posterior import ApssTarget, CateTarget, Priors, RapsTarget
-from mrjax.kernels.robust import Loss, named_loss
+from mrjax.kernels.robust import named_loss
 from mrjax.methods.apss import ApssResult
 from mrjax.methods.cate_result import CateResult
 from mrjax.methods.instruments import Floats
@@ -120,6 +120,10 @@ def raps_target(fit: RapsResult, priors: Mapping[str, Any]) -> RapsTarget:
 
 
 def cate_target(fit: CateResult, priors: Mapping[str, Any]) -> CateTarget:
+    if fit.loss is None or fit.status == "not_converged":
+        raise InputError(
+            "The posterior is of CATE's robust regression: a converged fit without negative controls."
+        )
     tested = fit.noise_variance.to_numpy() > 0
     noise = np.sqrt(fit.noise_variance.to_numpy()[tested])
     adjusted, unadjusted = (
@@ -134,7 +138,7 @@ def cate_target(fit: CateResult, priors: Mapping[str, Any]) -> CateTarget:
     error = np.sqrt(np.sum(confounding**2, axis=1) / fit.variables["confounding_chi2"].to_numpy())[:, None]
     residual: Any = adjusted / error
 
-    loss = _loss_solved(residual, basis)
+    loss = named_loss(fit.loss)
     slope = (loss.psi(residual + 1e-4) - loss.psi(residual - 1e-4)) / 2e-4
     power = slope.mean(axis=1) / np.mean(loss.psi(residual) ** 2, axis=1)
     if not np.all((power > 0) & (power < np.inf)):
@@ -151,14 +155,4 @@ def cate_target(fit: CateResult, priors: Mapping[str, Any]) -> CateTarget:
             confounding,
             error[..., None] * step,
         ]
-    )
-
-
-def _loss_solved(residual: Any, basis: Floats) -> Loss:
-    """The robust loss whose equations these residuals solve."""
-    for loss in map(named_loss, ("huber", "tukey")):
-        if np.abs(loss.psi(residual) @ basis).max() < 1e-4:
-            return loss
-    raise InputError(
-        "The posterior is of CATE's robust regression: a converged fit without negative controls."
     )

@@ -127,7 +127,7 @@ class MethodsText:
             else:
                 usual = METHODS[name].design
                 third = has_third and usual.third_sample
-                design = Design(given["threshold"], given["r2"], usual.background, third)
+                design = Design(given["threshold"], given["r2"], usual.models_background, third)
                 groups[design, name == MULTIVARIABLE].append(name)
         said = []
         for (design, joint), names in groups.items():

@@ -63,7 +63,8 @@ class Selector:
             table["pval_selection"] = pvalues[index]
         if design.models_background and len(index):
             threshold = adjusted_threshold(threshold, pvalues[index], pvalues[among])
-        step = f"{'MR-APSS ' * design.models_background}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
+        whose = "MR-APSS " if design.models_background else ""
+        step = f"{whose}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
         return Selected(
             table, self.rows[index], threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped)
         )
