@@ -23,6 +23,13 @@ def launch_batch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> 
     return _run(kernel, args, static, batched=True)
 
 
+def empty_aligned(rows: int, columns: int) -> np.ndarray:
+    """An array on a 64-byte boundary, which JAX on a CPU uses without copying it."""
+    space = np.empty(rows * columns + 8)
+    start = -space.ctypes.data % 64 // 8
+    return space[start : start + rows * columns].reshape(rows, columns)
+
+
 def _run(
     kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Hashable], batched: bool
 ) -> Any:

@@ -1,5 +1,7 @@
 """The ``mrjax`` command. Commands import the library when they run, so that ``--help`` is instant."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -49,6 +51,9 @@ def _cache_compiled_programs() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input exits with code 2 and one message."""
     _cache_compiled_programs()
+    # Importing and tracing make many lasting objects, which the collector would search again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with reporting():
             app(arguments, prog_name="mrjax")

@@ -12,14 +12,14 @@ from mrjax import progress
 from mrjax.background import Background
 from mrjax.errors import FitWarning, InputError
 from mrjax.files import StrPath
-from mrjax.gwas.fetch import cached_ld_scores
+from mrjax.gwas.fetch import cached_hapmap3, cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores, read_ld_scores
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.kernels import ldsc as kernel
 from mrjax.kernels.base import bucket
-from mrjax.runtime import launch
+from mrjax.runtime import empty_aligned, launch
 from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
@@ -110,28 +110,30 @@ def ldsc(
 
 
 def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
-    """The LD scores given, or else those in the user's cache."""
-    if not (source := source or cached_ld_scores()):
-        raise InputError("LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once.")
-    return read_ld_scores(source, hapmap3)
+    """The LD scores given, or else those in the user's cache, cut to its HapMap3 list."""
+    if source:
+        return read_ld_scores(source, hapmap3)
+    if cached := cached_ld_scores():
+        return read_ld_scores(cached, hapmap3 or cached_hapmap3())
+    raise InputError("LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once.")
 
 
 def regress(pair: Pair, m: float) -> Ldsc:
     """Regress a pair whose sites carry their LD scores, in genome order."""
     pair.require_genome_wide()
     first, second, used = pair.exposure, pair.outcome, pair.shared & ~pair.outsized
-    traits = (first.study.name,) if first is second else (first.study.name, second.study.name)
 
-    def padded(fill: float, *rows: np.ndarray) -> Floats:
-        values = np.full((len(rows), bucket(len(used))), fill, float)
-        for padded_row, row in zip(values, rows, strict=True):
-            padded_row[: len(used)] = row
-        return values
-
-    z, n = padded(0, first.z * used, second.z * (pair.sign * used)), padded(1, first.n, second.n)
-    ld_score, weight = padded(1, pair.sites["ld_score"].to_numpy())[0], padded(0, used)[0]
+    count, fitted = len(used), [first] if first is second else [first, second]
+    # Rows: each trait's z, each trait's n, the LD score and the weight.
+    rows = empty_aligned(2 * len(fitted) + 2, bucket(count))
+    rows[:-1, count:], rows[-1, count:] = 1, 0
+    columns = [*(trait.z for trait in fitted), *(trait.n for trait in fitted), pair.sites["ld_score"], used]
+    for row, column in zip(rows, columns, strict=True):
+        row[:count] = column
+    z, n = np.split(rows[:-2], 2)
+    z[1:, :count] *= pair.sign
     with progress.task("LD score regression"):
-        lines = launch(kernel.fit, z, n, ld_score, float(m), weight)
+        lines = launch(kernel.fit, z, n, rows[-2], float(m), rows[-1])
     deleted = np.vstack([lines.deleted_slope, lines.deleted_intercept])
     if not np.isfinite(deleted).all():
         raise InputError("LD score regression has no solution: the LD scores or the statistics do not vary.")
@@ -146,12 +148,12 @@ def regress(pair: Pair, m: float) -> Ldsc:
     status = Status.OK
     if (lines.slope < 2 * errors[:3])[[0, 2]].any():
         status = Status.NO_HERITABILITY
-    elif len(traits) == 2 and not (
+    elif len(fitted) == 2 and not (
         np.array_equal(background.omega, covariance / m) and np.array_equal(background.c, intercepts)
     ):
         status = Status.BACKGROUND_ADJUSTED
     return Ldsc(
-        traits=traits,
+        traits=tuple(trait.study.name for trait in fitted),
         covariance=covariance,
         covariance_se=errors[:3][_SYMMETRIC],
         intercepts=intercepts,

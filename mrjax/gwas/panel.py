@@ -16,6 +16,7 @@ from pyarrow import csv
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath
+from mrjax.gwas.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
 
 _BIM = {
     "chrom": pa.string(),
@@ -25,7 +26,7 @@ _BIM = {
     "a1": pa.string(),
     "a2": pa.string(),
 }
-_GENOTYPES_AT_ONCE = 1 << 23
+_GENOTYPES_AT_ONCE = 1 << 21
 _MORE_THAN_CHANCE = 0.01
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
 
@@ -86,19 +87,18 @@ class Panel:
         located = {"chrom", "pos", "effect_allele", "other_allele"} <= set(variants.columns)
         if "snp" not in variants and not located:
             raise InputError("Clumping needs an snp column, or chrom, pos, effect_allele and other_allele.")
-        names = pa.array(
-            variants["snp"].astype("str") if "snp" in variants else [None] * len(variants), pa.string()
-        )
-        positions = pa.array(variants["pos"] if located else [], pa.int64())
+        names = id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
+        places = site_keys(*table_sites(variants)) * located
+        wanted = Lookup(names), Lookup(places)
         with progress.task("Reading the LD panel", 2 * len(self.beds)) as advance:
             tables, counts = [], []
             for number, bed in enumerate(self.beds):
-                table, count = _read_bim(bed.with_suffix(".bim"), names, positions)
+                table, count = _read_bim(bed.with_suffix(".bim"), *wanted)
                 tables.append(table.assign(file=number))
                 counts.append(count)
                 advance(1)
             sites = pd.concat(tables, ignore_index=True)
-            found = pc.index_in(names, pa.array(sites["snp"], pa.string())).fill_null(-1).to_numpy()
+            found = Lookup(id_keys(as_text(sites["snp"]))).find(names)
             if located and 2 * np.sum(found >= 0) < len(found):
                 found = np.where(found >= 0, found, _match_by_site(variants, sites))
 
@@ -129,9 +129,8 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
 
     def keys(table: pd.DataFrame, *columns: str) -> pd.Series:
         one, other = (table[name].astype("str").str.upper() for name in columns)
-        chrom = table["chrom"].astype("str").str.upper().str.removeprefix("CHR").replace("X", "23")
         alleles = (one + ":" + other).where(one < other, other + ":" + one)
-        return chrom + ":" + table["pos"].astype("int64").astype("str") + ":" + alleles
+        return site_keys(*table_sites(table)).astype(str) + (":" + alleles)
 
     wanted, present = keys(variants, "effect_allele", "other_allele"), keys(sites, "a1", "a2")
     found = pc.index_in(pa.array(wanted), pa.array(present), skip_nulls=True).fill_null(-1).to_numpy()
@@ -139,7 +138,7 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
     return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
 
 
-def _read_bim(path: Path, names: pa.Array, positions: pa.Array) -> tuple[pd.DataFrame, int]:
+def _read_bim(path: Path, names: Lookup, places: Lookup) -> tuple[pd.DataFrame, int]:
     """The wanted rows, with their row numbers, and the number of rows in all."""
     with path.open("rb") as file:
         separator = "\t" if b"\t" in file.readline(1 << 16) else " "
@@ -147,14 +146,13 @@ def _read_bim(path: Path, names: pa.Array, positions: pa.Array) -> tuple[pd.Data
     try:
         for batch in csv.open_csv(
             path,
-            csv.ReadOptions(column_names=list(_BIM), block_size=1 << 24),
+            csv.ReadOptions(column_names=list(_BIM), block_size=1 << 22),
             csv.ParseOptions(delimiter=separator, quote_char=False),
             csv.ConvertOptions(column_types=_BIM),
         ):
-            rows = pc.indices_nonzero(
-                pc.or_(pc.is_in(batch["snp"], names), pc.is_in(batch["pos"], positions))
-            )
-            parts.append(batch.take(rows).to_pandas().assign(row=rows.to_numpy().astype(np.intp) + count))
+            sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].fill_null(0).to_numpy())
+            rows = np.flatnonzero((names.find(id_keys(batch["snp"])) >= 0) | (places.find(sites) >= 0))
+            parts.append(batch.take(rows).to_pandas().assign(row=rows + count))
             count += len(batch)
     except pa.ArrowInvalid as error:
         raise InputError(f"{path} is not a PLINK .bim file of six columns: {str(error)[:200]}") from None

@@ -11,6 +11,7 @@ from scipy import linalg
 from mrjax.errors import InputError
 from mrjax.kernels.cate import Rotated
 from mrjax.methods.instruments import Floats
+from mrjax.runtime import empty_aligned
 
 # Genes are rotated in blocks of about this many values, which stay in cache.
 _BLOCK_VALUES = 1 << 16
@@ -171,7 +172,7 @@ class Design:
     def rotate(self, y: Expression) -> Rotated:
         """Regress every gene on the design. This makes the only copy of the matrix."""
         count, genes = y.values.shape
-        residuals = _empty_aligned(count - self.rank, genes)
+        residuals = empty_aligned(count - self.rank, genes)
         variance, effects = np.empty(genes), np.empty((len(self.names), genes))
         width = max(_BLOCK_VALUES // count, 64)
         for start in range(0, genes, width):
@@ -199,10 +200,3 @@ class Design:
         return self.primary @ confounding + (
             self._reflect(rotated, transpose=False) if scores.size else rotated
         )
-
-
-def _empty_aligned(rows: int, columns: int) -> Floats:
-    """An array on a 64-byte boundary, which JAX on a CPU uses without copying it."""
-    space = np.empty(rows * columns + 8)
-    start = -space.ctypes.data % 64 // 8
-    return space[start : start + rows * columns].reshape(rows, columns)

@@ -1,11 +1,14 @@
 """One exposure and one outcome, from GWAS files to causal estimates."""
 
-import dataclasses
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
+import pyarrow as pa
 
 from mrjax import progress
 from mrjax.background import Background
@@ -28,7 +31,7 @@ from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.analysis import Analysis
 from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
-from mrjax.workflows.selection import Selected, Selector
+from mrjax.workflows.selection import Selector
 
 # A fault of the background says more than these, so it takes their place.
 _YIELD_TO_BACKGROUND = HARMLESS | {Status.NO_FOREGROUND.word}
@@ -107,21 +110,33 @@ def analyse(
     pair = pair_up(sites, *traits)
     scales = find_scales(pair, prevalence, case_share)
 
-    regression, selector = side_by_side(
-        lambda: _regress(pair, scores, designs),
-        lambda: Selector(pair, designs.values(), reference, window_kb, third),
-    )
+    regression = _regress(pair, scores, designs)
+    selector = Selector(pair, designs.values(), reference, window_kb, third)
     selected = {design: selector.select(design) for design in selector.rankers}
+    # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
     background = regression and regression.background
-    if scores and "apss" in designs:
-        design, model = designs["apss"], settings["apss"].pop("selection", "clumped")
-        background = dataclasses.replace(background, threshold=selected[design].threshold, selection=model)
-        if model == "clumped" and len(selected[design].table):
-            alone = regress(pair_up(sites, pair.exposure, pair.exposure), scores.m).background
-            learned = selector.learn(design, alone, seed)
-            background = dataclasses.replace(background, learned=learned, kappa=None if learned else 0)
-    chosen = {name: selected[design] for name, design in designs.items()}
-    results = _fit(chosen, settings, pair, regression, background)
+    jobs: dict[str, Callable[[], Result]] = {}
+    for name, design in designs.items():
+        table, given = selected[design].table, settings[name]
+        if name == "apss" and regression and scores:
+            model = given.get("selection", "clumped")
+            background = replace(regression.background, threshold=selected[design].threshold, selection=model)
+            learn = partial(selector.learned, design, background, scores.m, seed)
+            jobs[name] = partial(_apss, table, given, regression, learn if model == "clumped" else background)
+            if model != "threshold":
+                jobs["apss_threshold"] = partial(
+                    _apss, table, given | {"selection": "threshold"}, regression, background
+                )
+        elif name == "cause":
+            jobs[name] = partial(_cause, table, given, pair)
+        else:
+            overlap = {"overlap": regression.background.overlap} if name == "raps" and regression else {}
+            jobs[name] = partial(attempt, name, table, overlap | given)
+    fitted = side_by_side(*(partial(_labelled, label, job) for label, job in jobs.items()))
+    results = {result.method: result for result in fitted}
+    background = getattr(results.get("apss"), "background", background)
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *selected.values()]:
@@ -187,45 +202,33 @@ def _regress(pair: Pair, scores: LdScores | None, designs: Mapping[str, Design])
         return None
 
 
-def _fit(
-    selected: Mapping[str, Selected],
-    settings: Mapping[str, Mapping[str, Any]],
-    pair: Pair,
-    regression: Ldsc | None,
-    background: Background | None,
-) -> dict[str, Result]:
-    """Every method on its instruments. One that cannot run keeps its place."""
-
-    def fit(name: str, label: str, **more: Any) -> Result:
-        table, given = selected[name].table, dict(settings[name]) | more
-        if name == "apss":
-            given.setdefault("background", background)
-        if name == "raps" and background:
-            given.setdefault("overlap", background.overlap)
-        with progress.task(f"Fitting {label}"):
-            if name == "cause" and "nuisance" not in given:
-                try:
-                    given["nuisance"] = _cause_nuisance(pair)
-                except InputError as error:
-                    return Unfitted.because(error, name, table)
-            result = dataclasses.replace(attempt(name, table, given), method=label)
-        if (
-            name == "apss"
-            and regression
-            and regression.status != "ok"
-            and result.status in _YIELD_TO_BACKGROUND
-        ):
-            return dataclasses.replace(result, status=regression.status)
-        return result
-
-    jobs = [partial(fit, name, name) for name in selected]
-    if background and background.selection not in (None, "threshold"):
-        jobs.insert(1, partial(fit, "apss", "apss_threshold", selection="threshold"))
-    return {result.method: result for result in side_by_side(*jobs)}
+def _labelled(label: str, fit: Callable[[], Result]) -> Result:
+    with progress.task(f"Fitting {label}"):
+        return replace(fit(), method=label)
 
 
-def _cause_nuisance(pair: Pair) -> Any:
+def _apss(
+    table: pd.DataFrame,
+    options: Mapping[str, Any],
+    regression: Ldsc,
+    background: Background | Callable[[], Background],
+) -> Result:
+    """A background that has yet to learn its selection does so here, while the other methods are fitted."""
+    result = attempt(
+        "apss", table, {"background": background() if callable(background) else background, **options}
+    )
+    if regression.status != "ok" and result.status in _YIELD_TO_BACKGROUND:
+        return replace(result, status=regression.status)
+    return result
+
+
+def _cause(table: pd.DataFrame, options: Mapping[str, Any], pair: Pair) -> Result:
     from mrjax.methods.cause_nuisance import cause_nuisance
 
-    pair.require_genome_wide()
-    return cause_nuisance(pair.effects(pair.shared))
+    if "nuisance" not in options:
+        try:
+            pair.require_genome_wide()
+            options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
+        except InputError as error:
+            return Unfitted.because(error, "cause", table)
+    return attempt("cause", table, options)

@@ -1,17 +1,18 @@
 """Each method's instruments, chosen from a harmonised pair."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from mrjax import progress
-from mrjax.background import Background, LearnedSelection
+from mrjax.background import Background
 from mrjax.gwas.clump import Linkage
+from mrjax.gwas.ldsc import regress
 from mrjax.gwas.ledger import Ledger, sift
-from mrjax.gwas.pair import OUTSIZED, Pair
+from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.trait import ABSENT, Trait, chi2_limit
 from mrjax.methods.catalogue import Design
@@ -69,15 +70,17 @@ class Selector:
             table, self.rows[index], threshold, Ledger().step(step, self.pair.shared.sum(), dropped | clumped)
         )
 
-    def learn(self, design: Design, alone: Background, seed: int) -> LearnedSelection | None:
-        """Learn what this design's clumping does. ``alone`` is the background of the exposure by itself."""
-        n = self.pair.exposure.typical_n
+    def learned(self, design: Design, background: Background, m: float, seed: int) -> Background:
+        """The background with what this design's clumping does to it, as learned from the exposure alone."""
+        exposure = self.pair.exposure
+        alone, n = regress(pair_up(self.pair.sites, exposure, exposure), m).background, exposure.typical_n
         clumping = Clumping(
             -special.ndtri(design.threshold / 2), chi2_limit(n) ** 0.5, design.r2, self.window_kb
         )
         regions = panel_regions(self.linkage, [np.searchsorted(self.rows, run) for run in self.runs])
         with progress.task("Learning what clumping selects"):
-            return learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, seed)
+            learned = learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, seed)
+        return replace(background, learned=learned, kappa=None if learned else 0)
 
 
 def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:
