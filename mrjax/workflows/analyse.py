@@ -1,17 +1,13 @@
 """One exposure and one outcome, from GWAS files to causal estimates."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from mrjax import progress
-from mrjax.background import Background
 from mrjax.errors import FitWarning, InputError
 from mrjax.files import StrPath
 from mrjax.gwas.clump import check_settings, required_panel
@@ -24,17 +20,12 @@ from mrjax.gwas.read import Gwas, as_gwas
 from mrjax.gwas.scales import PerTrait, find_scales
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.methods import catalogue
-from mrjax.methods.batch import attempt, review
+from mrjax.methods.batch import review
 from mrjax.methods.catalogue import Design
-from mrjax.parallel import side_by_side
-from mrjax.result import Result, Unfitted
-from mrjax.status import HARMLESS, Status
 from mrjax.workflows.analysis import Analysis
+from mrjax.workflows.fitting import fit_methods
 from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
 from mrjax.workflows.selection import Selector
-
-# A fault of the background says more than these, so it takes their place.
-_YIELD_TO_BACKGROUND = HARMLESS | {Status.NO_FOREGROUND.word}
 
 
 def analyse(
@@ -93,12 +84,13 @@ def analyse(
     reference, scores = required_panel(panel), None
     if "apss" in designs or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
-    sources = [exposure], [outcome], [selection_gwas], other_exposures
     inputs = {
-        role: [Path(source) for source in given if source and not isinstance(source, Gwas)]
-        for role, given in zip(
-            ("exposure", "outcome", "selection_gwas", "other_exposures"), sources, strict=True
-        )
+        "exposure": _paths(exposure),
+        "outcome": _paths(outcome),
+        "selection_gwas": _paths(selection_gwas),
+        "other_exposures": _paths(*other_exposures),
+        "ld_scores": list(scores.files) if scores else [],
+        "panel": reference.files(),
     }
     if scores:
         sites = scores.variants
@@ -116,27 +108,13 @@ def analyse(
     # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
-    background = regression and regression.background
-    jobs: dict[str, Callable[[], Result]] = {}
-    for name, design in designs.items():
-        table, given = selected[design].table, settings[name]
-        if name == "apss" and regression and scores:
-            model = given.get("selection", "clumped")
-            background = replace(regression.background, threshold=selected[design].threshold, selection=model)
-            learn = partial(selector.learned, design, background, scores.m, seed)
-            jobs[name] = partial(_apss, table, given, regression, learn if model == "clumped" else background)
-            if model != "threshold":
-                jobs["apss_threshold"] = partial(
-                    _apss, table, given | {"selection": "threshold"}, regression, background
-                )
-        elif name == "cause":
-            jobs[name] = partial(_cause, table, given, pair)
-        else:
-            overlap = {"overlap": regression.background.overlap} if name == "raps" and regression else {}
-            jobs[name] = partial(attempt, name, table, overlap | given)
-    fitted = side_by_side(*(partial(_labelled, label, job) for label, job in jobs.items()))
-    results = {result.method: result for result in fitted}
-    background = getattr(results.get("apss"), "background", background)
+    chosen = {name: selected[design] for name, design in designs.items()}
+    learn = (
+        partial(selector.learned, designs["apss"], m=scores.m, seed=seed)
+        if scores and "apss" in designs
+        else None
+    )
+    results, background = fit_methods(chosen, settings, pair, regression, learn)
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *selected.values()]:
@@ -168,8 +146,12 @@ def analyse(
             "case_share": case_share,
         },
         seed=seed,
-        inputs=inputs | {"ld_scores": list(scores.files) if scores else [], "panel": reference.files()},
+        inputs=inputs,
     )
+
+
+def _paths(*sources: Source | None) -> list[Path]:
+    return [Path(source) for source in sources if source and not isinstance(source, Gwas)]
 
 
 def _plan(
@@ -200,35 +182,3 @@ def _regress(pair: Pair, scores: LdScores | None, designs: Mapping[str, Design])
             ) from None
         warnings.warn(f"raps assumes that the samples do not overlap. {error}", FitWarning, stacklevel=2)
         return None
-
-
-def _labelled(label: str, fit: Callable[[], Result]) -> Result:
-    with progress.task(f"Fitting {label}"):
-        return replace(fit(), method=label)
-
-
-def _apss(
-    table: pd.DataFrame,
-    options: Mapping[str, Any],
-    regression: Ldsc,
-    background: Background | Callable[[], Background],
-) -> Result:
-    """A background that has yet to learn its selection does so here, while the other methods are fitted."""
-    result = attempt(
-        "apss", table, {"background": background() if callable(background) else background, **options}
-    )
-    if regression.status != "ok" and result.status in _YIELD_TO_BACKGROUND:
-        return replace(result, status=regression.status)
-    return result
-
-
-def _cause(table: pd.DataFrame, options: Mapping[str, Any], pair: Pair) -> Result:
-    from mrjax.methods.cause_nuisance import cause_nuisance
-
-    if "nuisance" not in options:
-        try:
-            pair.require_genome_wide()
-            options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
-        except InputError as error:
-            return Unfitted.because(error, "cause", table)
-    return attempt("cause", table, options)

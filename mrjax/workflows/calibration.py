@@ -157,4 +157,5 @@ def _regress(genome: Genome, sums: np.ndarray) -> Background:
         both(values, values) for values in (ld_score, count / 2, place[1] == 0, place[0])
     )
     m = float(genome.n_variants)
-    return background_of(launch(ldsc.fit_blocks, z, n, ld_score, m, weight, modest, block), m)
+    variants = ldsc.Variants._make([z, n, ld_score, weight, modest, block])
+    return background_of(launch(ldsc.fit_blocks, variants, m), m)

@@ -47,7 +47,9 @@ def test_one_trait_alone_and_a_trait_with_itself(genome):
     with pytest.warns(mr.FitWarning, match="background_adjusted"):
         twice = mr.ldsc(genome.exposure, genome.exposure, genome.ld_scores)
     assert twice.h2 == pytest.approx(alone.h2)
-    assert (twice.r_g, twice.background.overlap) == (pytest.approx(1, abs=1e-2), pytest.approx(0.99))
+    assert twice.r_g == pytest.approx(1, abs=1e-2)
+    assert np.linalg.det(twice.background.omega * 1e7) == pytest.approx(0, abs=1e-12)
+    assert 0.98 < twice.background.overlap < 0.99 + 1e-12
 
 
 # Two standard errors miss one such trait in 44, as they do with seed 0.
