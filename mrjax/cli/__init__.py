@@ -14,7 +14,9 @@ from mrjax import __version__
 from mrjax.cli.terminal import reporting
 from mrjax.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for _name in ("run", "demo", "fit", "fetch", "format", "ldsc", "clump", "cluster", "cate"):
     app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
 

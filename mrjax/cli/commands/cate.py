@@ -38,7 +38,7 @@ def cate(
     out: Annotated[Path | None, Option(help="A folder for the tables and the figure.")] = None,
     figure: Annotated[bool, Option(help=f"With --out, draw {_FIGURE}.")] = True,
 ) -> None:
-    """Test many genes for effects of a variable, adjusting for hidden confounders."""
+    """Test many genes, adjusting for hidden confounders."""
     import mrjax as mr
     from mrjax.files import staged, write_table
     from mrjax.workflows.expression import read_controls, read_study

@@ -10,7 +10,6 @@ from mrjax.cli import options
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
 
-_GWAS = "From two GWAS files"
 _FIGURE, _LEDGER = "pairs.png", "cluster_ledger.tsv"
 # No name is also that of a file of `mrjax run`, so the two can share a folder.
 _TABLES = {
@@ -34,18 +33,14 @@ def cluster(
     seed: options.Seed = 0,
     figure: Annotated[bool, Option(help=f"With --out, draw {_FIGURE}.")] = True,
     panel: options.Panel = None,
-    clump: Annotated[bool, Option(help="Clump the significant variants.", rich_help_panel=_GWAS)] = True,
+    clump: Annotated[bool, Option(help="With GWAS files: clump the significant variants.")] = True,
     threshold: Annotated[
-        float | None, Option(help="The largest exposure p-value.", show_default="5e-8", rich_help_panel=_GWAS)
+        float | None, Option(help="With GWAS files: the largest exposure p-value.", show_default="5e-8")
     ] = None,
-    r2: Annotated[
-        float | None, Option(help="For clumping.", show_default="0.2", rich_help_panel=_GWAS)
-    ] = None,
-    window_kb: Annotated[
-        float | None, Option(help="For clumping.", show_default="200", rich_help_panel=_GWAS)
-    ] = None,
+    r2: Annotated[float | None, Option(help="For clumping.", show_default="0.2")] = None,
+    window_kb: Annotated[float | None, Option(help="For clumping.", show_default="200")] = None,
 ) -> None:
-    """Estimate local effects from clubs of instruments of similar strength."""
+    """Estimate local effects from clubs of instruments."""
     import mrjax as mr
     from mrjax.files import staged, write_json, write_table
 

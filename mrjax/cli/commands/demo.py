@@ -17,7 +17,7 @@ def demo(
     seed: Annotated[int, Option(min=0, help="For the simulation and the methods.")] = 0,
     report: options.Report = True,
 ) -> None:
-    """Simulate two GWAS with a known causal effect, then do exactly what run does."""
+    """Simulate two GWAS with a known effect, and run on them."""
     from mrjax.methods.catalogue import method_names
     from mrjax.simulate.genome import Genome, write_genome
 

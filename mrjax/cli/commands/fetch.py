@@ -13,7 +13,7 @@ def fetch(
         str | None, typer.Option(help="A web address or a folder that holds the same files.")
     ] = None,
 ) -> None:
-    """Download European LD scores, the HapMap3 list and the 1000 Genomes panel (330 MB) for `run`."""
+    """Download LD scores and a reference panel (330 MB), once."""
     from mrjax.gwas import fetch as references
 
     for name, path in references.fetch(names or references.RESOURCES, mirror=mirror).items():

@@ -44,7 +44,7 @@ def format(
         float | None, typer.Option(help="With --keep, also keep variants whose p-value is below this.")
     ] = None,
 ) -> None:
-    """Clean a GWAS file once, for reuse, and account for every variant."""
+    """Clean a GWAS file once, for reuse."""
     from mrjax.gwas.read import read_gwas
     from mrjax.gwas.selection import read_snp_list
     from mrjax.gwas.write import check_target, write_gwas

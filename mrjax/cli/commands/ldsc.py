@@ -20,7 +20,7 @@ def ldsc(
     out: Annotated[Path | None, Option(help="A JSON file for the background, which mrjax fit reads.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Estimate heritabilities, genetic correlation and intercepts by LD score regression."""
+    """Estimate heritability and genetic correlation."""
     import mrjax as mr
     from mrjax.files import to_json
 

@@ -9,14 +9,13 @@ from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
 from mrjax.errors import InputError
 
-_BINARY = "Binary traits"
 Prevalence = Annotated[
     float | None,
-    Option(help="The population's share of cases: adds the liability scale.", rich_help_panel=_BINARY),
+    Option(help="A binary trait's share of cases in the population: adds the liability scale."),
 ]
 CaseShare = Annotated[
     float | None,
-    Option(help="The study's share of cases, if the file does not say.", rich_help_panel=_BINARY),
+    Option(help="The study's share of cases, if the file does not say."),
 ]
 
 
@@ -32,7 +31,8 @@ def run(
         Path | None, Option(help="A GWAS of the exposure in other people, to choose instruments by.")
     ] = None,
     other_exposure: Annotated[
-        list[Path] | None, Option(help="Another exposure's GWAS, for the direct effect given it. Repeatable.")
+        list[Path] | None,
+        Option(metavar="<path>", help="Another exposure's GWAS, for the direct effect given it. Repeatable."),
     ] = None,
     sensitivity: options.Sensitivity = False,
     window_kb: options.WindowKb = 1000,
@@ -46,7 +46,7 @@ def run(
     seed: options.Seed = 0,
     report: options.Report = True,
 ) -> None:
-    """Estimate the causal effect of an exposure on an outcome from two GWAS files.
+    """Estimate a causal effect from two GWAS files.
 
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
