@@ -41,7 +41,10 @@ def fit_null(z: Floats, data: Effects, kept: NDArray[np.bool_]) -> tuple[Floats,
     slope = x[kept] @ y[kept] / (x[kept] @ x[kept])
     scale = sign * np.hypot(se_y, slope * se_x)
     residuals = ((y - slope * x) / scale)[np.argsort(abs(z).round(9), kind="stable")]
-    return slope * x, scale, residuals - _median_of_neighbours(residuals, int(2 * np.sqrt(len(z))))
+    reach = int(2 * np.sqrt(len(z)))
+    # The median of m neighbours adds π/2m of their variance, which would make the test too cautious.
+    errors = (residuals - _median_of_neighbours(residuals, reach)) / np.sqrt(1 + np.pi / (4 * reach))
+    return slope * x, scale, errors
 
 
 def expected_strength(z: Floats) -> Floats:
