@@ -1,5 +1,6 @@
 """Independent index variants, by clumping against a reference panel."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Real
 
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.columns import standard_name
-from mrjax.errors import InputError
+from mrjax.errors import FitWarning, InputError
 from mrjax.files import StrPath
 from mrjax.gwas.effects import mlog10p_from_z
 from mrjax.gwas.fetch import cached_panel
@@ -115,6 +116,11 @@ class Linkage:
             "does not vary in the panel": int(np.sum(self.site[among] == _MONOMORPHIC)),
             "in LD with a stronger variant": len(rows) - len(index),
         }
+        if 2 * len(rows) < among.sum():
+            message = (
+                f"Only {len(rows):,} of {among.sum():,} candidates are in the panel. The others are dropped."
+            )
+            warnings.warn(message, FitWarning, stacklevel=2)
         return rows[index], sizes, dropped
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from mrjax.background import Background
+from mrjax.columns import TRAITS
 from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
@@ -59,6 +60,12 @@ class ApssResult(Result):
     foreground: Floats
     background: Background
 
+    @property
+    def caution(self) -> str | None:
+        if not self.background.omega.any() and np.array_equal(self.background.c, np.eye(2)):
+            return "there is no background, so genetic correlation and sample structure pass for an effect."
+        return None
+
 
 @Estimator
 def apss(
@@ -99,6 +106,8 @@ def apss(
         raise InputError(
             "background must be an mr.Background. mr.Background.read(path) reads one from a file."
         )
+    if model.omega.any():
+        _require_standardised(instruments)
     chosen, level, rule = selection_model(effects, model, selection, threshold)
     require_choice("solver", solver, SOLVERS)
     if solver == "em" and isinstance(rule, kernel.Learned):
@@ -143,6 +152,19 @@ def apss(
         model.cov if chosen == "clumped" else None,
     )
     return Problem(kernel.fit, args, finish, {"solver": solver, "interval": bool(interval)}, width=20)
+
+
+def _require_standardised(instruments: Instruments) -> None:
+    """Ω is in standardised units. Where the table has sample sizes, they reveal per-allele effects."""
+    for trait in TRAITS:
+        if f"n_{trait}" in instruments:
+            n = pd.to_numeric(instruments.frame[f"n_{trait}"], errors="coerce").to_numpy(float)
+            variances = (instruments.column(f"se_{trait}") ** 2 * n)[n > 0]
+            if len(variances) and not 0.5 < np.median(variances) < 1.5:
+                raise InputError(
+                    f"apss needs standardised effects, but se_{trait} is not 1/√n_{trait}. "
+                    "Set beta to z/√n and se to 1/√n."
+                )
 
 
 def selection_model(

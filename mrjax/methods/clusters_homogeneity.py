@@ -9,8 +9,8 @@ from scipy import ndimage, special
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Floats
 
-# Stopping early keeps the fitted distribution of strengths smooth.
-_EM_STEPS = 20
+# Stopping early keeps the fitted distribution of strengths smooth. More SNPs bear, and need, a sharper one.
+_SNPS_PER_EM_STEP, _EM_STEPS = 10, (20, 100)
 _GRID_POINTS = 100
 # z-scores beyond the last bin are strong enough to take as exact.
 _BINS, _BIN_WIDTH = 200, 0.1
@@ -63,7 +63,7 @@ def expected_strength(z: Floats) -> Floats:
     same, turned = (np.exp(-((seen[:, None] - mean) ** 2) / 2) / selected for mean in (true, -true))
     # These are shares among the selected variants, so the start is flat before selection.
     likelihood, prior = same + turned, selected.copy()
-    for _ in range(_EM_STEPS):
+    for _ in range(np.clip(len(z) // _SNPS_PER_EM_STEP, *_EM_STEPS)):
         prior *= count / (likelihood @ prior) @ likelihood
     shift = (same - turned) @ (prior * true) / (likelihood @ prior) - seen
     return z + np.interp(z, seen, shift) * near

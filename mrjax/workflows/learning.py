@@ -16,7 +16,7 @@ from mrjax.simulate.regions import LENGTH, Region
 REGIONS, _COPIES = 32, 192
 # Whether a variant becomes an index depends only on stronger ones. So where a weak background would
 # seldom pass the threshold, a lower one that this share of variants passes teaches the same.
-_LEAST_CANDIDATE_SHARE = 0.005
+_LEAST_CANDIDATE_SHARE, _LOWEST_FLOOR = 0.005, 0.5
 _UNLINKED_INDEX_SHARE = 0.99
 _RIDGE, _NEWTON_STEPS = 0.1, 25
 
@@ -39,14 +39,17 @@ def region_rows(exposure: Trait) -> list[NDArray[np.intp]]:
     return [rows[start : start + LENGTH] for start in starts]
 
 
+def runs_in_panel(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> list[NDArray[np.intp]]:
+    """What the panel has of these runs of ``linkage.variants``, in the panel's order."""
+    found = [run[linkage.site[run] >= 0] for run in runs]
+    return [run[np.argsort(linkage.place[linkage.site[run]], kind="stable")] for run in found if len(run) > 1]
+
+
 def panel_regions(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> Iterator[Region]:
-    """The regions of those runs of ``linkage.variants`` that are in the panel."""
+    """A region for each of ``runs_in_panel``, made when it is needed."""
     for run in runs:
-        found = run[linkage.site[run] >= 0]
-        found = found[np.argsort(linkage.place[linkage.site[found]], kind="stable")]
-        if len(found) > 1:
-            site, ld_score = linkage.site[found], linkage.variants["ld_score"].to_numpy()[found]
-            yield Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
+        site, ld_score = linkage.site[run], linkage.variants["ld_score"].to_numpy()[run]
+        yield Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
 
 
 def learn_selection(
@@ -94,7 +97,7 @@ def _summarise(
 
 
 def _floor(variance: np.ndarray, z_threshold: float) -> float:
-    grid = np.linspace(z_threshold, 0.5, 40)
+    grid = np.linspace(max(z_threshold, _LOWEST_FLOOR), _LOWEST_FLOOR, 40)
     passing = 2 * special.ndtr(-grid[:, None] / np.sqrt(variance)).mean(axis=1)
     return float(grid[np.argmax(passing >= _LEAST_CANDIDATE_SHARE)])
 

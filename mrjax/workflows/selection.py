@@ -1,5 +1,6 @@
 """Each method's instruments, chosen from a harmonised pair."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from scipy import special
 
 from mrjax import progress
 from mrjax.background import Background
+from mrjax.errors import FitWarning
 from mrjax.gwas.clump import Linkage
 from mrjax.gwas.ldsc import regress
 from mrjax.gwas.ledger import Ledger, sift
@@ -16,7 +18,7 @@ from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.trait import ABSENT, Trait, chi2_limit
 from mrjax.methods.catalogue import Design
-from mrjax.workflows.learning import Clumping, learn_selection, panel_regions, region_rows
+from mrjax.workflows.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
 
 _ADJUST_ABOVE = 5e-6
 
@@ -72,12 +74,17 @@ class Selector:
 
     def learned(self, design: Design, background: Background, m: float, seed: int) -> Background:
         """The background with what this design's clumping does to it, as learned from the exposure alone."""
+        runs = runs_in_panel(self.linkage, [np.searchsorted(self.rows, run) for run in self.runs])
+        if not runs:
+            message = "The panel covers too little of the genome to learn the selection from, so κ is 1."
+            warnings.warn(message, FitWarning, stacklevel=2)
+            return background
         exposure = self.pair.exposure
         alone, n = regress(pair_up(self.pair.sites, exposure, exposure), m).background, exposure.typical_n
         clumping = Clumping(
             -special.ndtri(design.threshold / 2), chi2_limit(n) ** 0.5, design.r2, self.window_kb
         )
-        regions = panel_regions(self.linkage, [np.searchsorted(self.rows, run) for run in self.runs])
+        regions = panel_regions(self.linkage, runs)
         with progress.task("Learning what clumping selects"):
             learned = learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, seed)
         return replace(background, learned=learned, kappa=None if learned else 0)

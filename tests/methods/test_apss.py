@@ -141,6 +141,7 @@ def test_the_threshold_defaults_to_the_largest_p_value_even_where_that_underflow
         (lambda t: t.drop(columns="ld_score"), {}, "column named ld_score"),
         (lambda t: t.assign(se_outcome=0.0), {}, "se_outcome must be above 0, but is 0.0 for rs1"),
         (lambda t: t.assign(beta_outcome=np.nan), {}, "beta_outcome must be a finite number"),
+        (lambda t: t.assign(n_outcome=9e5), {}, "needs standardised effects"),
         (lambda t: t, {"selection": None}, "how the instruments were selected"),
         (lambda t: t, {"selection": "best"}, "selection must be one of"),
         (lambda t: t, {"threshold": 0}, "threshold"),
@@ -151,6 +152,11 @@ def test_the_threshold_defaults_to_the_largest_p_value_even_where_that_underflow
 def test_bad_input_is_named(table, change, options, message):
     with pytest.raises(mr.InputError, match=message):
         fit(change(table), **options)
+
+
+def test_leaving_out_the_whole_background_warns(table):
+    with pytest.warns(mr.FitWarning, match="there is no background"):
+        fit(table, None)
 
 
 def test_a_result_prints_tabulates_and_plots(table):

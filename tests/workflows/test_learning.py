@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from bed_reader import open_bed, to_bed
 from scipy import integrate, optimize, stats
 
 import mrjax as mr
@@ -125,6 +126,28 @@ def test_unlinked_variants_fall_back_to_the_plain_threshold(regions, analysis):
     assert learn_selection([apart], 0.1, 1.0, CLUMPING, seed=0) is None
     plain = replace(analysis.background, learned=None, kappa=0, cov=None)
     assert mr.apss(analysis.instruments, plain).loglik == analysis["apss_threshold"].loglik
+
+
+def test_any_threshold_is_learned(regions):
+    assert (
+        learn_selection(regions[:1], 0.1, 1.0, replace(CLUMPING, z_threshold=0.0), seed=0).z_range[0] == 0.5
+    )
+
+
+def test_a_panel_between_the_sampled_regions_warns_and_takes_the_first_power(genome, tmp_path):
+    # The runs start every 1,251 variants and are 800 long, so this panel lies in a gap.
+    with open_bed(f"{genome.panel}1.bed") as bed:
+        gap = {
+            name: values[810:1240] for name, values in bed.properties.items() if len(values) == bed.sid_count
+        }
+        to_bed(tmp_path / "gap.bed", bed.read(np.s_[:, 810:1240]), gap)
+    with pytest.warns(mr.FitWarning) as caught:
+        result = mr.analyse(
+            *genome[:3], tmp_path / "gap", methods="apss", options={"apss": {"threshold": 0.5, "r2": 0.2}}
+        )
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "covers too little" in said and "candidates are in the panel" in said
+    assert (result.background.learned, result.background.kappa) == (None, None)
 
 
 def test_a_background_without_heritability_can_be_learned(regions):
