@@ -22,7 +22,7 @@ import mrjax as mr
 from mrjax.columns import EFFECTS
 from mrjax.methods.cause_nuisance import CauseNuisance
 
-R_SECONDS = {"mrmix": 7.5, "presso": 172, "cause": 161}
+R_SECONDS = {"mrmix": 5.2, "presso": 152, "cause": 122}
 TARGETS = {"ivw": 0.5, "ivw+egger+median+mode": 10, "cml": 30, "mrmix": 50, "presso": 1000, "cause": 50}
 SE, RHO = 0.002, 0.3
 NUISANCE = CauseNuisance(
