@@ -13,7 +13,9 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore:More than 20 figures")
+@pytest.mark.filterwarnings(
+    "ignore::FutureWarning:arviz", "ignore:More than 20 figures", "ignore::DeprecationWarning:arviz"
+)
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, genome, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

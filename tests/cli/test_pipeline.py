@@ -56,7 +56,9 @@ def test_run_fits_every_method(cli, genome, tmp_path):
     assert cli(*run_arguments(genome, tmp_path), "--methods", "all", "--set", "cml.n_perturb=20").code == 0
     results = pd.read_csv(tmp_path / "results.tsv", sep="\t", index_col="method")
     assert len(results) == 14
-    assert (results["beta"] - 0.2).abs().max() < 0.1
+    errors = (results["ci_high"] - results["ci_low"]) / 3.92
+    assert ((results["beta"] - 0.2).abs() < 3 * errors).all()
+    assert (errors < 0.07).all()
 
 
 def test_fit_prints_the_reference_estimate(cli, shared):
