@@ -87,10 +87,10 @@ def posterior(
     if "background" in values:
         values |= dict(zip(BACKGROUND, np.moveaxis(values.pop("background"), -1, 0), strict=True))
     if isinstance(fit, CateResult):
-        labels["confounding"] = {"variable": fit.variables.index, "factor": fit.loadings.columns}
+        labels["confounding"] = {"primary": fit.variables.index, "factor": fit.loadings.columns}
         if len(rows):
             values["beta"] = _gene_effects(fit, rows, values["confounding"] - target.centre, random)
-            labels["beta"] = {"variable": fit.variables.index, "gene": fit.loadings.index[rows]}
+            labels["beta"] = {"primary": fit.variables.index, "gene": fit.loadings.index[rows]}
     result = Posterior(method, values, statistics, target.priors, labels)
     if result.problems:
         warnings.warn(f"posterior: {' '.join(result.problems)}", FitWarning, stacklevel=2)

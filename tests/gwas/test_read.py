@@ -63,7 +63,7 @@ FORMS = {
     "titles": "Table 2. Results, all cohorts,,,,,,,,\n,,,,,,,,,\n" + text(sep=","),
     "comments": "# made by hand\n" + text().replace("\nrs110", "\n# a remark\nrs110") + "# end\n",
     "blank rows": text().replace("\nrs110", "\n\n" + "\t" * 9 + "\n  \nrs110"),
-    "a separator ends each row": text(lineterminator="\t\n").replace("\t\n", "\n", 1),
+    "a separator ends each row": text().replace("\n", "\t\n").replace("\t\n", "\n", 1),
     "chr": text(TABLE.assign(chrom="chr" + TABLE.chrom.astype("str"))),
     "R's numbers": text().replace("\t2000000\t", "\t2e+06\t"),
     "thousands": text(TABLE.assign(n=TABLE.n.map("{:,}".format))),

@@ -36,7 +36,7 @@ def file(tmp_path):
         SHEET.to_csv(index=False, sep=";", decimal=",").replace("-1234", "-1.234"),
         "\ufeffsep=,\r\n" + SHEET.to_csv(index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n"),
         "Samples,,,,\nExported,today,,,\n,,,,\n" + SHEET.to_csv(index=False) + ",,,,\nTotal,,1276,,\n",
-        "# one, two, three, four, five\n" + SHEET.to_csv(index=False, lineterminator=",\n"),
+        "# one, two, three, four, five\n" + SHEET.to_csv(index=False).replace("\n", ",\n"),
         SHEET[:1].to_csv(index=False) + "\n" + SHEET[1:].to_csv(index=False),
     ],
 )

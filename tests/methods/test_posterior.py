@@ -149,7 +149,7 @@ def test_arviz_opens_the_draws_and_agrees_with_the_diagnostics(study):
     data, ours = result.to_arviz(), result.to_frame()
     import arviz
 
-    assert data.posterior["beta"].dims == ("chain", "draw", "variable", "gene")
+    assert data.posterior["beta"].dims == ("chain", "draw", "primary", "gene")
     assert data.posterior["confounding"].dtype == np.float64 and not data.sample_stats["diverging"].any()
     theirs = arviz.summary(data, round_to="none").loc[ours.index]
     np.testing.assert_allclose(ours.r_hat, theirs.r_hat, atol=1e-6)
