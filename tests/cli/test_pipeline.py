@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import subprocess
 import sys
 
@@ -110,3 +111,31 @@ assert not {"matplotlib", "bed_reader", "optax"} & sys.modules.keys()
 print(jax.config.jax_enable_x64)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_run_finds_fetched_references_by_itself(cli, genome, tmp_path, monkeypatch):
+    monkeypatch.setenv("MRJAX_DATA", str(tmp_path))
+    (tmp_path / "eur_w_ld_chr").symlink_to(genome.ld_scores)
+    (tmp_path / "w_hm3.snplist").write_text(
+        "SNP A1 A2\n" + "".join(f"rs{row} A G\n" for row in range(1, 9001))
+    )
+    (tmp_path / "1000G_EUR_Phase3_plink").mkdir()
+    for file in genome.panel.parent.iterdir():
+        (tmp_path / "1000G_EUR_Phase3_plink" / file.name.replace("chr", "1000G.EUR.QC.")).symlink_to(file)
+    assert cli("run", *genome[:2], "--out", tmp_path / "out", "--methods", "ivw", "--no-report").code == 0
+    assert set(pd.read_csv(tmp_path / "out/instruments.tsv", sep="\t")["chrom"]) == {1, 2, 3, 4, 5}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The cache's place and its modes are those of Linux")
+def test_compiled_programs_are_kept_only_in_a_private_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    cli("--version")
+    folder = tmp_path / "mrjax/compiled"
+    assert (os.environ.pop("JAX_COMPILATION_CACHE_DIR"), folder.stat().st_mode & 0o777) == (
+        str(folder),
+        0o700,
+    )
+    folder.chmod(0o777)
+    cli("--version")
+    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
