@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from mrjax.gwas.cells import Floats
-
-_Z_95 = 1.959963984540054
+from mrjax.normal import Z95
 
 
 class Statistics(NamedTuple):
@@ -48,7 +47,7 @@ def statistics(given: Mapping[str, Floats], rows: int) -> Statistics:
             # The limits are those of the ratio if they lie evenly about beta only once logged.
             logged = np.abs(np.log(low * high) / 2 - beta) < np.abs((low + high) / 2 - beta)
             width = np.where(logged & (low > 0), np.log(high / low), high - low)
-            se = filled(se, np.abs(width) / (2 * _Z_95))
+            se = filled(se, np.abs(width) / (2 * Z95))
         lacking = np.isnan(se) & ~np.isnan(beta)
         if "mlog10p" in given and lacking.any():
             size = z_from_mlog10p(given["mlog10p"][lacking])

@@ -7,13 +7,13 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError
 from mrjax.gwas.alleles import align
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.trait import ABSENT, BASES, Trait, chi2_limit
+from mrjax.normal import p_of_z
 
 OUTSIZED = "χ² of max(80, n/1000) or more"
 _LEAST_GENOME_WIDE = 1000
@@ -66,8 +66,8 @@ class Pair:
         effect, other = np.divmod(self.exposure.alleles[rows], 4)
         eaf = self.outcome.eaf[rows]
         details = {
-            "pvalue_exposure": 2 * special.ndtr(-np.abs(self.exposure.z[rows])),
-            "pvalue_outcome": 2 * special.ndtr(-np.abs(self.outcome.z[rows])),
+            "pvalue_exposure": p_of_z(self.exposure.z[rows]),
+            "pvalue_outcome": p_of_z(self.outcome.z[rows]),
             "n_exposure": self.exposure.n[rows].astype(float),
             "n_outcome": self.outcome.n[rows].astype(float),
             "eaf_exposure": self.exposure.eaf[rows],

@@ -16,6 +16,7 @@ from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.normal import z_of_p
 from mrjax.options import number, p_threshold, require_choice
 from mrjax.result import Result
 from mrjax.status import word
@@ -186,7 +187,7 @@ def selection_model(
         z = float(learned.z_threshold if learned else strengths.min())
         level = 2 * special.ndtr(-z)
     else:
-        z = float(-special.ndtri(p_threshold("threshold", level) / 2))
+        z = z_of_p(p_threshold("threshold", level))
 
     rule: Any
     if learned:

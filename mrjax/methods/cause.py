@@ -11,12 +11,12 @@ from mrjax.kernels import cause as kernel
 from mrjax.methods.cause_nuisance import CauseNuisance
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Instruments
+from mrjax.normal import Z95, z_of_p
 from mrjax.options import number
 from mrjax.result import Result
 from mrjax.status import word
 
 _THRESHOLD = 1e-3
-_Z95 = float(special.ndtri(0.975))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -44,13 +44,13 @@ class CauseResult(Result):
 def _prior_width(instruments: Instruments) -> float:
     """The standard deviation that puts the largest ratio of the associated variants at its 95% limit."""
     x, y = instruments.column("beta_exposure"), instruments.column("beta_outcome")
-    associated = np.abs(x) > -special.ndtri(_THRESHOLD / 2) * instruments.positive("se_exposure")
+    associated = np.abs(x) > z_of_p(_THRESHOLD) * instruments.positive("se_exposure")
     if not np.any(y[associated]):
         raise InputError(
             f"cause found no variant with exposure p < {_THRESHOLD:g} and an outcome effect other than 0, "
             "from which to set its prior. Give sigma_g."
         )
-    return float(np.max(np.abs(y[associated] / x[associated]))) / _Z95
+    return float(np.max(np.abs(y[associated] / x[associated]))) / Z95
 
 
 def _compare(elpd: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -106,7 +106,7 @@ def cause(
         return CauseResult(
             method="cause",
             beta=beta,
-            se=(high - low) / (2 * _Z95),
+            se=(high - low) / (2 * Z95),
             ci=(low, high),
             pvalue=float(special.ndtr(z)),
             n_instruments=instruments.count,

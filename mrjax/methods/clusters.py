@@ -18,6 +18,7 @@ from mrjax.methods.clusters_replicates import Clustering, Replicates
 from mrjax.methods.estimator import wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import egger, ivw
+from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, whole_number
 from mrjax.result import COLUMNS, Result
 from mrjax.status import Status
@@ -241,7 +242,7 @@ def _local_effects(
     columns = {"beta": beta} | dict(zip(bca.Interval._fields, table, strict=True))
     number, kept, alone = clustering.number[used], clustering.total(1).astype(int), first == second
     pairs = {"club_1": number[first], "club_2": number[second], "n_kept": kept[first] + kept[second]}
-    pairs |= columns | {"pvalue": 2 * special.ndtr(-abs(beta / columns["se"]))}
+    pairs |= columns | {"pvalue": p_of_z(beta / columns["se"])}
     clubs = {"n_subgroups": clustering.subgroups[used], "n_kept": kept}
     return (
         pd.DataFrame({name: values[~alone] for name, values in pairs.items()}),

@@ -5,12 +5,12 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.kernels import cml as kernel
 from mrjax.methods.canonical import Canonical
 from mrjax.methods.estimator import Estimator, Problem, wald
+from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, number, whole_number
 from mrjax.result import Result
 from mrjax.status import word
@@ -86,7 +86,7 @@ def cml(
 
     def finish(fit: kernel.Fit) -> CmlResult:
         best, (fitted,) = fit.observed.bic.argmin(), np.nonzero(np.isfinite(fit.path.bic))
-        gof1, gof2 = 2 * special.ndtr(-np.abs(fit.fit_z))
+        gof1, gof2 = p_of_z(fit.fit_z)
         path = {
             "n_invalid": fitted,
             "beta": fit.path.beta[fitted],

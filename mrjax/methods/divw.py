@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import pandas as pd
-from scipy import special
 
 from mrjax.errors import TooFewInstruments
 from mrjax.kernels import divw as kernel
 from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Instruments
+from mrjax.normal import z_of_p
 from mrjax.result import Result
 from mrjax.status import word
 
@@ -54,5 +54,5 @@ def divw(
             strength=float(fit.strength),
         )
 
-    args = (instruments.effects(), instruments.pad(selected, 0), -special.ndtri(selection_threshold / 2))
+    args = (instruments.effects(), instruments.pad(selected, 0), z_of_p(selection_threshold))
     return Problem(kernel.fit, args, finish, static={"overdispersion": bool(overdispersion)})

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from mrjax.errors import FitWarning
+from mrjax.normal import Z95
 from mrjax.parallel import cores
 from mrjax.runtime import launch, launch_batch
 from mrjax.status import HARMLESS, advice
@@ -125,5 +126,5 @@ def wald(beta: Any, se: Any, df: float | None = None) -> dict[str, Any]:
     with np.errstate(divide="ignore", invalid="ignore"):
         z = abs(np.float64(beta) / se)
     tail = special.ndtr(-z) if df is None else special.stdtr(df, -z)
-    reach = float(special.ndtri(0.975) if df is None else special.stdtrit(df, 0.975)) * se
+    reach = float(Z95 if df is None else special.stdtrit(df, 0.975)) * se
     return {"beta": beta, "se": se, "ci": (beta - reach, beta + reach), "pvalue": float(2 * tail)}

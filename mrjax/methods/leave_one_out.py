@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax import progress
 from mrjax.columns import standard_name
@@ -14,6 +13,7 @@ from mrjax.methods.batch import solve_rows, state
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import ivw
+from mrjax.normal import Z95, p_of_z
 from mrjax.result import COLUMNS, Unfitted
 from mrjax.status import Status
 
@@ -87,7 +87,7 @@ def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any
         q = _others(residual**2) - _others(x * residual) ** 2 / information
         inflation = np.maximum(1, q / (instruments.count - 2)) if random_effects else 1
         se = np.where(information > 0, np.sqrt(inflation / information), np.nan)
-    reach = special.ndtri(0.975) * se
+    reach = Z95 * se
     status = np.where(information > 0, Status.OK.word, Status.SINGULAR.word)
     values = (
         "ivw",
@@ -95,7 +95,7 @@ def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any
         se,
         beta - reach,
         beta + reach,
-        2 * special.ndtr(-abs(beta / se)),
+        p_of_z(beta / se),
         len(x) - 1,
         status,
     )

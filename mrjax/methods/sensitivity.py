@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import optimize
 
 from mrjax.errors import FitWarning, InputError
 from mrjax.kernels import apss as apss_kernel
@@ -19,6 +19,7 @@ from mrjax.methods.apss import ApssResult, apss
 from mrjax.methods.estimator import Problem, solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.methods.raps import RapsResult
+from mrjax.normal import Z95
 from mrjax.runtime import launch
 from mrjax.status import HARMLESS, advice
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
 _COLUMNS = ["r_f", "beta", "se", "ci_low", "ci_high", "pvalue", "status"]
-_Z95 = float(special.ndtri(0.975))
 _LARGEST_R_F = 1 - 1e-6
 _MOST_VALUES = 10_000
 
@@ -128,7 +128,7 @@ def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float) -
     def excess(r_f: float) -> float:
         if r_f not in known:
             known[r_f] = float(restate(fit, r_f).run().lrt)
-        return math.sqrt(known[r_f]) - _Z95
+        return math.sqrt(known[r_f]) - Z95
 
     excess(float(np.clip(zero, -_LARGEST_R_F, _LARGEST_R_F)))
     crossings = []

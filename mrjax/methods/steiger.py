@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.columns import TRAITS
 from mrjax.errors import FitWarning, InputError
 from mrjax.methods.checks import Check
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.normal import p_of_z
 from mrjax.options import number, require_choice
 
 SampleSizes = tuple[float | None, float | None]
@@ -64,7 +64,7 @@ def steiger(table: pd.DataFrame, *, n: SampleSizes = (None, None), log_odds: Col
         r2_outcome=float(totals[1]),
         correct_direction=bool(totals[0] > totals[1]),
         z=z,
-        pvalue=float(2 * special.ndtr(-abs(z))),
+        pvalue=float(p_of_z(z)),
         n_instruments=len(variants),
         n_pass=int(variants["steiger_pass"].sum()),
         instruments=variants,
@@ -106,7 +106,7 @@ def _per_variant(
         f = (instruments.column(f"beta_{trait}") / se) ** 2
         r2.append(f / (f + size - 2))
         sizes.append(size)
-    pvalue = 2 * special.ndtr(-abs(_z(r2, sizes)))
+    pvalue = p_of_z(_z(r2, sizes))
     columns = {
         "r2_exposure": r2[0],
         "r2_outcome": r2[1],

@@ -2,9 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import special
 
 from mrjax.columns import EFFECTS
+from mrjax.normal import Z95
 from mrjax.report.figure import BLUE, GREY, RED, panels
 from mrjax.report.words import method_label
 from mrjax.result import Result
@@ -19,7 +19,7 @@ def funnel(result: Result, ax: Axes | None = None) -> Axes:
     ax.scatter(y / x, precision, s=10, color=BLUE)
     if np.isfinite(result.beta) and len(x):
         levels = np.geomspace(0.9 * precision.min(), 1.1 * precision.max(), 40)
-        reach = special.ndtri(0.975) / levels
+        reach = Z95 / levels
         ax.fill_betweenx(levels, result.beta - reach, result.beta + reach, color=RED, alpha=0.1, lw=0)
         ax.axvline(result.beta, color=RED, linewidth=1, label=method_label(result.method))
         ax.legend(frameon=False, loc="upper right")

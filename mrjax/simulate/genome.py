@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from isal import igzip
 from numpy.typing import NDArray
 from pyarrow import csv
-from scipy import special
 
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath, atomic
 from mrjax.gwas.effects import mlog10p_from_z
+from mrjax.normal import p_of_z
 
 Floats = NDArray[np.floating]
 Linear = Callable[[Floats], Floats]
@@ -214,7 +214,7 @@ def _chromosome(
             "a2": a2,
             "effect_y": np.where(turned, a2, a1),
             "other_y": np.where(turned, a1, a2),
-            "p_x": 2 * special.ndtr(-np.abs(z_x)),
+            "p_x": p_of_z(z_x),
             "n_x": np.full(size, genome.n[0]),
             "n_y": np.full(size, genome.n[1]),
             "test": pa.repeat("ADD", size),

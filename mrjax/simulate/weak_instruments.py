@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+
+from mrjax.normal import p_of_z
 
 
 def weak_instruments(
@@ -48,6 +49,6 @@ def weak_instruments(
             "se_exposure": se_x,
             "beta_outcome": beta * se_x * strength + direct + se_y * noise_y,
             "se_outcome": se_y,
-            "pval_selection": 2 * special.ndtr(-np.abs(strength + noise_selection)),
+            "pval_selection": p_of_z(strength + noise_selection),
         }
     )

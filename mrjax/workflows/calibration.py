@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.background import Background
 from mrjax.gwas.ldsc import background_of
 from mrjax.gwas.trait import chi2_limit
 from mrjax.kernels import ldsc
 from mrjax.methods.batch import fit_many
+from mrjax.normal import p_of_z, z_of_p
 from mrjax.parallel import side_by_side
 from mrjax.runtime import launch
 from mrjax.simulate.genome import Genome, z_parts
@@ -57,9 +57,7 @@ def simulate_chain(
     Every 250 replicates share a pool worth ``pool_genomes`` genomes, and a selection learned from the
     first one's background.
     """
-    clumping = Clumping(
-        -special.ndtri(threshold / 2), chi2_limit(genome.n[0]) ** 0.5, window_kb=window_kb, joined=False
-    )
+    clumping = Clumping(z_of_p(threshold), chi2_limit(genome.n[0]) ** 0.5, window_kb=window_kb, joined=False)
     copies, frames = genome.n_variants // len(regions[0].position), []
     for start in range(0, replicates, _REPLICATES_PER_POOL):
         random = np.random.default_rng([seed, start])
@@ -131,7 +129,7 @@ def _replicate(
     y = np.where(signs[source], shared - own, shared + own)
     effects = {"beta_exposure": x * se_x, "se_exposure": se_x, "beta_outcome": y * se_y, "se_outcome": se_y}
     if len(x):
-        pvalues = (2 * special.ndtr(-np.abs(z)) for z in (x, _rows_of(copies, pool.candidates)[0][:, 1]))
+        pvalues = (p_of_z(z) for z in (x, _rows_of(copies, pool.candidates)[0][:, 1]))
         threshold = adjusted_threshold(threshold, *pvalues)
     background = _regress(genome, pool.sums[copies, signs])
     return pd.DataFrame(effects | {"ld_score": ld_score}), dataclasses.replace(

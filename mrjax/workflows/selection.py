@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax import progress
 from mrjax.background import Background
@@ -18,6 +17,7 @@ from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.trait import ABSENT, Trait, chi2_limit
 from mrjax.methods.catalogue import Design
+from mrjax.normal import p_of_z, z_of_p
 from mrjax.workflows.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
 
 _ADJUST_ABOVE = 5e-6
@@ -61,7 +61,7 @@ class Selector:
         strength, among = np.abs(ranker.z[self.rows]), passes[self.rows]
         index, sizes, clumped = self.linkage.clump(strength, among, design.r2, self.window_kb)
         table = self.linkage.variants.iloc[index].assign(n_clumped=sizes).reset_index(drop=True)
-        pvalues, threshold = 2 * special.ndtr(-strength), design.threshold
+        pvalues, threshold = p_of_z(strength), design.threshold
         if ranker is not self.pair.exposure:
             table["pval_selection"] = pvalues[index]
         if design.models_background and len(index):
@@ -81,9 +81,7 @@ class Selector:
             return background
         exposure = self.pair.exposure
         alone, n = regress(pair_up(self.pair.sites, exposure, exposure), m).background, exposure.typical_n
-        clumping = Clumping(
-            -special.ndtri(design.threshold / 2), chi2_limit(n) ** 0.5, design.r2, self.window_kb
-        )
+        clumping = Clumping(z_of_p(design.threshold), chi2_limit(n) ** 0.5, design.r2, self.window_kb)
         regions = panel_regions(self.linkage, runs)
         with progress.task("Learning what clumping selects"):
             learned = learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, seed)
@@ -103,7 +101,7 @@ def _candidates(pair: Pair, design: Design, ranker: Trait) -> tuple[np.ndarray, 
         "": ~pair.shared,
         "absent from the selection GWAS": ranker.alleles == ABSENT,
         OUTSIZED: pair.outsized & design.models_background,
-        f"p above {design.threshold:g}": np.abs(ranker.z) < -special.ndtri(design.threshold / 2),
+        f"p above {design.threshold:g}": np.abs(ranker.z) < z_of_p(design.threshold),
     }
     passes, dropped = sift(len(pair.sign), reasons)
     del dropped[""]

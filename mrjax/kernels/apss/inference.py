@@ -26,10 +26,10 @@ from mrjax.kernels.apss.search import Found, search, starting_mixtures
 from mrjax.kernels.apss.selection import Learned, Selection
 from mrjax.kernels.apss.solvers import SOLVERS, Solver
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
+from mrjax.normal import Z95
 from mrjax.status import Status
 
 MINIMUM_INSTRUMENTS = 4
-_Z95 = 1.959963984540054
 _FREE = Hypothesis(True, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 
@@ -93,13 +93,13 @@ def fit(
     lrt = 2 * jnp.maximum(top - jnp.maximum(height(null), floor), 0) / widening**2
 
     # σ = 0 is allowed at every β, so the interval is bounded on both sides or on neither.
-    reach = _Z95 * widening
+    reach = Z95 * widening
     bounded, converged = 2 * (top - floor) > reach**2, free.maximum.converged & null.maximum.converged
     ci = jnp.full(2, jnp.nan)
     if interval:
 
         def interval_end(side: Scalar) -> tuple[Scalar, Bool[Array, ""]]:
-            estimate = jax.lax.stop_gradient(Estimate(beta, curvature_se, reach, lrt <= _Z95**2, bounded))
+            estimate = jax.lax.stop_gradient(Estimate(beta, curvature_se, reach, lrt <= Z95**2, bounded))
             end, found, settled = find_end(fixed, starts, free, fixed_r_f, estimate, side)
             # An unbounded interval has no fit at its ends, and any valid one keeps the derivatives finite.
             residual = height(select(bounded, found, null)) - top + reach**2 / 2
