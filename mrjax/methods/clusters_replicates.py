@@ -95,4 +95,4 @@ class Clustering:
 def _padded_size(count: int) -> int:
     """Room for at least one row of padding. With thousands of SNPs, padding costs more than compiling."""
     step = 1 << max(count.bit_length() - 3, 0)
-    return bucket(count + 1) if count < 1728 else (count // step + 1) * step
+    return bucket(count + 1) if count < 1536 else (count // step + 1) * step
