@@ -40,6 +40,15 @@ def genome(tmp_path_factory):
 
 
 @pytest.fixture
+def dask_cluster():
+    """Two worker processes on loopback."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture
 def cli(capsys):
     """Run an mrjax command in this process."""
     from mrjax.cli import main

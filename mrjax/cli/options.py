@@ -1,6 +1,7 @@
 """Options that several commands share, and what they do."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,6 +38,13 @@ Report = Annotated[bool, Option(help="Write report.html.")]
 Sensitivity = Annotated[
     bool, Option("--sensitivity", help="Refit MR-APSS over r_f, the assumed correlation of pleiotropy.")
 ]
+Workers = Annotated[
+    int | None,
+    Option(min=1, help="Run on this many local processes.", show_default="threads of this process"),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://127.0.0.1:8786.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -54,6 +62,15 @@ def parse_settings(settings: list[str] | None) -> dict[str, dict[str, Any]]:
             value = text
         options.setdefault(method, {})[option.replace("-", "_")] = value
     return options
+
+
+def executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:
+    """The library's ``executor`` for ``--workers`` and ``--scheduler``."""
+    from mrjax.workflows.workers import fresh_processes
+
+    if workers and scheduler:
+        raise InputError("Give --workers or --scheduler, not both.")
+    return fresh_processes(workers) if workers else nullcontext(scheduler)
 
 
 def check_sensitivity(wanted: bool, methods: str) -> None:
