@@ -67,6 +67,18 @@ class Background:
     threshold: float | None
     selection: str | None
 
+    def __repr__(self) -> str:
+        (o11, o12), (_, o22) = self.omega
+        (c1, c12), (_, c2) = self.c
+        given = {"selection": self.selection, "threshold": self.threshold, "kappa": self.kappa}
+        details = [f"{name} = {value}" for name, value in given.items() if value is not None]
+        details += ["learned from the panel"] * (self.learned is not None)
+        details += ["with a jackknife covariance"] * (self.cov is not None)
+        return (
+            f"Background: omega = [[{o11:.4g}, {o12:.4g}], [{o12:.4g}, {o22:.4g}]], "
+            f"c = [[{c1:.4g}, {c12:.4g}], [{c12:.4g}, {c2:.4g}]]\n  {', '.join(details)}"
+        ).rstrip()
+
     def __init__(
         self,
         omega: ArrayLike | None = None,

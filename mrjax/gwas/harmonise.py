@@ -29,6 +29,9 @@ class Harmonised:
     variants: pd.DataFrame
     ledger: Ledger
 
+    def __repr__(self) -> str:
+        return f"{len(self.variants):,} harmonised variants, in .variants\n{self.ledger!r}"
+
 
 def harmonise(
     exposure: Gwas | pd.DataFrame,
@@ -131,7 +134,10 @@ def _side(source: Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
     elif isinstance(source, pd.DataFrame):
         table, name, build = source, f"the {role}", None
     else:
-        raise InputError(f"The {role} must be the result of read_gwas or a DataFrame, not {source!r}.")
+        raise InputError(
+            f"The {role} must be the result of read_gwas or a DataFrame, such as the .index of mr.clump, "
+            f"but got {type(source).__name__}."
+        )
     for column in ("snp", "effect_allele", *(() if "z" in table else ("beta", "se"))):
         if column not in table:
             raise InputError(f"The {role} has no column {column}. It has: {', '.join(map(str, table))}.")

@@ -105,7 +105,8 @@ def apss(
     model = Background() if background is None else background
     if not isinstance(model, Background):
         raise InputError(
-            "background must be an mr.Background. mr.Background.read(path) reads one from a file."
+            "background must be an mr.Background: mr.Background.read(path), or the .background of "
+            "mr.analyse or mr.ldsc."
         )
     if model.omega.any():
         _require_standardised(instruments)

@@ -62,6 +62,9 @@ class Estimator(Generic[P, R]):
         warn_about(self.problem.__name__, result)
         return result
 
+    def __repr__(self) -> str:
+        return f"<function mrjax.{self.problem.__name__}>"
+
     def __reduce__(self) -> str:
         return self.problem.__qualname__
 

@@ -20,8 +20,8 @@ class Instruments:
     def __init__(self, table: pd.DataFrame, method: str, minimum: int) -> None:
         if not isinstance(table, pd.DataFrame):
             raise InputError(
-                f"{method} takes a DataFrame of instruments, not a {type(table).__name__}. "
-                "mr.read_instruments reads one from a file."
+                f"{method} takes a DataFrame of instruments, but got {type(table).__name__}. Give it "
+                "mr.read_instruments(path), a result's .instruments, or the .variants of mr.harmonise."
             )
         given = table.columns.tolist()
         names = [standard_name(name) for name in given]

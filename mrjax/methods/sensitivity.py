@@ -87,7 +87,9 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
         Values strictly between -1 and 1. By default 37, from -0.9 to 0.9 in steps of 0.05.
     """
     if not isinstance(fit, ApssResult):
-        raise InputError(f"sensitivity takes an MR-APSS fit, not a {type(fit).__name__}.")
+        raise InputError(
+            f'sensitivity takes an MR-APSS fit, such as analysis["apss"], but got {type(fit).__name__}.'
+        )
     refits = solve_many([restate(fit, value) for value in _grid(r_f).tolist()])
     table = pd.DataFrame([refit.to_dict() for refit in refits], columns=_COLUMNS)
     for status, count in table.status.value_counts().items():
@@ -192,7 +194,7 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
         fixed, and so is the prior that RAPS fitted for shrinkage.
     """
     if not isinstance(fit, ApssResult | RapsResult):
-        raise InputError(f"influence takes an MR-APSS or a RAPS fit, not a {type(fit).__name__}.")
+        raise InputError(f"influence takes an MR-APSS or a RAPS fit, but got {type(fit).__name__}.")
     if not math.isfinite(fit.beta):
         raise InputError(f"The fit has no estimate to differentiate. {advice(fit.status)}")
     if isinstance(fit, RapsResult):
