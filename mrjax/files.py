@@ -1,5 +1,6 @@
 """Writing files so that each appears whole or not at all."""
 
+import hashlib
 import json
 import math
 import secrets
@@ -42,6 +43,11 @@ def staged(folder: StrPath, stale: Iterable[str] = ()) -> Iterator[Path]:
         written = [file.replace(target / file.name).name for file in Path(scratch).iterdir()]
     for name in set(stale) - set(written):
         (target / name).unlink(missing_ok=True)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_table(table: "pd.DataFrame", path: StrPath) -> None:

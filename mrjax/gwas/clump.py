@@ -1,6 +1,5 @@
 """Independent index variants, by clumping against a reference panel."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Real
 
@@ -9,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.columns import standard_name
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.files import StrPath
 from mrjax.gwas.effects import mlog10p_from_z
 from mrjax.gwas.fetch import cached_panel
 from mrjax.gwas.ledger import Ledger, sift
-from mrjax.gwas.panel import Panel
+from mrjax.gwas.panel import Extract, Panel
 from mrjax.gwas.read import Gwas, as_gwas
 from mrjax.kernels import clump as kernel
 from mrjax.kernels.base import bucket
@@ -91,7 +90,7 @@ def check_settings(threshold: float, r2: float, window_kb: float) -> None:
 class Linkage:
     """The panel's genotypes for a table of variants, read once for any number of clumpings."""
 
-    def __init__(self, variants: pd.DataFrame, panel: Panel) -> None:
+    def __init__(self, variants: pd.DataFrame, panel: Panel | Extract) -> None:
         found, self.place, self.genotypes = panel.look_up(variants)
         if len(found) and (found < 0).all():
             raise InputError(
@@ -117,10 +116,9 @@ class Linkage:
             "in LD with a stronger variant": len(rows) - len(index),
         }
         if 2 * len(rows) < among.sum():
-            message = (
+            warn(
                 f"Only {len(rows):,} of {among.sum():,} candidates are in the panel. The others are dropped."
             )
-            warnings.warn(message, FitWarning, stacklevel=2)
         return rows[index], sizes, dropped
 
 

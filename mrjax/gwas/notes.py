@@ -19,10 +19,14 @@ class Notes(NamedTuple):
     daner: bool
 
 
+def with_notes(path: Path) -> list[Path]:
+    """A GWAS file, and its metadata file if it has one."""
+    return [path, *filter(Path.is_file, [Path(f"{path}-meta.yaml")])]
+
+
 def read_notes(path: Path, preamble: str, names: Sequence[str]) -> Notes:
     """Gather the notes of VCF and PGC headers, daner's column names and GWAS-SSF's ``-meta.yaml``."""
-    beside = path.with_name(path.name + "-meta.yaml")
-    meta = beside.read_text("utf-8", errors="replace") if beside.is_file() else ""
+    meta = "".join(beside.read_text("utf-8", errors="replace") for beside in with_notes(path)[1:])
     text = "\n".join([preamble, meta, *names])
 
     def count(label: str) -> float | None:

@@ -12,7 +12,7 @@ from mrjax.columns import TRAITS
 from mrjax.errors import InputError
 from mrjax.gwas.alleles import align
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.trait import ABSENT, BASES, Trait, chi2_limit
+from mrjax.gwas.trait import ABSENT, BASES, Trait
 from mrjax.normal import p_of_z
 
 OUTSIZED = "χ² of max(80, n/1000) or more"
@@ -36,10 +36,7 @@ class Pair:
     @cached_property
     def outsized(self) -> NDArray[np.bool_]:
         """Shared sites with a χ² beyond what a normal background allows, in either trait."""
-        exposure, outcome = (
-            trait.z**2 >= chi2_limit(trait.typical_n) for trait in (self.exposure, self.outcome)
-        )
-        return self.shared & (exposure | outcome)
+        return self.shared & (self.exposure.outsized | self.outcome.outsized)
 
     def require_genome_wide(self) -> None:
         """Refuse a pair that is too short, or that was cut to its significant variants."""
@@ -62,8 +59,6 @@ class Pair:
 
     def table(self, rows: np.ndarray) -> pd.DataFrame:
         """An instrument table of some shared sites."""
-        sites, bases = self.sites.iloc[rows].reset_index(drop=True), np.array(list(BASES))
-        effect, other = np.divmod(self.exposure.alleles[rows], 4)
         eaf = self.outcome.eaf[rows]
         details = {
             "pvalue_exposure": p_of_z(self.exposure.z[rows]),
@@ -73,7 +68,7 @@ class Pair:
             "eaf_exposure": self.exposure.eaf[rows],
             "eaf_outcome": np.where(self.sign[rows] < 0, 1 - eaf, eaf),
         }
-        named = sites.assign(effect_allele=bases[effect], other_allele=bases[other])
+        named = self.exposure.named(self.sites, rows)
         return pd.concat([named, self.effects(rows), pd.DataFrame(details)], axis="columns")
 
 

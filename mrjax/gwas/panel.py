@@ -26,6 +26,7 @@ _BIM = {
     "a1": pa.string(),
     "a2": pa.string(),
 }
+_LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
 _GENOTYPES_AT_ONCE = 1 << 21
 _MORE_THAN_CHANCE = 0.01
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
@@ -39,6 +40,22 @@ class Sites(NamedTuple):
     place: NDArray[np.int64]
     """Base pairs along one line on which the chromosomes lie far apart."""
     genotypes: NDArray[np.uint64]
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    """Some rows of a panel, in memory: their ``.bim`` columns and their packed genotypes."""
+
+    sites: pd.DataFrame
+    genotypes: NDArray[np.uint64]
+
+    def look_up(self, variants: pd.DataFrame) -> Sites:
+        """Find variants by ID or, if most IDs are not the panel's, by position and alleles."""
+        found = Lookup(_names(self.sites)).find(_names(variants))
+        if set(variants.columns) >= _LOCATING and 2 * np.sum(found >= 0) < len(found):
+            found = np.where(found >= 0, found, _match_by_site(variants, self.sites))
+        place = (pd.factorize(self.sites["chrom"])[0] << 40) + self.sites["pos"].to_numpy()
+        return Sites(found, place, self.genotypes)
 
 
 @dataclass(frozen=True)
@@ -80,36 +97,28 @@ class Panel:
         return [bed.with_suffix(suffix) for bed in self.beds for suffix in (".bed", ".bim", ".fam")]
 
     def look_up(self, variants: pd.DataFrame) -> Sites:
-        """Find variants by ID or, if most IDs are not the panel's, by position and alleles.
-
-        Memory follows the variants asked for, not the panel.
-        """
-        located = {"chrom", "pos", "effect_allele", "other_allele"} <= set(variants.columns)
-        if "snp" not in variants and not located:
+        if "snp" not in variants and not set(variants.columns) >= _LOCATING:
             raise InputError("Clumping needs an snp column, or chrom, pos, effect_allele and other_allele.")
-        names = id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
-        places = site_keys(*table_sites(variants)) * located
-        wanted = Lookup(names), Lookup(places)
-        with progress.task("Reading the LD panel", 2 * len(self.beds)) as advance:
-            tables, counts = [], []
-            for number, bed in enumerate(self.beds):
-                table, count = _read_bim(bed.with_suffix(".bim"), *wanted)
-                tables.append(table.assign(file=number))
-                counts.append(count)
-                advance(1)
-            sites = pd.concat(tables, ignore_index=True)
-            found = Lookup(id_keys(as_text(sites["snp"]))).find(names)
-            if located and 2 * np.sum(found >= 0) < len(found):
-                found = np.where(found >= 0, found, _match_by_site(variants, sites))
+        return self.extract(variants).look_up(variants)
 
-            parts: list[NDArray[np.uint64]] = []
-            for bed, table, count in zip(self.beds, tables, counts, strict=True):
-                parts += _read_bed(bed, table["row"].to_numpy(), count)
+    def extract(self, variants: pd.DataFrame) -> Extract:
+        """The rows with these variants' IDs or positions. Memory follows them, not the panel."""
+        wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
+        tables, parts = [], list[NDArray[np.uint64]]()
+        with progress.task("Reading the LD panel", len(self.beds)) as advance:
+            for bed in self.beds:
+                table, count = _read_bim(bed.with_suffix(".bim"), *wanted)
+                parts += _read_bed(bed, table.pop("row").to_numpy(), count)
+                tables.append(table)
                 advance(1)
         words = max((part.shape[2] for part in parts), default=1)
         parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
         genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
-        return Sites(found, (pd.factorize(sites["chrom"])[0] << 40) + sites["pos"].to_numpy(), genotypes)
+        return Extract(pd.concat(tables, ignore_index=True), genotypes)
+
+
+def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
+    return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
 
 
 def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:

@@ -40,6 +40,16 @@ class Trait:
     def typical_n(self) -> float:
         return float(np.median(self.n[self.alleles != ABSENT]))
 
+    @cached_property
+    def outsized(self) -> NDArray[np.bool_]:
+        """Sites with a χ² beyond what a normal background allows."""
+        return self.z**2 >= chi2_limit(self.typical_n)
+
+    def named(self, sites: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+        """Some of the sites, with this trait's alleles."""
+        effect, other = np.array(list(BASES))[np.array(np.divmod(self.alleles[rows], 4))]
+        return sites.iloc[rows].reset_index(drop=True).assign(effect_allele=effect, other_allele=other)
+
 
 def chi2_limit(n: float) -> float:
     """The χ² from which an effect is too large for a normal background, at a typical sample size."""

@@ -1,6 +1,5 @@
 """One exposure and one outcome, from GWAS files to causal estimates."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,23 +7,27 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrjax.errors import FitWarning, InputError
+from mrjax import progress
+from mrjax.errors import InputError
 from mrjax.files import StrPath
-from mrjax.gwas.clump import check_settings, required_panel
+from mrjax.gwas.clump import required_panel
 from mrjax.gwas.fetch import cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores
-from mrjax.gwas.ldsc import Ldsc, regress, required_ld_scores
+from mrjax.gwas.ldsc import Ldsc, required_ld_scores
 from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.notes import with_notes
 from mrjax.gwas.pair import Pair, labelled, pair_up
 from mrjax.gwas.read import Gwas, as_gwas
-from mrjax.gwas.scales import PerTrait, find_scales
+from mrjax.gwas.scales import PerTrait, Scales, find_scales
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import review
-from mrjax.methods.catalogue import Design
+from mrjax.parallel import side_by_side
+from mrjax.result import Result, Unfitted
 from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.fitting import fit_methods
+from mrjax.workflows.fitting import Stated, as_reported, regress_for, state_methods
 from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
+from mrjax.workflows.plan import Plan
 from mrjax.workflows.selection import Selector
 
 
@@ -79,10 +82,10 @@ def analyse(
     names = catalogue.method_names(methods)
     if MULTIVARIABLE in names and not other_exposures:
         raise InputError(f"{MULTIVARIABLE} needs other_exposures= (--other-exposure).")
-    designs, settings = _plan(names + [MULTIVARIABLE] * bool(other_exposures), options or {}, window_kb, seed)
-    joint_design = designs.pop(MULTIVARIABLE, None)
+    whole = Plan.checked(names + [MULTIVARIABLE] * bool(other_exposures), options, window_kb, seed)
+    plan = whole.only(set(names) - {MULTIVARIABLE})
     reference, scores = required_panel(panel), None
-    if "apss" in designs or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
+    if plan.model or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
     inputs = {
         "exposure": _paths(exposure),
@@ -97,36 +100,37 @@ def analyse(
     else:
         exposure = as_gwas(exposure)
         sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
-    traits = [load_trait(source, sites, size) for source, size in zip((exposure, outcome), n, strict=True)]
+    first = load_trait(exposure, sites, n[0])
     third = None if selection_gwas is None else load_trait(selection_gwas, sites, needs_n=False)
-    pair = pair_up(sites, *traits)
-    scales = find_scales(pair, prevalence, case_share)
 
-    regression = _regress(pair, scores, designs)
-    selector = Selector(pair, designs.values(), reference, window_kb, third)
-    selected = {design: selector.select(design) for design in selector.rankers}
+    def with_outcome() -> tuple[Pair, Scales, Ldsc | None]:
+        pair = pair_up(sites, first, load_trait(outcome, sites, n[1]))
+        scales, wanted = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
+        return pair, scales, regress_for(plan, pair, scores.m) if scores and wanted else None
+
+    def without_outcome() -> tuple[Selector, dict[str, Any]]:
+        selector = Selector(sites, first, plan, reference, third)
+        return selector, selector.learn(scores.m) if scores else {}
+
+    (pair, scales, regression), (selector, learned) = side_by_side(with_outcome, without_outcome)
+    selected = selector.select(pair)
     # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
-    chosen = {name: selected[design] for name, design in designs.items()}
-    learn = (
-        partial(selector.learned, designs["apss"], m=scores.m, seed=seed)
-        if scores and "apss" in designs
-        else None
-    )
-    results, background = fit_methods(chosen, settings, pair, regression, learn)
+    stated, background = state_methods(plan, selected, pair, regression, learned)
+    fits = side_by_side(*(partial(_fit, *item, regression) for item in stated.items()))
+    results = dict(zip(stated, fits, strict=True))
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
-    for part in [regression, *selected.values()]:
+    for part in [regression, *dict.fromkeys(selected.values())]:
         ledger += part.ledger if part else Ledger()
-    joint = None
-    if joint_design and scores:
+    traits, joint = [first, pair.outcome], None
+    if other_exposures and scores:
         others = [load_trait(source, sites) for source in other_exposures]
         joint, results[MULTIVARIABLE], steps = fit_jointly(
-            pair, others, third, scores.m, reference, joint_design, window_kb, settings[MULTIVARIABLE]
+            pair, others, third, scores.m, reference, whole.only([MULTIVARIABLE])
         )
         ledger += steps
-        designs[MULTIVARIABLE] = joint_design
         traits += others
     review(list(results.values()), cautions=False)
     return Analysis(
@@ -135,50 +139,21 @@ def analyse(
         layouts=tuple(trait.layout for trait in [*traits, third] if trait),
         multivariable=joint,
         ldsc=regression,
-        background=background,
+        background=getattr(results.get("apss"), "background", background),
         scales=scales,
         ledger=ledger,
-        options={
-            "methods": {name: design._asdict() | settings[name] for name, design in designs.items()},
-            "window_kb": window_kb,
-            "n": n,
-            "prevalence": prevalence,
-            "case_share": case_share,
-        },
+        options=whole.to_dict() | {"n": n, "prevalence": prevalence, "case_share": case_share},
         seed=seed,
         inputs=inputs,
     )
 
 
 def _paths(*sources: Source | None) -> list[Path]:
-    return [Path(source) for source in sources if source and not isinstance(source, Gwas)]
+    given = [Path(source) for source in sources if source and not isinstance(source, Gwas)]
+    return [file for path in given for file in with_notes(path)]
 
 
-def _plan(
-    methods: list[str], options: Mapping[str, Mapping[str, Any]], window_kb: float, seed: int
-) -> tuple[dict[str, Design], dict[str, dict[str, Any]]]:
-    """Each method's design and options, MR-APSS first, checked before any file is read."""
-    names = sorted(methods, key=lambda name: name != "apss")
-    settings = catalogue.options_by_method(names, options, {"seed": seed})
-    designs = {}
-    for name, given in settings.items():
-        changes = {key: given.pop(key) for key in ("threshold", "r2") if key in given}
-        designs[name] = catalogue.METHODS[name].design._replace(**changes)
-        check_settings(designs[name].threshold, designs[name].r2, window_kb)
-        catalogue.check_options(name, given)
-    return designs, settings
-
-
-def _regress(pair: Pair, scores: LdScores | None, designs: Mapping[str, Design]) -> Ldsc | None:
-    """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
-    if scores is None or not designs.keys() & {"apss", "raps"}:
-        return None
-    try:
-        return regress(pair, scores.m)
-    except InputError as error:
-        if "apss" in designs:
-            raise InputError(
-                f"{error} The other methods, such as --methods ivw,egger, can use top hits."
-            ) from None
-        warnings.warn(f"raps assumes that the samples do not overlap. {error}", FitWarning, stacklevel=2)
-        return None
+def _fit(label: str, stated: Stated, regression: Ldsc | None) -> Result:
+    with progress.task(f"Fitting {label}"):
+        result = stated if isinstance(stated, Unfitted) else stated.finish(stated.run())
+    return as_reported(label, result, regression)

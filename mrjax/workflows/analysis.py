@@ -1,26 +1,25 @@
 """What ``mr.analyse`` returns, and the folder that it is saved as."""
 
-import hashlib
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.files import StrPath, staged, write_json, write_table
+from mrjax.files import StrPath, sha256, staged, write_json, write_table
 from mrjax.gwas.ldsc import Ldsc
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.scales import Scales
 from mrjax.methods.catalogue import METHODS
 from mrjax.result import COLUMNS, Result
+from mrjax.workflows.checkpoints import versions
+from mrjax.workflows.fitting import results_table
 
 if TYPE_CHECKING:
     from mrjax.methods.raps_multivariable import MultivariableResult
 
 FORMAT_VERSION = 1
-_PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
 _SOMETIMES_WRITTEN = (
     "background.json",
     "multivariable.tsv",
@@ -73,9 +72,7 @@ class Analysis:
 
     def to_frame(self) -> pd.DataFrame:
         """A row per method: the common columns, the estimate on other scales, then each method's details."""
-        table = pd.DataFrame([result.to_dict() for result in self.results.values()])
-        parts = [table[list(COLUMNS)], self.scales.columns(table), table.drop(columns=list(COLUMNS))]
-        return pd.concat(parts, axis="columns")
+        return results_table(self.results, self.scales)
 
     def save(self, folder: StrPath) -> None:
         """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
@@ -99,13 +96,13 @@ class Analysis:
             self.background.write(folder / "background.json", ldsc=self.ldsc.to_dict())
         record = {
             "format_version": FORMAT_VERSION,
-            "versions": {name: metadata.version(name) for name in _PACKAGES},
+            "versions": versions(),
             "traits": self.traits,
             "layouts": self.layouts,
             "options": self.options,
             "seed": self.seed,
             "inputs": {
-                role: {str(path): _sha256(path) for path in paths} for role, paths in self.inputs.items()
+                role: {str(path): sha256(path) for path in paths} for role, paths in self.inputs.items()
             },
         }
         write_json(record, folder / "run.json")
@@ -113,8 +110,3 @@ class Analysis:
     def __repr__(self) -> str:
         table = self.to_frame()[list(COLUMNS)].to_string(index=False, float_format="{:.4g}".format)
         return f"Effect of {self.traits[0]} on {self.traits[1]}, in SDs per SD\n{table}"
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

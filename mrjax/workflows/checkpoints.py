@@ -54,7 +54,7 @@ def _plain(value: Any) -> Any:
 
 
 class Checkpoints:
-    """Tables with a column ``key``. All rows of a key are added at once, and are there whole or not at all."""
+    """Tables with a column ``key``. The rows of a key are added at once, so all are there or none."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

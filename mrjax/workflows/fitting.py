@@ -1,73 +1,90 @@
-"""Every method of a run on its own instruments, with what it takes from the whole genome."""
+"""Every method's problem for one pair: its own instruments, with what it takes from the whole genome."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from mrjax import progress
 from mrjax.background import Background
-from mrjax.errors import InputError
-from mrjax.gwas.ldsc import Ldsc
+from mrjax.errors import InputError, warn
+from mrjax.gwas.ldsc import Ldsc, regress
 from mrjax.gwas.pair import Pair
-from mrjax.methods.batch import attempt
-from mrjax.parallel import side_by_side
-from mrjax.result import Result, Unfitted
+from mrjax.gwas.scales import Scales
+from mrjax.methods import catalogue
+from mrjax.methods.batch import state
+from mrjax.methods.estimator import Problem
+from mrjax.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
+from mrjax.workflows.plan import Plan
 from mrjax.workflows.selection import Selected
 
-Options = Mapping[str, Any]
-Learn = Callable[[Background], Background]
+Stated = Problem[Any] | Unfitted
 
 # A fault of the background says more than these, so it takes their place.
-_YIELD_TO_BACKGROUND = HARMLESS | {Status.NO_FOREGROUND.word}
+_YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
 
 
-def fit_methods(
+def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
+    """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
+    try:
+        return regress(pair, m)
+    except InputError as error:
+        if plan.model:
+            raise InputError(
+                f"{error} The other methods, such as --methods ivw,egger, can use top hits."
+            ) from None
+        if "raps" in plan.designs:
+            warn(f"raps assumes that the samples do not overlap. {error}")
+        return None
+
+
+def state_methods(
+    plan: Plan,
     selected: Mapping[str, Selected],
-    settings: Mapping[str, Options],
     pair: Pair,
     regression: Ldsc | None,
-    learn: Learn | None,
-) -> tuple[dict[str, Result], Background | None]:
-    """The results by label, fitted side by side, and the background as MR-APSS used it."""
+    learned: Mapping[str, Any],
+) -> tuple[dict[str, Stated], Background | None]:
+    """The problems by label, and the background as MR-APSS gets it."""
     background = regression.background if regression else None
-    jobs: dict[str, Callable[[], Result]] = {}
+    stated: dict[str, Stated] = {}
     for name, instruments in selected.items():
-        table, options = instruments.table, dict(settings[name])
-        if name == "apss" and regression:
-            model = options.get("selection", "clumped")
-            background = replace(regression.background, threshold=instruments.threshold, selection=model)
-            fit = partial(_apss, table, background, regression.status)
-            jobs[name] = partial(fit, options, learn if model == "clumped" else None)
-            if model != "threshold":
-                jobs["apss_threshold"] = partial(fit, options | {"selection": "threshold"}, None)
+        table, options = instruments.table, plan.settings[name]
+        if name == "apss" and background:
+            plain = replace(background, threshold=instruments.threshold, selection=plan.model)
+            background = replace(plain, **learned)
+            stated[name] = _state(name, table, {"background": background, **options})
+            if "apss_threshold" in plan.labels:
+                published = {"background": plain, **options, "selection": "threshold"}
+                stated["apss_threshold"] = _state(name, table, published)
         elif name == "cause":
-            jobs[name] = partial(_cause, table, options, pair)
+            stated[name] = _cause(table, options, pair)
         else:
             overlap = {"overlap": background.overlap} if name == "raps" and background else {}
-            jobs[name] = partial(attempt, name, table, overlap | options)
-    results = dict(zip(jobs, side_by_side(*(partial(_labelled, *job) for job in jobs.items())), strict=True))
-    return results, getattr(results.get("apss"), "background", background)
+            stated[name] = _state(name, table, overlap | options)
+    return stated, background
 
 
-def _labelled(label: str, fit: Callable[[], Result]) -> Result:
-    with progress.task(f"Fitting {label}"):
-        return replace(fit(), method=label)
+def as_reported(label: str, result: Result, regression: Ldsc | None) -> Result:
+    """A result under its label. MR-APSS's also answers for its background."""
+    if label.startswith("apss") and regression and regression.status != "ok" and result.status in _YIELDING:
+        result = replace(result, status=regression.status)
+    return replace(result, method=label)
 
 
-def _apss(
-    table: pd.DataFrame, background: Background, status: str, options: Options, learn: Learn | None
-) -> Result:
-    result = attempt("apss", table, {"background": learn(background) if learn else background, **options})
-    return (
-        replace(result, status=status) if status != "ok" and result.status in _YIELD_TO_BACKGROUND else result
-    )
+def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame:
+    """A row per method: the common columns, the estimate on other scales, then each method's details."""
+    table = pd.DataFrame([result.to_dict() for result in results.values()])
+    parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
+    return pd.concat(parts, axis="columns")
 
 
-def _cause(table: pd.DataFrame, options: Options, pair: Pair) -> Result:
+def _state(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Stated:
+    return state(catalogue.estimator(name), table, options)
+
+
+def _cause(table: pd.DataFrame, options: Mapping[str, Any], pair: Pair) -> Stated:
     from mrjax.methods.cause_nuisance import cause_nuisance
 
     if "nuisance" not in options:
@@ -76,4 +93,4 @@ def _cause(table: pd.DataFrame, options: Options, pair: Pair) -> Result:
             options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
         except InputError as error:
             return Unfitted.because(error, "cause", table)
-    return attempt("cause", table, options)
+    return _state("cause", table, options)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from mrjax.gwas.pair import Pair, labelled, pair_up
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.trait import Trait
 from mrjax.methods.batch import attempt
-from mrjax.methods.catalogue import Design
 from mrjax.methods.estimator import wald
 from mrjax.result import Result, Unfitted
+from mrjax.workflows.plan import Plan
 from mrjax.workflows.selection import Selector
 
 if TYPE_CHECKING:
@@ -31,9 +31,7 @@ def fit_jointly(
     third: Trait | None,
     m: float,
     panel: Panel,
-    design: Design,
-    window_kb: float,
-    options: Mapping[str, Any],
+    plan: Plan,
 ) -> tuple["MultivariableResult | None", Result, Ledger]:
     """Multivariable RAPS, the row of the pair's own exposure in it, and the ledger of its instruments.
 
@@ -51,7 +49,7 @@ def fit_jointly(
     strongest = np.max([np.abs(trait.z) for trait in (third or pair.exposure, *others)], axis=0)
     common = dataclasses.replace(pair, sign=pair.sign * everywhere)
     ranker = dataclasses.replace(third or pair.exposure, z=strongest)
-    selected = Selector(common, [design], panel, window_kb, ranker).select(design)
+    selected = Selector(pair.sites, pair.exposure, plan, panel, ranker).select(common)[MULTIVARIABLE]
     table = selected.table.drop(columns="pval_selection")
     effects = [(table, "exposure"), *((link.effects(selected.rows), "outcome") for link in links)]
     for name, (source, role) in zip(names, effects, strict=True):
@@ -65,7 +63,7 @@ def fit_jointly(
     for i, j in itertools.combinations(range(len(traits)), 2):
         overlap = regress(pair_up(pair.sites, traits[i], traits[j]), m).background.overlap
         correlation[i, j] = correlation[j, i] = overlap
-    joint: Any = attempt(MULTIVARIABLE, table, {"correlation": correlation, **options})
+    joint: Any = attempt(MULTIVARIABLE, table, {"correlation": correlation, **plan.settings[MULTIVARIABLE]})
     if isinstance(joint, Unfitted):
         return None, joint, ledger + selected.ledger
     own = wald(joint.beta.iloc[0], joint.se.iloc[0])

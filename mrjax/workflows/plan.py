@@ -1,0 +1,52 @@
+"""What a run or a screen will fit, checked before any file is read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mrjax.gwas.clump import check_settings
+from mrjax.methods import catalogue
+from mrjax.methods.catalogue import Design
+from mrjax.options import checked_seed
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each method's design and options, MR-APSS first."""
+
+    designs: dict[str, Design]
+    settings: dict[str, dict[str, Any]]
+    window_kb: float
+    seed: int
+
+    @classmethod
+    def checked(
+        cls, methods: list[str], options: Mapping[str, Mapping[str, Any]] | None, window_kb: float, seed: int
+    ) -> "Plan":
+        names, seed = sorted(methods, key=lambda name: name != "apss"), checked_seed(seed)
+        settings = catalogue.options_by_method(names, options or {}, {"seed": seed})
+        designs = {}
+        for name, given in settings.items():
+            changes = {key: given.pop(key) for key in ("threshold", "r2") if key in given}
+            designs[name] = catalogue.METHODS[name].design._replace(**changes)
+            check_settings(designs[name].threshold, designs[name].r2, window_kb)
+            catalogue.check_options(name, given)
+        return cls(designs, settings, window_kb, seed)
+
+    def only(self, names: Collection[str]) -> "Plan":
+        return replace(self, designs={name: design for name, design in self.designs.items() if name in names})
+
+    @property
+    def model(self) -> str | None:
+        """MR-APSS's selection model, if it is among the methods."""
+        return self.settings["apss"].get("selection", "clumped") if "apss" in self.designs else None
+
+    @property
+    def labels(self) -> list[str]:
+        """The rows of a pair's results. The published MR-APSS stands beside any other model."""
+        names = list(self.designs)
+        return names if self.model in (None, "threshold") else [names[0], "apss_threshold", *names[1:]]
+
+    def to_dict(self) -> dict[str, Any]:
+        methods = {name: design._asdict() | self.settings[name] for name, design in self.designs.items()}
+        return {"methods": methods, "window_kb": self.window_kb}
