@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 
 from mrjax.gwas.clump import greedy_clump
 from mrjax.gwas.panel import pack, unpack
-from mrjax.simulate.genome import BLOCK, ar1_dosages, ar1_parameters
-
-Floats = NDArray[np.floating]
+from mrjax.simulate.reference import BLOCK, Floats, ar1_dosages, ar1_parameters
 
 LENGTH = 800
 # A panel's correlations between distant variants are mostly noise, so they fade to zero at this distance.
