@@ -43,5 +43,7 @@ from .report.html import write_report as write_report
 from .result import Result as Result
 from .workflows.analyse import analyse as analyse
 from .workflows.analysis import Analysis as Analysis
+from .workflows.screen import screen as screen
+from .workflows.screen_result import Screen as Screen
 
 __version__: str

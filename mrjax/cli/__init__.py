@@ -17,7 +17,7 @@ from mrjax.errors import InputError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for _name in ("run", "demo", "fit", "fetch", "format", "ldsc", "clump", "cluster", "cate"):
+for _name in ("run", "demo", "screen", "fit", "fetch", "format", "ldsc", "clump", "cluster", "cate"):
     app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
 
 

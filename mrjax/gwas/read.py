@@ -140,7 +140,7 @@ def _require_rows(path: Path, rows: Pass, selection: Selection | None, build: st
         return
     dropped = +rows.dropped
     if selection and rows.passed > dropped.total():
-        selection.refuse(_trait_name(path), build)
+        selection.refuse(trait_name(path), build)
     causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common())
     hint = f" To read another test, {remedy(path, 'test', 'NAME')}." if causes.startswith("TEST") else ""
     raise InputError(f"{path} has no usable variants: {causes}.{hint}")
@@ -169,7 +169,7 @@ def _assembled(
         columns["effect_allele"], columns["other_allele"]
     )
     variants = pd.DataFrame({name: columns.pop(name, np.nan) for name in COLUMNS}, copy=False)
-    ledger = Ledger().step(f"read {options.name or _trait_name(path)}", rows.read, rows.dropped, rows.changed)
+    ledger = Ledger().step(f"read {options.name or trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
         earlier = saved["ledger"]
         return Gwas(
@@ -182,7 +182,7 @@ def _assembled(
         layout=plan.layout.name,
         ledger=ledger,
         path=path,
-        name=_trait_name(path),
+        name=trait_name(path),
         scale="log_odds" if rows.changed[FROM_RATIO] else plan.scale,
         n_kind=size.kind,
         case_share=size.case_share,
@@ -217,5 +217,5 @@ def _amended(gwas: Gwas, options: Options) -> Gwas:
     )
 
 
-def _trait_name(path: Path) -> str:
+def trait_name(path: Path) -> str:
     return re.sub(r"(?i)(\.(b?gz|bz2|xz|tsv|csv|txt|tbl|vcf|parquet|sumstats|regenie))+$", "", path.name)

@@ -30,15 +30,12 @@ class Trait:
 
     study: Gwas
     layout: str
+    typical_n: float
     alleles: NDArray[np.uint8]
     z: NDArray[np.float64]
     n: NDArray[np.float32]
     se: NDArray[np.float32]
     eaf: NDArray[np.float32]
-
-    @cached_property
-    def typical_n(self) -> float:
-        return float(np.median(self.n[self.alleles != ABSENT]))
 
     @cached_property
     def outsized(self) -> NDArray[np.bool_]:
@@ -56,9 +53,16 @@ def chi2_limit(n: float) -> float:
     return max(80.0, float(n) / 1000)
 
 
-def load_trait(source: Source, sites: pd.DataFrame, n: float | None = None, *, needs_n: bool = True) -> Trait:
+def load_trait(
+    source: Source,
+    sites: pd.DataFrame,
+    n: float | None = None,
+    *,
+    needs_n: bool = True,
+    name: str | None = None,
+) -> Trait:
     """Read a GWAS at the ``sites`` (snp, chrom, pos), with MR-APSS's published quality control."""
-    gwas = as_gwas(source, keep=sites, n=n)
+    gwas = as_gwas(source, keep=sites, n=n, name=name)
     gwas.require("other_allele", "Harmonisation")
     if needs_n:
         gwas.require("n", "Standardising the effects")
@@ -81,6 +85,7 @@ def load_trait(source: Source, sites: pd.DataFrame, n: float | None = None, *, n
     return Trait(
         study=replace(gwas, variants=variants.head(0).copy(), ledger=gwas.ledger + ledger),
         layout=gwas.describe(),
+        typical_n=float(np.median(variants["n"].to_numpy(np.float32)[keep])),
         alleles=along_sites(4 * effect + other, np.uint8, ABSENT),
         z=along_sites(variants["z"], np.float64, 0),
         n=along_sites(variants["n"], np.float32, 1),

@@ -1,0 +1,64 @@
+"""``mrjax screen``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import note
+
+Names = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAMES", help="Traits, comma-separated. Repeatable.", show_default="by the manifest's role"
+    ),
+]
+
+
+def screen(
+    manifest: Annotated[Path, Argument(help="A table with a row per trait.")],
+    out: Annotated[Path, Option(help="The folder for the results. Give it again to resume.")],
+    ld_scores: options.LdScores = None,
+    panel: options.Panel = None,
+    exposures: Names = None,
+    outcomes: Names = None,
+    methods: options.Methods = options.DEFAULT,
+    settings: options.Settings = None,
+    window_kb: options.WindowKb = 1000,
+    hapmap3: options.Hapmap3 = None,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    figures: Annotated[bool, Option(help="Draw the heat maps and Q-Q plots.")] = True,
+) -> None:
+    """Test every ordered pair of many traits.
+
+    The manifest has the columns trait and path, and perhaps role (exposure, outcome or both),
+    negative_control, n, prevalence and case_share. Paths start at the manifest's folder.
+    """
+    import mrjax as mr
+
+    with options.executor(workers, scheduler) as executor:
+        result = mr.screen(
+            manifest,
+            ld_scores,
+            panel,
+            exposures=exposures,
+            outcomes=outcomes,
+            methods=methods,
+            options=options.parse_settings(settings),
+            window_kb=window_kb,
+            hapmap3=hapmap3,
+            seed=seed,
+            out=out,
+            executor=executor,
+        )
+    if figures:
+        from mrjax.report.screen import write_figures
+
+        write_figures(result, out)
+    for layout in result.traits["layout"].dropna():
+        note(layout)
+    print(result)
+    note(f"beta is in outcome SDs per exposure SD. The results are in {out}.")
