@@ -26,10 +26,13 @@ def quantiles(found: RapsDiagnostics, ax: Axes) -> None:
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     ax.scatter(expected, size, s=10, c=np.where(variants["outlier"], RED, BLUE))
     if "snp" in variants:
-        for row in np.flatnonzero(variants["outlier"])[-_NAMED_OUTLIERS:]:
+        # The names form a list in the empty corner, since outliers often lie too close to be named in place.
+        for rank, row in enumerate(np.flatnonzero(variants["outlier"])[::-1][:_NAMED_OUTLIERS]):
             name, point = str(variants["snp"].iloc[row]), (expected[row], size[row])
             style = {"ha": "right", "va": "center", "fontsize": 7, "parse_math": False}
-            ax.annotate(name, point, (-4, 0), textcoords="offset points", **style)  # type: ignore[arg-type]
+            leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (1, 0.5)}
+            place = (0.5, 0.95 - 0.07 * rank)
+            ax.annotate(name, point, place, textcoords="axes fraction", arrowprops=leader, **style)  # type: ignore[arg-type]
     title = _title("Normality", found.anderson_darling.pvalue)
     ax.set(xlabel="Half-normal quantile", ylabel="Absolute standardised residual", title=title)
 
