@@ -1,6 +1,7 @@
 """How the library calls its kernels: in float64, compiled for this machine, with NumPy coming back."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -8,19 +9,27 @@ from typing import Any
 import jax
 import numpy as np
 
+from mrjax.programs import open_store
+
 # On a CPU these halve the time and memory that compiling takes, and use AVX-512 where there is any.
 _CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512}
 _making = threading.Lock()
+_store = open_store(folder) if (folder := os.environ.get("MRJAX_COMPILED")) else None
 
 
 def launch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
     """``kernel(*args, **static)``, compiled once for each set of shapes and ``static`` values."""
+    return jax.tree.map(np.asarray, _run(kernel, args, static, batched=False))
+
+
+def launch_resident(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
+    """``launch``, but the output stays on the device, for another kernel to take."""
     return _run(kernel, args, static, batched=False)
 
 
 def launch_batch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
     """``launch``, mapped over the first axis of every argument."""
-    return _run(kernel, args, static, batched=True)
+    return jax.tree.map(np.asarray, _run(kernel, args, static, batched=True))
 
 
 def empty_aligned(rows: int, columns: int) -> np.ndarray:
@@ -36,13 +45,38 @@ def _run(
     with jax.enable_x64(True):
         with _making:
             program = _program(kernel, tuple(static.items()), batched)
-        return jax.tree.map(np.asarray, program(*args))
+        return program(*args)
 
 
-@functools.cache
-def _program(kernel: Callable[..., Any], static: tuple[tuple[str, Hashable], ...], batched: bool) -> Any:
-    bound = functools.partial(kernel, **dict(static))
-    return jax.jit(jax.vmap(bound) if batched else bound, compiler_options=_compiler_options())
+class _Program:
+    """A kernel with its static options, for arguments of any shapes."""
+
+    def __init__(
+        self, kernel: Callable[..., Any], static: tuple[tuple[str, Hashable], ...], batched: bool
+    ) -> None:
+        self._call = kernel, static, batched
+        bound = functools.partial(kernel, **dict(static))
+        self._function = jax.vmap(bound) if batched else bound
+        self._compiled: dict[Hashable, Any] = {}
+        self._compiling = threading.Lock()
+
+    @functools.cached_property
+    def _jitted(self) -> Any:
+        return jax.jit(self._function, compiler_options=_compiler_options())
+
+    def __call__(self, *args: Any) -> Any:
+        if _store is None:
+            return self._jitted(*args)
+        leaves, structure = jax.tree.flatten(args)
+        types = structure, *map(jax.typeof, leaves)
+        with self._compiling:
+            if types not in self._compiled:
+                call = *self._call, repr(types)
+                self._compiled[types] = _store.program(call, lambda: self._jitted.lower(*args).compile())
+        return self._compiled[types](*args)
+
+
+_program = functools.cache(_Program)
 
 
 @functools.cache

@@ -15,9 +15,25 @@ from mrjax.cli.terminal import reporting
 from mrjax.errors import InputError
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("run", "demo", "screen", "fit", "fetch", "format", "ldsc", "clump", "cluster", "cate"):
+for _name in (
+    "run",
+    "demo",
+    "screen",
+    "fit",
+    "fetch",
+    "format",
+    "ldsc",
+    "clump",
+    "cluster",
+    "cate",
+    "simulate",
+):
     app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
 
 
@@ -29,30 +45,25 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
     """Causal inference from GWAS summary statistics."""
+    from mrjax.programs import open_store
 
-
-def _cache_compiled_programs() -> None:
-    """Keep JAX's compiled programs between runs. They are code, so no one else may write their folder."""
+    # These go through the environment so that worker processes have them too.
     folder = platformdirs.user_cache_path("mrjax") / "compiled"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        details = folder.stat()
-    except OSError:
-        return
-    if os.name == "posix" and (details.st_uid != os.getuid() or details.st_mode & 0o022):
-        return
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if chosen := os.environ.setdefault("MRJAX_COMPILED", str(folder)):
+        open_store(chosen)  # It notes which source is about to be imported.
+    # OpenBLAS's idle threads spin on the cores that reading and XLA need. Only CATE has large matrices.
+    if context.invoked_subcommand != "cate":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input exits with code 2 and one message."""
-    _cache_compiled_programs()
     # Importing and tracing make many lasting objects, which the collector would search again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -1,6 +1,5 @@
 import hashlib
 import json
-import os
 import subprocess
 import sys
 
@@ -125,18 +124,3 @@ def test_run_finds_fetched_references_by_itself(cli, genome, tmp_path, monkeypat
     assert cli("run", *genome[:2], "--out", tmp_path / "out", "--methods", "ivw", "--no-report").code == 0
     # The list ends with chromosome 5.
     assert pd.read_csv(tmp_path / "out/instruments.tsv", sep="\t")["chrom"].max() == 5
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="The cache's place and its modes are those of Linux")
-def test_compiled_programs_are_kept_only_in_a_private_folder(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
-    cli("--version")
-    folder = tmp_path / "mrjax/compiled"
-    assert (os.environ.pop("JAX_COMPILATION_CACHE_DIR"), folder.stat().st_mode & 0o777) == (
-        str(folder),
-        0o700,
-    )
-    folder.chmod(0o777)
-    cli("--version")
-    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
