@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,8 @@ from mrjax.gwas.ld_scores import LdScores, read_ld_scores
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.trait import Source, load_trait
-from mrjax.kernels import ldsc as kernel
-from mrjax.kernels.base import bucket
-from mrjax.runtime import empty_aligned, launch
+from mrjax.kernels.ldsc_model import BLOCKS, NUMPY, Line, Variants, in_blocks, solve
+from mrjax.parallel import side_by_side
 from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
@@ -100,13 +100,17 @@ def ldsc(
         The two sample sizes, for files that have none.
     """
     scores = required_ld_scores(ld_scores, hapmap3)
-    first = load_trait(exposure, scores.variants, n[0])
-    second = first if outcome is None else load_trait(outcome, scores.variants, n[1])
-    pair = pair_up(scores.variants, first, second)
-    result = regress(pair, scores.m)
+    sources = [exposure] if outcome is None else [exposure, outcome]
+    traits = side_by_side(
+        *(partial(load_trait, one, scores.variants, size) for one, size in zip(sources, n, strict=False))
+    )
+    pair = pair_up(scores.variants, traits[0], traits[-1])
+    result = regress(pair, scores.m, compiled=False)
     if result.status != "ok":
         warnings.warn(f"ldsc: {result.status}. {advice(result.status)}", FitWarning, stacklevel=2)
-    return replace(result, ledger=(first.study.ledger if outcome is None else pair.ledger) + result.ledger)
+    return replace(
+        result, ledger=(traits[0].study.ledger if outcome is None else pair.ledger) + result.ledger
+    )
 
 
 def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
@@ -118,22 +122,19 @@ def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | Non
     raise InputError("LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once.")
 
 
-def regress(pair: Pair, m: float) -> Ldsc:
-    """Regress a pair whose sites carry their LD scores, in genome order."""
+def regress(pair: Pair, m: float, *, compiled: bool = True) -> Ldsc:
+    """Regress a pair whose sites carry their LD scores, in genome order.
+
+    Compiling repays itself from the second or third regression, if JAX is loaded anyway.
+    """
     pair.require_genome_wide()
     first, second, used = pair.exposure, pair.outcome, pair.shared & ~pair.outsized
-
-    count, fitted = len(used), [first] if first is second else [first, second]
-    # Rows: each trait's z, each trait's n, the LD score and the weight.
-    rows = empty_aligned(2 * len(fitted) + 2, bucket(count))
-    rows[:-1, count:], rows[-1, count:] = 1, 0
-    columns = [*(trait.z for trait in fitted), *(trait.n for trait in fitted), pair.sites["ld_score"], used]
-    for row, column in zip(rows, columns, strict=True):
-        row[:count] = column
-    z, n = np.split(rows[:-2], 2)
-    z[1:, :count] *= pair.sign
-    with progress.task("LD score regression"):
-        lines = launch(kernel.fit, z, n, rows[-2], float(m), rows[-1])
+    fitted = [first] if first is second else [first, second]
+    z, n = np.stack([trait.z for trait in fitted]), np.stack([trait.n for trait in fitted])
+    z[1:] *= pair.sign
+    variants, edges = in_blocks(np, z, n, pair.sites["ld_score"].to_numpy(), used)
+    with progress.task("LD score regression"), np.errstate(all="ignore"):
+        lines = _compiled(variants, edges, float(m)) if compiled else solve(NUMPY, variants, edges, m)
     deleted = np.vstack([lines.deleted_slope, lines.deleted_intercept])
     if not np.isfinite(deleted).all():
         raise InputError("LD score regression has no solution: the LD scores or the statistics do not vary.")
@@ -167,18 +168,25 @@ def regress(pair: Pair, m: float) -> Ldsc:
     )
 
 
-def background_of(lines: kernel.Line, m: float) -> Background:
+def _compiled(variants: Variants, edges: NDArray[np.intp], m: float) -> Line:
+    from mrjax.kernels.ldsc import fit_blocks
+    from mrjax.runtime import launch
+
+    return launch(fit_blocks, variants, edges, m)
+
+
+def background_of(lines: Line, m: float) -> Background:
     """Ω and C, made valid covariances, with their jackknife covariance."""
     omega, c = (
         _valid(lines.slope[_SYMMETRIC] / m, 0, 1),
         _valid(lines.intercept[_SYMMETRIC], 1, _LARGEST_OVERLAP),
     )
     deleted = np.vstack([lines.deleted_slope / m, lines.deleted_intercept])
-    return Background(omega, c, (kernel.BLOCKS - 1) * np.cov(deleted, bias=True))
+    return Background(omega, c, (BLOCKS - 1) * np.cov(deleted, bias=True))
 
 
 def _jackknife_se(deleted: Floats) -> Floats:
-    return np.sqrt((kernel.BLOCKS - 1) * deleted.var(axis=-1))
+    return np.sqrt((BLOCKS - 1) * deleted.var(axis=-1))
 
 
 def _valid(matrix: Any, fallback: float, largest_correlation: float) -> Floats:

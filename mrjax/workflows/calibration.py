@@ -151,9 +151,10 @@ def _regress(genome: Genome, sums: np.ndarray) -> Background:
 
     z = np.array([both(x, 0 * x), both(y, np.sqrt(np.maximum(2 * yy - y**2, 0)))])
     n = np.broadcast_to(np.array(genome.n, float)[:, None], z.shape)
-    ld_score, weight, modest, block = (
-        both(values, values) for values in (ld_score, count / 2, place[1] == 0, place[0])
-    )
+    ld_score, weight, modest = (both(values, values) for values in (ld_score, count / 2, place[1] == 0))
     m = float(genome.n_variants)
-    variants = ldsc.Variants._make([z, n, ld_score, weight, modest, block])
-    return background_of(launch(ldsc.fit_blocks, variants, m), m)
+    variants, edges = (
+        ldsc.Variants(z, n, ld_score, weight, modest),
+        np.arange(ldsc.BLOCKS + 1) * 2 * count[0].size,
+    )
+    return background_of(launch(ldsc.fit_blocks, variants, edges, m), m)
