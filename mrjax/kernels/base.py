@@ -1,6 +1,7 @@
 """What all kernels share: the instrument arrays, the float64 guard and padded sizes."""
 
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,23 @@ def require_float64(*trees: object) -> None:
 def select(condition: Bool[Array, ""], chosen: Tree, otherwise: Tree) -> Tree:
     """``jnp.where`` over two trees of the same structure."""
     return jax.tree.map(lambda one, other: jnp.where(condition, one, other), chosen, otherwise)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def sums(terms: Tree, axis: int = -1) -> Tree:
+    """The sum of each of several arrays of one shape, in a single pass.
+
+    XLA makes one vectorised loop of this and of all that leads to it. With separate sums, or a stack and a
+    product, it writes every shared intermediate to memory from a loop of its own.
+    """
+    zeros = jax.tree.map(lambda _: 0.0, terms)
+    axis %= jax.tree.leaves(terms)[0].ndim
+    return jax.lax.reduce(terms, zeros, partial(jax.tree.map, jax.lax.add), [axis])
+
+
+@sums.defjvp
+def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
+    return sums(primals[0], axis), jax.tree.map(partial(jnp.sum, axis=axis), tangents[0])
 
 
 def bucket(n: int) -> int:

@@ -8,16 +8,17 @@ finite, non-zero slope in w at 0, so a solver neither sticks there (as in s) nor
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool
 
 from mrjax.kernels.apss.likelihood import Mixture, Sample, expand
-from mrjax.kernels.base import Scalar
+from mrjax.kernels.base import Scalar, select
 from mrjax.kernels.newton import Box, Taylor, Vector
 
 LEAST_SHARE = 1e-4
 _LARGEST = 40.0
+_SHARE, _SIGMA, _THIRD, _TAU = np.eye(4, dtype=bool)
 
 
 class Hypothesis(NamedTuple):
@@ -27,6 +28,9 @@ class Hypothesis(NamedTuple):
     silent: Bool[Array, ""]
     beta: Scalar
     r_f: Scalar
+
+
+FREE = Hypothesis(True, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 
 def box(hypothesis: Hypothesis) -> Box:
@@ -41,20 +45,35 @@ def box(hypothesis: Hypothesis) -> Box:
     return Box(jnp.array(lower), jnp.array(upper))
 
 
+class _Spreads(NamedTuple):
+    """For each coordinate, the standard deviation that it stands for and that one's square.
+
+    Each is a list of the value and its first two derivatives.
+    """
+
+    root: list[Vector]
+    square: list[Vector]
+
+
+def _spreads(point: Vector, hypothesis: Hypothesis) -> _Spreads:
+    free, r_f = hypothesis.free, jnp.where(hypothesis.free, 0, jnp.abs(hypothesis.r_f))
+    grown = jnp.exp(jnp.where(free | ~_THIRD, point, 0))
+    w, sinh, cosh = grown - 1, (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
+    radical = jnp.sqrt(r_f**2 + 4 * jnp.where(w > 0, w, 0) + 1e-60)
+    slope = grown / radical
+    root = [2 * w / (r_f + radical), slope, slope - 2 * slope * slope / radical]
+    square = [term - r_f * part for term, part in zip([w, grown, grown], root, strict=True)]
+    signed = [sinh, cosh, sinh], [sinh**2, 2 * sinh * cosh, 2 * (cosh**2 + sinh**2)]
+    return _Spreads(*select(free & (_SIGMA | _THIRD), signed, (root, square)))
+
+
 def mixture_at(point: Vector, hypothesis: Hypothesis) -> Mixture:
-    free, beta = hypothesis.free, point[2]
-    r_f = jnp.where(free, 0, hypothesis.r_f)
-    grown = jnp.exp(point.at[2].multiply(free))
-    sinh, w = (grown - 1 / grown) / 2, grown - 1
-    root = 2 * w / (jnp.abs(r_f) + jnp.sqrt(r_f**2 + 4 * jnp.where(w > 0, w, 0) + 1e-60))
-    sigma2, tau2 = w[1] - jnp.abs(r_f) * root[1], w[3] - jnp.abs(r_f) * root[3]
-    covariance = r_f * root[1] * root[3]
-    return Mixture(
-        grown[0],
-        jnp.where(free, sinh[1] ** 2, sigma2),
-        jnp.where(free, sinh[1] * sinh[2], beta * sigma2 + covariance),
-        jnp.where(free, sinh[2] ** 2, beta**2 * sigma2 + 2 * beta * covariance) + tau2,
-    )
+    free = hypothesis.free
+    (root, *_), (square, *_) = _spreads(point, hypothesis)
+    beta, r_f = jnp.where(free, 0, point[2]), jnp.where(free, 1, hypothesis.r_f)
+    cross = r_f * root[1] * jnp.where(free, root[2], root[3])
+    yy = beta**2 * square[1] + 2 * beta * cross + square[2] + square[3]
+    return Mixture(jnp.exp(point[0]), square[1], beta * square[1] + cross, yy)
 
 
 def point_near(mixture: Mixture, hypothesis: Hypothesis) -> Vector:
@@ -73,16 +92,27 @@ def point_near(mixture: Mixture, hypothesis: Hypothesis) -> Vector:
 
 
 def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
-    """The likelihood's expansion in these coordinates, by the chain rule."""
+    """The likelihood's expansion in these coordinates. The Hessian leaves out the bends along a held β.
 
-    def numbers(point: Vector) -> tuple[Vector, Vector]:
-        values = jnp.array(mixture_at(point, hypothesis))
-        return values, values
+    The chain rule is written out, since its automatic form takes longer to compile than the likelihood.
+    """
+    free, mixture = hypothesis.free, mixture_at(point, hypothesis)
+    value, gradient, hessian = expand(sample, mixture)
+    root, square = _spreads(point, hypothesis)
+    beta, r_f = jnp.where(free, 0, point[2]), jnp.where(free, 1, hypothesis.r_f)
+    partner = jnp.where(free, _THIRD, _TAU)
+    other = r_f * (_SIGMA * jnp.where(free, root[0][2], root[0][3]) + partner * root[0][1])
 
-    def slopes(point: Vector) -> tuple[Array, tuple[Array, Vector]]:
-        jacobian, values = jax.jacfwd(numbers, has_aux=True)(point)
-        return jacobian, (jacobian, values)
+    def derivatives(order: int) -> Array:
+        """Of the mixture's four numbers, along each coordinate alone."""
+        xx, cross, rest = _SIGMA * square[order], other * root[order], (_THIRD * free + _TAU) * square[order]
+        along_beta = _THIRD * ~jnp.asarray(free)
+        xy = beta * xx + cross + along_beta * mixture.xx
+        yy = beta**2 * xx + 2 * beta * cross + rest + along_beta * 2 * mixture.xy
+        return jnp.stack([_SHARE * mixture.share, xx, xy, yy])
 
-    second, (first, values) = jax.jacfwd(slopes, has_aux=True)(point)
-    value, gradient, hessian = expand(sample, Mixture(*values))
-    return Taylor(value, gradient @ first, first.T @ hessian @ first + jnp.tensordot(gradient, second, 1))
+    first, mixed = derivatives(1), jnp.outer(_SIGMA * root[1], partner * root[1])
+    bends = jnp.diag(gradient @ derivatives(2)) + r_f * (gradient[2] + 2 * beta * gradient[3]) * (
+        mixed + mixed.T
+    )
+    return Taylor(value, gradient @ first, first.T @ hessian @ first + bends)

@@ -4,15 +4,17 @@ These are ``custom_jvp`` identities, which cost nothing to trace or run unless a
 They give first derivatives only.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from mrjax.kernels import newton
-from mrjax.kernels.apss.coordinates import Hypothesis, box, mixture_at, objective
-from mrjax.kernels.apss.likelihood import Sample, gain
-from mrjax.kernels.base import Scalar
+from mrjax.kernels.apss.coordinates import Hypothesis, box, objective
+from mrjax.kernels.apss.likelihood import Sample
+from mrjax.kernels.base import Scalar, Tree
 from mrjax.kernels.newton import Taylor, Vector
 
 
@@ -36,18 +38,15 @@ def _move_maximum(primals: Any, tangents: Any) -> Any:
     return (point, taylor), (move, change)
 
 
-@jax.custom_jvp
-def at_height(sample: Sample, hypothesis: Hypothesis, point: Vector, value: Scalar) -> Scalar:
-    """A maximum's ``value`` alone. To first order, it does not matter that the ``point`` moves."""
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def as_computed(function: Callable[..., Tree], value: Tree, *args: Any) -> Tree:
+    """``function(*args)``, whose ``value`` is known already."""
     return value
 
 
-@at_height.defjvp
-def _move_height(primals: Any, tangents: Any) -> Any:
-    def height(sample: Sample, hypothesis: Hypothesis) -> Scalar:
-        return gain(sample, mixture_at(primals[2], hypothesis))
-
-    return at_height(*primals), jax.jvp(height, primals[:2], tangents[:2])[1]
+@as_computed.defjvp
+def _move_computed(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
+    return as_computed(function, *primals), jax.jvp(function, primals[1:], tangents[1:])[1]
 
 
 @jax.custom_jvp

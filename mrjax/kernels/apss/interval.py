@@ -1,66 +1,48 @@
-"""One end of the profile-likelihood interval."""
+"""Newton steps, within a bracket, towards one end of the profile-likelihood interval."""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool
 
-from mrjax.kernels.apss.coordinates import Hypothesis
-from mrjax.kernels.apss.likelihood import Mixture, Sample
-from mrjax.kernels.apss.search import Found, search
-from mrjax.kernels.apss.solvers import by_newton
+from mrjax.kernels.apss.estimate import Estimate
 from mrjax.kernels.base import Scalar
-
-_MAX_STEPS = 60
-
-
-class Estimate(NamedTuple):
-    """The interval ends where √(2·drop in log-likelihood) is ``reach``, near ``beta`` ± ``reach·se``."""
-
-    beta: Scalar
-    se: Scalar
-    reach: Scalar
-    holds_zero: Bool[Array, ""]
-    bounded: Bool[Array, ""]
+from mrjax.normal import Z95
 
 
-class _Bracket(NamedTuple):
+class Bracket(NamedTuple):
     """Distances from the estimate: the next to try, the farthest inside and the nearest outside."""
 
     trial: Scalar
     inside: Scalar
     outside: Scalar
-    found: Found
-    steps: Int[Array, ""]
-    settled: Bool[Array, ""]
 
 
-def find_end(
-    sample: Sample, starts: Mixture, free: Found, r_f: Scalar, estimate: Estimate, side: Scalar
-) -> tuple[Scalar, Found, Bool[Array, ""]]:
-    """The end on one ``side`` (±1), the fit there, and whether both converged. Newton steps in a bracket."""
-    beta, se, reach, holds_zero, bounded = estimate
-    top = free.maximum.taylor.value
+def excess(estimate: Estimate, drop: Scalar) -> Scalar:
+    """How far a ``drop`` in log-likelihood from the maximum goes beyond that at the interval's ends."""
+    return drop - (Z95 * estimate.widening) ** 2 / 2
 
-    def step(state: _Bracket) -> _Bracket:
-        hypothesis = Hypothesis(jnp.array(False), jnp.array(False), beta + side * state.trial, r_f)
-        found = search(by_newton, sample, hypothesis, starts, state.found.mixture, least=1, rough=free.rough)
-        root = jnp.sqrt(2 * jnp.maximum(top - found.maximum.taylor.value, 0))
-        inside = jnp.where(root < reach, state.trial, state.inside)
-        outside = jnp.where(root < reach, state.outside, state.trial)
-        trial = state.trial - side * (reach - root) * root / found.maximum.taylor.gradient[2]
-        usable = (root > 0) & (trial >= inside) & (trial <= jnp.minimum(outside, 8 * state.trial))
-        trial = jnp.where(usable, trial, jnp.minimum((inside + outside) / 2, 8 * state.trial))
-        settled = jnp.abs(trial - state.trial) < jnp.where(usable, 1e-4, 1e-9) * trial
-        return _Bracket(trial, inside, outside, found, state.steps + 1, settled)
 
-    # The test has already placed β = 0 inside or outside, and the interval must agree with it.
-    towards_zero = side * beta < 0
+def first_bracket(estimate: Estimate, drop_at_zero: Scalar, side: Scalar) -> Bracket:
+    """On one ``side`` (±1). The test has placed β = 0 inside or outside, and the interval must agree."""
+    beta, se, widening = estimate
+    towards_zero, holds_zero = side * beta < 0, excess(estimate, drop_at_zero) <= 0
     inside = jnp.where(towards_zero & holds_zero, jnp.abs(beta), 0)
     outside = jnp.where(towards_zero & ~holds_zero, jnp.abs(beta), jnp.inf)
-    guess = jnp.clip(jnp.nan_to_num(reach * se, nan=1.0), 1e-6, 1e3)
+    guess = jnp.clip(jnp.nan_to_num(Z95 * widening * se, nan=1.0), 1e-6, 1e3)
     trial = jnp.where(guess < outside, jnp.maximum(guess, 1.05 * inside), 0.95 * outside)
-    first = _Bracket(trial, inside, outside, free, jnp.array(0), ~bounded)
-    last = jax.lax.while_loop(lambda state: ~state.settled & (state.steps < _MAX_STEPS), step, first)
-    return beta + side * last.trial, last.found, last.settled & last.found.maximum.converged
+    return Bracket(trial, inside, outside)
+
+
+def narrowed(
+    bracket: Bracket, estimate: Estimate, drop: Scalar, slope: Scalar
+) -> tuple[Bracket, Bool[Array, ""]]:
+    """The next bracket and whether it has settled, from the profile's drop and outward slope at the trial."""
+    root, reach = jnp.sqrt(2 * jnp.maximum(drop, 0)), Z95 * estimate.widening
+    inside = jnp.where(root < reach, bracket.trial, bracket.inside)
+    outside = jnp.where(root < reach, bracket.outside, bracket.trial)
+    trial = bracket.trial - (reach - root) * root / slope
+    usable = (root > 0) & (trial >= inside) & (trial <= jnp.minimum(outside, 8 * bracket.trial))
+    trial = jnp.where(usable, trial, jnp.minimum((inside + outside) / 2, 8 * bracket.trial))
+    settled = jnp.abs(trial - bracket.trial) < jnp.where(usable, 1e-4, 1e-9) * trial
+    return Bracket(trial, inside, outside), settled

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import Hypothesis, mixture_at, point_near
 from mrjax.kernels.apss.likelihood import Mixture, Sample
 from mrjax.kernels.apss.solvers import Solver
-from mrjax.kernels.base import select
+from mrjax.kernels.base import select, sums
+from mrjax.kernels.newton import Vector
 
 # A foreground is clear when it gains this much log-likelihood and holds this many variants.
 _CLEAR_GAIN, _CLEAR_VARIANTS = 25.0, 15.0
@@ -25,43 +26,38 @@ class Found(NamedTuple):
     """The best maximum so far. ``rough`` says that the surface may hold others."""
 
     maximum: newton.Maximum
-    mixture: Mixture
+    mixture: Vector
     rough: Bool[Array, ""]
     starts: Int[Array, ""]
     steps: Int[Array, ""]
 
 
-def starting_mixtures(sample: Sample) -> Mixture:
+def starting_mixtures(sample: Sample) -> Float[Array, "starts 4"]:
     """A common foreground, a rare one, and narrow ones along the outlying variants and a fan of slopes."""
     x, y, weight = sample.x, sample.y, sample.weight
-    products = jnp.stack([x * x, x * y, y * y])
     beyond = jnp.maximum(x * x - 2 * sample.cut, 0)
     distance = jnp.where(weight > 0, beyond / sample.xx + y * y / sample.yy, 0) + 1e-6
     rare = jnp.minimum(2 / weight.sum(), 0.3)
-
-    def along(emphasis: Array, share: Array | float, size: float) -> Array:
-        moments = size * jnp.sum(products * emphasis, axis=1) / emphasis.sum()
-        return jnp.append(share, moments)
-
     outlying = (distance / distance.max()) ** 2 * weight
-    broad = [along(weight, 0.4, 0.4), along(outlying, 0.05, 0.7), along(weight, 0.95, 0.05)]
-    single = [along(outlying**32, rare, 1.0)]
+    emphasis = jnp.stack([weight, outlying, weight, outlying**32])
+    total, *products = sums([emphasis, emphasis * x * x, emphasis * x * y, emphasis * y * y])
+    moments = jnp.stack(products, axis=1) * (np.array([0.4, 0.7, 0.05, 1.0]) / total)[:, None]
     angles = np.pi * (np.arange(2 * _DIRECTIONS) + 0.5) / (2 * _DIRECTIONS)
     lines = np.stack([np.cos(angles) ** 2, np.cos(angles) * np.sin(angles), np.sin(angles) ** 2], axis=1)
-    common = jnp.column_stack([jnp.full(_DIRECTIONS, 0.9), 0.3 * lines[::2]])
-    fan = common, jnp.column_stack([jnp.full(_DIRECTIONS, rare), 8 * lines[1::2]])
-    return Mixture(*jnp.vstack([*broad, *single, *fan]).T)
+    shares = np.array([0.4, 0.05, 0.95, 0] + [0.9] * _DIRECTIONS + [0] * _DIRECTIONS)
+    spreads = jnp.vstack([moments, np.vstack([0.3 * lines[::2], 8 * lines[1::2]])])
+    return jnp.column_stack([jnp.where(shares > 0, shares, rare), spreads])
 
 
 def search(
     solver: Solver,
     sample: Sample,
     hypothesis: Hypothesis,
-    starts: Mixture,
-    first: Mixture,
-    *,
-    least: Int[Array, ""] | int,
+    starts: Float[Array, "starts 4"],
+    first: Vector,
+    least: Int[Array, ""],
     rough: Bool[Array, ""],
+    thorough: bool,
 ) -> Found:
     """Climb from ``first``, then from the other ``starts``: ``least`` in all, or all on a rough surface.
 
@@ -69,18 +65,15 @@ def search(
     """
 
     def unfinished(found: Found) -> Bool[Array, ""]:
-        every = jnp.where(hypothesis.silent, _SILENT_STARTS, len(starts.share) + 1)
-        return found.starts < jnp.where(found.rough, every, least)
+        every = jnp.where(hypothesis.silent, _SILENT_STARTS, len(starts) + 1)
+        return found.starts < jnp.where(found.rough & thorough, every, least)
 
     def climb(found: Found) -> Found:
         # The first start comes again last, unless ``first`` took its place.
-        start = jax.tree.map(lambda column: column[found.starts % len(column)], starts)
-        start = select(found.starts == 0, first, start)
+        start = Mixture(*jnp.where(found.starts == 0, first, starts[found.starts % len(starts)]))
         maximum = solver(sample, hypothesis, point_near(start, hypothesis))
-        mixture, rise = (
-            mixture_at(maximum.point, hypothesis),
-            maximum.taylor.value - found.maximum.taylor.value,
-        )
+        mixture = mixture_at(maximum.point, hypothesis)
+        rise = maximum.taylor.value - found.maximum.taylor.value
         faint = (maximum.taylor.value < _CLEAR_GAIN) | (mixture.share * sample.weight.sum() < _CLEAR_VARIANTS)
         differs = (found.starts > 0) & (jnp.abs(rise) > _SAME_HEIGHT)
         rough = (
@@ -88,7 +81,7 @@ def search(
         )
         # Between equal heights, prefer a climb that converged.
         better = rise > 1e-8 * (1 * found.maximum.converged - 1 * maximum.converged)
-        best = select(better, (maximum, mixture), (found.maximum, found.mixture))
+        best = select(better, (maximum, jnp.array(mixture)), (found.maximum, found.mixture))
         return Found(*best, rough, found.starts + 1, found.steps + maximum.steps)
 
     first_state = Found(newton.unvisited(jnp.zeros(4)), first, rough, jnp.array(0, int), jnp.array(0, int))

@@ -8,17 +8,34 @@ import numpy as np
 from jax.scipy import special
 from jaxtyping import Array, Bool, Float
 
-from mrjax.kernels.base import PerVariant, Scalar
+from mrjax.kernels.base import PerVariant, Scalar, sums
 
 # Beyond this, the incomplete gamma function nears underflow and its asymptotic series takes over.
 _FAR_TAIL = 500.0
 _NODES = 16
 
 
-class Curve(NamedTuple):
-    """A logarithm at each variant, and its first two derivatives in the variance of the exposure effect."""
+class Scaled(NamedTuple):
+    """``factor``·exp(``exponent``), which neither overflows nor needs a logarithm: those are slow."""
 
-    value: PerVariant
+    factor: PerVariant
+    exponent: PerVariant
+
+    @property
+    def log(self) -> PerVariant:
+        return jnp.log(self.factor) + self.exponent
+
+    def times(self, other: "Scaled") -> "Scaled":
+        return Scaled(self.factor * other.factor, self.exponent + other.exponent)
+
+    def inverse(self) -> "Scaled":
+        return Scaled(1 / self.factor, -self.exponent)
+
+
+class Curve(NamedTuple):
+    """A value at each variant, and its logarithm's two derivatives in the variance of the exposure effect."""
+
+    value: Scaled
     slope: PerVariant
     bend: PerVariant
 
@@ -82,7 +99,7 @@ def power_term(variance: PerVariant, cut: PerVariant, selection: Selection) -> C
     ratio = jnp.where(u < _FAR_TAIL, ratio, far / series)
     slope = -(kappa / 2 + ratio) / variance
     bend = (ratio * (shape - u + ratio) / variance - slope) / variance
-    return Curve(u + jnp.log(ratio * jnp.sqrt(variance)), slope, bend)
+    return Curve(Scaled(ratio * jnp.sqrt(variance), u), slope, bend)
 
 
 def learned_effects(learned: Learned, z: Array, ld_score: PerVariant) -> tuple[Array, Array]:
@@ -119,8 +136,8 @@ def learned_mass(variance: PerVariant, error2: PerVariant, cut: PerVariant, rule
     """∫ chance(z)·exp(−z²·error²/(2·variance)) / √variance over the selected z > 0."""
     precision = error2 / variance
     mass = rule.weight * jnp.exp(-rule.beyond * precision)
-    total, first, second = (rule.beyond.T ** jnp.arange(3)[:, None]) @ mass
+    total, first, second = sums([mass, mass * rule.beyond, mass * rule.beyond**2], 0)
     mean = cut / variance + precision * first / total
     spread = precision**2 * (second / total - (first / total) ** 2)
-    value = jnp.log(total / jnp.sqrt(variance)) - cut / variance
+    value = Scaled(total / jnp.sqrt(variance), -cut / variance)
     return Curve(value, (mean - 0.5) / variance, (0.5 - 2 * mean + spread) / variance**2)

@@ -16,11 +16,16 @@ from mrjax.kernels.newton import Maximum, Vector
 
 Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
 
-_EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 4000, 400, 10
+_BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 24, 4000, 400, 10
 
 
-def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
-    return newton.maximise(lambda point: objective(point, sample, hypothesis), start, box(hypothesis))
+def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector, steps: int = 200) -> Maximum:
+    return newton.maximise(lambda point: objective(point, sample, hypothesis), start, box(hypothesis), steps)
+
+
+def by_newton_briefly(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+    """With as many steps as a clear foreground needs."""
+    return by_newton(sample, hypothesis, start, _BRIEF_STEPS)
 
 
 def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
@@ -48,7 +53,7 @@ def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
         tau = best_tau(sigma)
         form = (xx / sigma**2 - 2 * cross / (sigma * tau) + direct / tau**2) / (1 - r_f**2)
         variance = sample.xx + sigma**2
-        selected = power_term(variance, sample.cut, selection).value
+        selected = power_term(variance, sample.cut, selection).value.log
         return jnp.average(selected, weights=weight) - jnp.log(sigma * tau) - form / 2
 
     now = jnp.log(jnp.maximum(mixture.xx, 1e-300)) / 2
