@@ -2,9 +2,19 @@
 
 import contextvars
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+Item, Output = TypeVar("Item"), TypeVar("Output")
+
+# Beyond this, a stream waits for what is serial in it, such as decompression.
+_MOST_AHEAD = 4
+
+_counting, _blas_users, _blas_limit = threading.Lock(), 0, ExitStack()
 
 
 def cores() -> int:
@@ -20,3 +30,36 @@ def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
         return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrices on busy cores, where BLAS's threads spin in wait and take many times as long."""
+    from threadpoolctl import threadpool_limits
+
+    # The limit is the whole process's, so the first thread in sets it and the last one out lifts it.
+    global _blas_users
+    with _counting:
+        if not _blas_users:
+            _blas_limit.enter_context(threadpool_limits(1, "blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _counting:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
+
+
+def ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+    """``map``, with the next few items under way in threads. ``Executor.map`` would take them all at once."""
+    threads = min(cores(), _MOST_AHEAD)
+    pending: deque[Future[Output]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -11,6 +11,7 @@ from mrjax.background import LearnedSelection
 from mrjax.gwas.clump import Linkage
 from mrjax.gwas.trait import ABSENT, Trait
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
+from mrjax.parallel import one_blas_thread
 from mrjax.simulate.regions import LENGTH, Region
 
 REGIONS, _COPIES = 32, 192
@@ -52,6 +53,7 @@ def panel_regions(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> Iterato
         yield Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
 
 
+@one_blas_thread()
 def learn_selection(
     regions: Iterable[Region], polygenic: float, noise: float, clumping: Clumping, seed: int
 ) -> LearnedSelection | None:
