@@ -1,4 +1,8 @@
-"""Causal inference from GWAS summary statistics. The public names are listed in ``__init__.pyi``."""
+"""Causal inference from GWAS summary statistics.
+
+``analyse`` takes two GWAS files to causal estimates, ``screen`` does so for many traits, and ``study`` runs
+simulations. The estimators, such as ``apss``, ``raps`` and ``ivw``, take a table of instruments.
+"""
 
 import lazy_loader
 

@@ -12,6 +12,7 @@ from mrjax.errors import InputError, warn
 from mrjax.files import StrPath
 from mrjax.gwas.effects import mlog10p_from_z
 from mrjax.gwas.fetch import cached_panel
+from mrjax.gwas.harmonise import Harmonised
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.panel import Extract, Panel
 from mrjax.gwas.read import Gwas, as_gwas
@@ -38,7 +39,7 @@ class Clumps:
 
 
 def clump(
-    variants: StrPath | Gwas | pd.DataFrame,
+    variants: StrPath | Gwas | Harmonised | pd.DataFrame,
     panel: StrPath | None = None,
     *,
     threshold: float = 5e-8,
@@ -50,7 +51,7 @@ def clump(
     Parameters
     ----------
     variants
-        A GWAS or its path, or a table with ``snp`` and the exposure's p-values or z-scores.
+        A GWAS, its path or two harmonised ones, or a table with ``snp`` and the exposure's p-values or z-scores.
     panel
         A PLINK panel's prefix, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
     threshold, r2, window_kb
@@ -60,7 +61,7 @@ def clump(
     check_settings(threshold, r2, window_kb)
     reference, ledger = required_panel(panel), Ledger()
     if not isinstance(variants, pd.DataFrame):
-        gwas = as_gwas(variants)
+        gwas = variants if isinstance(variants, Harmonised) else as_gwas(variants)
         variants, ledger = gwas.variants, gwas.ledger
     strength = _strength(variants)
     reasons = {"no statistic": np.isnan(strength), f"p above {threshold:g}": strength < -np.log10(threshold)}

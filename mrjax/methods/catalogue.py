@@ -67,9 +67,9 @@ _SHORT = {
 }
 
 
-def full_name(name: str) -> str:
-    """A method's key in the table, from that key or its short form, in any case."""
-    key = str(name).strip().lower().replace("-", "_")
+def full_name(name: object) -> str:
+    """A method's key in the table, from that key or its short form in any case, or from its estimator."""
+    key = str(getattr(name, "__name__", name)).strip().lower().replace("-", "_")
     key = _SHORT.get(key, key)
     if key not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
@@ -89,7 +89,7 @@ def method_names(methods: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def estimator(name: str) -> "Estimator[..., Any]":
+def estimator(name: object) -> "Estimator[..., Any]":
     return getattr(mrjax, full_name(name))
 
 
@@ -98,12 +98,13 @@ def option_names(name: str) -> list[str]:
     return list(inspect.signature(estimator(name).problem).parameters)[1:]
 
 
-def check_options(name: str, options: Mapping[str, Any]) -> None:
+def check_options(name: str, options: Mapping[str, Any], also: Iterable[str] = ()) -> None:
     """Refuse options that a method does not take, and values that are not of an option's plain type."""
     known, types = option_names(name), estimator(name).problem.__annotations__
     for option, value in options.items():
         if option not in known:
-            raise InputError(f"{name} has no option {option!r}. It takes: {', '.join(known) or 'none'}.")
+            takes = ", ".join(dict.fromkeys([*known, *also])) or "none"
+            raise InputError(f"{name} has no option {option!r}. It takes: {takes}.")
         kind, wanted = _PLAIN.get(types[option], (object, ""))
         if not isinstance(value, kind):
             raise InputError(f"{name}'s {option} must be {wanted}; got {value!r}.")

@@ -16,6 +16,8 @@ from mrjax.parallel import side_by_side
 from mrjax.simulate.genome import Genome, as_gwas_ssf
 from mrjax.simulate.reference import Chromosome, Floats, chromosomes, reference_paths, write_gzipped
 
+_USUAL = Genome()
+
 
 class Traits(NamedTuple):
     """What ``mr.screen`` needs."""
@@ -26,7 +28,7 @@ class Traits(NamedTuple):
 
 
 def write_traits(
-    folder: StrPath, count: int = 5, genome: Genome = Genome(), *, negative_controls: int = 1, seed: int = 0
+    folder: StrPath, count: int = 5, genome: Genome = _USUAL, *, negative_controls: int = 1, seed: int = 0
 ) -> Traits:
     """Write ``count`` GWAS, their manifest, LD scores and a panel.
 

@@ -16,7 +16,7 @@ from mrjax.gwas.ld_scores import LdScores
 from mrjax.gwas.ldsc import Ldsc, required_ld_scores
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.notes import with_notes
-from mrjax.gwas.pair import Pair, labelled, pair_up
+from mrjax.gwas.pair import Pair, labelled
 from mrjax.gwas.read import Gwas, as_gwas
 from mrjax.gwas.scales import PerTrait, Scales, find_scales
 from mrjax.gwas.trait import Source, load_trait
@@ -25,9 +25,9 @@ from mrjax.methods.batch import review
 from mrjax.parallel import side_by_side
 from mrjax.result import Result, Unfitted
 from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.fitting import Stated, as_reported, regress_for, state_methods
+from mrjax.workflows.fitting import Stated, as_reported, distinct_pair, regress_for, state_methods
 from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
-from mrjax.workflows.plan import Plan
+from mrjax.workflows.plan import Plan, require_references
 from mrjax.workflows.selection import Selector
 
 
@@ -43,6 +43,7 @@ def analyse(
     other_exposures: Sequence[Source] = (),
     window_kb: float = 1000,
     hapmap3: StrPath | None = None,
+    names: tuple[str | None, str | None] = (None, None),
     n: PerTrait = (None, None),
     prevalence: PerTrait = (None, None),
     case_share: PerTrait = (None, None),
@@ -71,6 +72,8 @@ def analyse(
         How far either side of an index variant clumping looks.
     hapmap3
         A list of variants to keep, such as ``w_hm3.snplist``.
+    names
+        What to call the exposure and the outcome. By default, their files' names.
     n
         The exposure's and the outcome's sample size, for files that have none.
     prevalence, case_share
@@ -79,11 +82,12 @@ def analyse(
     seed
         For the simulation from which MR-APSS learns the selection, and for the methods that resample.
     """
-    names = catalogue.method_names(methods)
-    if MULTIVARIABLE in names and not other_exposures:
+    chosen = catalogue.method_names(methods)
+    if MULTIVARIABLE in chosen and not other_exposures:
         raise InputError(f"{MULTIVARIABLE} needs other_exposures= (--other-exposure).")
-    whole = Plan.checked(names + [MULTIVARIABLE] * bool(other_exposures), options, window_kb, seed)
-    plan = whole.only(set(names) - {MULTIVARIABLE})
+    whole = Plan.checked(chosen + [MULTIVARIABLE] * bool(other_exposures), options, window_kb, seed)
+    plan = whole.only(set(chosen) - {MULTIVARIABLE})
+    require_references(ld_scores, panel)
     reference, scores = required_panel(panel), None
     if plan.model or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
@@ -100,11 +104,11 @@ def analyse(
     else:
         exposure = as_gwas(exposure)
         sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
-    first = load_trait(exposure, sites, n[0])
+    first = load_trait(exposure, sites, n[0], name=names[0])
     third = None if selection_gwas is None else load_trait(selection_gwas, sites, needs_n=False)
 
     def with_outcome() -> tuple[Pair, Scales, Ldsc | None]:
-        pair = pair_up(sites, first, load_trait(outcome, sites, n[1]))
+        pair = distinct_pair(sites, first, load_trait(outcome, sites, n[1], name=names[1]))
         scales, wanted = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
         return pair, scales, regress_for(plan, pair, scores.m) if scores and wanted else None
 

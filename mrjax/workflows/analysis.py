@@ -1,5 +1,6 @@
 """What ``mr.analyse`` returns, and the folder that it is saved as."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ from mrjax.workflows.checkpoints import versions
 from mrjax.workflows.fitting import results_table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from mrjax.methods.raps_multivariable import MultivariableResult
 
 FORMAT_VERSION = 1
@@ -58,7 +61,12 @@ class Analysis:
     inputs: dict[str, list[Path]]
 
     def __getitem__(self, method: str) -> Result:
+        if method not in self.results:
+            raise KeyError(f"{method!r} was not fitted. The results are of {', '.join(self.results)}.")
         return self.results[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
 
     @property
     def instruments(self) -> pd.DataFrame:
@@ -73,6 +81,12 @@ class Analysis:
     def to_frame(self) -> pd.DataFrame:
         """A row per method: the common columns, the estimate on other scales, then each method's details."""
         return results_table(self.results, self.scales)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A forest plot of the methods' estimates."""
+        from mrjax.report.forest import forest
+
+        return forest(self.results.values(), ax)
 
     def save(self, folder: StrPath) -> None:
         """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""

@@ -15,9 +15,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-import mrjax
 from mrjax.errors import InputError
 from mrjax.files import StrPath, atomic
+from mrjax.programs import source_digest
 
 _PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
 
@@ -35,10 +35,7 @@ def fingerprint(*parts: Any) -> str:
 
 @functools.cache
 def _code() -> str:
-    digest = hashlib.sha256(json.dumps(versions()).encode())
-    for path in sorted(Path(mrjax.__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return json.dumps([versions(), source_digest()])
 
 
 def _plain(value: Any) -> Any:

@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mrjax.background import Background
+from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
 from mrjax.gwas.ldsc import Ldsc, regress
-from mrjax.gwas.pair import Pair
+from mrjax.gwas.pair import Pair, pair_up
 from mrjax.gwas.scales import Scales
+from mrjax.gwas.trait import Trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import state
 from mrjax.methods.estimator import Problem
+from mrjax.normal import Z95
 from mrjax.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.plan import Plan
@@ -23,6 +27,13 @@ Stated = Problem[Any] | Unfitted
 
 # A fault of the background says more than these, so it takes their place.
 _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
+
+
+def distinct_pair(sites: pd.DataFrame, exposure: Trait, outcome: Trait) -> Pair:
+    """``pair_up``, but not of a study with itself."""
+    if np.array_equal(exposure.z, outcome.z):
+        raise InputError(f"The exposure, {exposure.study.name}, and the outcome have the same statistics.")
+    return pair_up(sites, exposure, outcome)
 
 
 def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
@@ -67,10 +78,20 @@ def state_methods(
 
 
 def as_reported(label: str, result: Result, regression: Ldsc | None) -> Result:
-    """A result under its label. MR-APSS's also answers for its background."""
-    if label.startswith("apss") and regression and regression.status != "ok" and result.status in _YIELDING:
-        result = replace(result, status=regression.status)
-    return replace(result, method=label)
+    """A result under its label, with the status that its background and its instruments call for."""
+    status = result.status
+    if label.startswith("apss") and regression and regression.status != "ok" and status in _YIELDING:
+        status = regression.status
+    if status in HARMLESS and result.pvalue < 0.05 and _explain_more_of_the_outcome(result.instruments):
+        status = Status.WRONG_DIRECTION.word
+    return replace(result, method=label, status=status)
+
+
+def _explain_more_of_the_outcome(instruments: pd.DataFrame) -> bool:
+    """Steiger's comparison, less the sampling noise, which a small study would count as explained."""
+    beta, se = (instruments[[f"{name}_{trait}" for trait in TRAITS]].to_numpy() for name in ("beta", "se"))
+    exposure, outcome = np.sum(beta**2 - se**2, axis=0)
+    return bool(outcome - exposure > Z95 * 2 * np.linalg.norm(beta * se))
 
 
 def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame:

@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mrjax.errors import InputError
 from mrjax.gwas.clump import check_settings
+from mrjax.gwas.fetch import cached_ld_scores, cached_panel
 from mrjax.methods import catalogue
 from mrjax.methods.catalogue import Design
 from mrjax.options import checked_seed
@@ -30,7 +32,7 @@ class Plan:
             changes = {key: given.pop(key) for key in ("threshold", "r2") if key in given}
             designs[name] = catalogue.METHODS[name].design._replace(**changes)
             check_settings(designs[name].threshold, designs[name].r2, window_kb)
-            catalogue.check_options(name, given)
+            catalogue.check_options(name, given, also=("threshold", "r2"))
         return cls(designs, settings, window_kb, seed)
 
     def only(self, names: Collection[str]) -> "Plan":
@@ -50,3 +52,12 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         methods = {name: design._asdict() | self.settings[name] for name, design in self.designs.items()}
         return {"methods": methods, "window_kb": self.window_kb}
+
+
+def require_references(ld_scores: object, panel: object) -> None:
+    """Tell a newcomer of both at once."""
+    if not (ld_scores or panel or cached_ld_scores() or cached_panel()):
+        raise InputError(
+            "LD scores and an LD panel are needed: run mrjax fetch once, or give ld_scores= and panel= "
+            "(--ld-scores and --panel)."
+        )

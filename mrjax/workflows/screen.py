@@ -28,7 +28,7 @@ from mrjax.parallel import side_by_side
 from mrjax.workflows.checkpoints import Checkpoints, checkpoints, fingerprint
 from mrjax.workflows.manifest import Entry, Manifest, Names, pairs_of, read_manifest
 from mrjax.workflows.multivariable import MULTIVARIABLE
-from mrjax.workflows.plan import Plan
+from mrjax.workflows.plan import Plan, require_references
 from mrjax.workflows.screen_arrays import Arrays
 from mrjax.workflows.screen_jobs import Jobs
 from mrjax.workflows.screen_result import FILES, Screen
@@ -82,6 +82,7 @@ def screen(
     entries = [entry for entry in listed if entry in used]
     if out is not None:
         _refuse_to_overwrite(Path(out), [manifest, *(entry.path for entry in listed)])
+    require_references(ld_scores, panel)
     reference, scores = required_panel(panel), required_ld_scores(ld_scores, hapmap3)
 
     with checkpoints(out) as done, connected(executor) as pool:

@@ -9,13 +9,19 @@ import pandas as pd
 
 from mrjax.errors import InputError, keeping_warnings
 from mrjax.gwas.ldsc import Ldsc
-from mrjax.gwas.pair import pair_up
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.scales import Scales, find_scales
 from mrjax.gwas.trait import load_trait
 from mrjax.methods.estimator import Problem, solve_many
 from mrjax.result import Unfitted
-from mrjax.workflows.fitting import Stated, as_reported, regress_for, results_table, state_methods
+from mrjax.workflows.fitting import (
+    Stated,
+    as_reported,
+    distinct_pair,
+    regress_for,
+    results_table,
+    state_methods,
+)
 from mrjax.workflows.manifest import Entry
 from mrjax.workflows.plan import Plan
 from mrjax.workflows.screen_arrays import Arrays
@@ -98,7 +104,7 @@ class Jobs:
         self, selector: Selector, learned: Mapping[str, Any], exposure: Entry, key: str, outcome: Entry
     ) -> _Prepared:
         with keeping_warnings() as warnings:
-            pair = pair_up(selector.sites, selector.exposure, self.arrays.trait(key))
+            pair = distinct_pair(selector.sites, selector.exposure, self.arrays.trait(key))
             prevalence, shares = (
                 (exposure.prevalence, outcome.prevalence),
                 (exposure.case_share, outcome.case_share),

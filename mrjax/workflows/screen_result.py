@@ -112,7 +112,7 @@ class Screen:
         return negative_controls(self, method, ax)
 
     def review(self) -> None:
-        """Warn of what needs care, once for each cause. If no pair could be analysed, raise the first reason."""
+        """Warn once of each thing that needs care. If no pair could be analysed, raise the first reason."""
         if (self.results["status"] == Status.INVALID_INPUT.word).all():
             raise InputError(f"No pair could be analysed. {self.results['reason'].iloc[0]}")
         for trait, failure in self.traits[["trait", "failure"]].dropna().to_numpy():

@@ -9,6 +9,7 @@ from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
 from mrjax.errors import InputError
 
+Name = Annotated[str | None, Option(help="What the results call it.", show_default="the file's name")]
 Prevalence = Annotated[
     float | None,
     Option(help="A binary trait's share of cases in the population: adds the liability scale."),
@@ -37,6 +38,8 @@ def run(
     sensitivity: options.Sensitivity = False,
     window_kb: options.WindowKb = 1000,
     hapmap3: options.Hapmap3 = None,
+    exposure_name: Name = None,
+    outcome_name: Name = None,
     exposure_n: options.SampleSize = None,
     outcome_n: options.SampleSize = None,
     exposure_prevalence: Prevalence = None,
@@ -68,6 +71,7 @@ def run(
         other_exposures=other_exposure or (),
         window_kb=window_kb,
         hapmap3=hapmap3,
+        names=(exposure_name, outcome_name),
         n=(exposure_n, outcome_n),
         prevalence=(exposure_prevalence, outcome_prevalence),
         case_share=(exposure_case_share, outcome_case_share),
