@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from scipy import special
+import scipy  # It loads scipy.special on first use.
 
-Z95 = float(special.ndtri(0.975))
+Z95 = 1.959963984540054
 
 
 def p_of_z(z: Any) -> Any:
     """The two-sided p-value of a number or an array."""
-    return 2 * special.ndtr(-abs(z))
+    return 2 * scipy.special.ndtr(-abs(z))
 
 
 def z_of_p(p: float) -> float:
     """The size of z that has this two-sided p-value."""
-    return float(-special.ndtri(p / 2))
+    return float(-scipy.special.ndtri(p / 2))

@@ -3,7 +3,8 @@
 import bz2
 import lzma
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,8 +17,9 @@ from mrjax.errors import InputError
 from mrjax.files import StrPath
 from mrjax.gwas.cells import MISSING
 from mrjax.gwas.dialect import first_lines, sniff, split
+from mrjax.parallel import ahead
 
-BLOCK_BYTES, _HEAD_BYTES = 4 << 20, 1 << 17
+BLOCK_BYTES, _HEAD_BYTES = 2 << 20, 1 << 16
 BYTES_PER_COLUMN = 2000  # Each column costs something in each block, so a wide table gets large ones.
 LONGEST_LINE = 16 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -53,32 +55,25 @@ class TextTable:
         self, columns: Sequence[int], advance: Callable[[float], None] = lambda _: None
     ) -> Iterator[list[pa.Array]]:
         """The cells of some columns, a few megabytes at a time. ``advance`` is told the bytes read."""
-        names = [str(i) for i in range(len(self.dialect.names))]
-        wanted = [names[i] for i in columns]
-        convert = csv.ConvertOptions(
-            include_columns=wanted,
-            column_types=dict.fromkeys(wanted, pa.string()),
-            null_values=MISSING,
-            strings_can_be_null=True,
-        )
-        above = self.dialect.start
-        size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(names)), 256 << 20)
+        size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(self.dialect.names)), 256 << 20)
         with closing(_blocks(self.path, size, advance)) as blocks:
-            for whole in blocks:
-                block, above = whole[above:], max(above - len(whole), 0)
-                if self.dialect.padded:
-                    block = _squeezed(block)
-                try:
-                    table = self._parse(block, names, convert)
-                except pa.ArrowInvalid:
-                    try:
-                        table = self._parse(self._mended(block), names, convert)
-                    except pa.ArrowInvalid as error:
-                        raise InputError(f"{self.path} cannot be read as UTF-8 text: {error}") from None
+            for table in ahead(partial(self._table, columns), _without(self.dialect.start, blocks)):
                 if table.num_rows:
                     yield [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
-    def _parse(self, block: bytes, names: list[str], convert: csv.ConvertOptions) -> pa.Table:
+    def _table(self, columns: Sequence[int], block: bytes) -> pa.Table:
+        if self.dialect.padded:
+            block = _squeezed(block)
+        with suppress(pa.ArrowInvalid):
+            return self._parse(block, columns)
+        try:
+            return self._parse(self._mended(block), columns)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{self.path} cannot be read as UTF-8 text: {error}") from None
+
+    def _parse(self, block: bytes, columns: Sequence[int]) -> pa.Table:
+        names = [str(i) for i in range(len(self.dialect.names))]
+        wanted, quoted = [names[i] for i in columns], b'"' in block
         # Arrow's threads must own their bytes: one that frees Python's while Python exits will abort.
         buffer = pa.allocate_buffer(len(block) + 1)
         view = np.frombuffer(buffer, dtype=np.uint8)
@@ -86,10 +81,16 @@ class TextTable:
         table = csv.read_csv(
             pa.BufferReader(buffer),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
-            csv.ParseOptions(delimiter=self.dialect.separator),
-            convert,
+            csv.ParseOptions(delimiter=self.dialect.separator, quote_char=quoted and '"'),
+            csv.ConvertOptions(
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.string()),
+                null_values=MISSING,
+                strings_can_be_null=True,
+                check_utf8=not block.isascii(),
+            ),
         )
-        if b'"' in block and np.count_nonzero(view == ord('"')) % 2:
+        if quoted and np.count_nonzero(view == ord('"')) % 2:
             lines = [line for line in block.splitlines() if line]
             if table.num_rows < len(lines):
                 line = next(line for line in lines if line.count(b'"') % 2)
@@ -161,6 +162,13 @@ def _blocks(path: Path, size: int, advance: Callable[[float], None]) -> Generato
                 raise InputError(f"{path} is truncated or corrupt ({error}). Copy it again.") from None
             if rest:
                 yield rest
+
+
+def _without(count: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Some blocks, less their first ``count`` bytes."""
+    for block in blocks:
+        yield block[count:]
+        count = max(count - len(block), 0)
 
 
 def _squeezed(block: bytes) -> bytes:

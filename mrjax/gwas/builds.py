@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrjax.errors import InputError
-from mrjax.gwas.cells import Rows
+from mrjax.gwas.cells import Mask, Rows
 from mrjax.gwas.keys import Lookup, site_keys
 
 # Common, much-studied variants that genome-wide files have: chromosome, then GRCh37 and GRCh38 (dbSNP).
@@ -78,9 +78,9 @@ def named_in(text: str) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def positions_differ(first: Rows, second: Rows) -> bool:
+def positions_differ(first: Rows, second: Rows, among: Mask | bool = True) -> bool:
     """Whether most variants with the same ID are at other sites. Indels often differ within one build."""
-    both = (first > 0) & (second > 0)
+    both = (first > 0) & (second > 0) & among
     return bool(2 * np.count_nonzero(both & (first != second)) > np.count_nonzero(both))
 
 

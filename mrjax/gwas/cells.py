@@ -32,7 +32,9 @@ def mask(flags: pa.Array) -> Mask:
 def has_byte(text: pa.Array, characters: bytes) -> bool:
     """Whether any cell may have one of these characters: a quick test that spares a slow pass."""
     data = np.frombuffer(text.buffers()[2] or b"", np.uint8)
-    return any((data == character).any() for character in characters)
+    return data.min(initial=255) <= max(characters) and any(
+        (data == character).any() for character in characters
+    )
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # It loads scipy.special on first use, and files of z-scores never need that.
 
 from mrjax.gwas.cells import Floats
 from mrjax.normal import Z95
@@ -20,12 +20,21 @@ class Statistics(NamedTuple):
 
 def mlog10p_from_z(z: Floats) -> Floats:
     """-log10 of the two-sided p-value, finite however large z is."""
-    return np.abs(special.log_ndtr(-np.abs(z)) + np.log(2)) / np.log(10)
+    return np.abs(scipy.special.log_ndtr(-np.abs(z)) + np.log(2)) / np.log(10)
+
+
+def completed_mlog10p(mlog10p: Floats, z: Floats) -> Floats:
+    """-log10 p, from z where it is missing."""
+    lacking = np.isnan(mlog10p)
+    if lacking.any():
+        mlog10p = mlog10p.copy()
+        mlog10p[lacking] = mlog10p_from_z(z[lacking])
+    return mlog10p
 
 
 def z_from_mlog10p(mlog10p: Floats | float) -> Floats:
     """The size of z that has this two-sided p-value."""
-    return np.abs(special.ndtri_exp(-mlog10p * np.log(10) - np.log(2)))
+    return np.abs(scipy.special.ndtri_exp(-mlog10p * np.log(10) - np.log(2)))
 
 
 def statistics(given: Mapping[str, Floats], rows: int) -> Statistics:

@@ -65,7 +65,7 @@ def sample_size(path: Path, columns: Mapping[str, Any], notes: Notes, options: O
     n, kind = next((pair for pair in candidates if pair[0] is not None), (None, None))
     if n is None:
         return Size(np.full(rows, np.nan), None, share)
-    sizes = np.broadcast_to(np.asarray(n, dtype=np.float64), rows).copy()
+    sizes = n if isinstance(n, np.ndarray) else np.full(rows, float(n))
     if not PLAUSIBLE_N[0] <= typical(sizes) <= PLAUSIBLE_N[1]:
         raise InputError(
             f"The sample size in {path} is about {np.nan_to_num(typical(sizes)):g}, which is implausible. "
@@ -76,13 +76,13 @@ def sample_size(path: Path, columns: Mapping[str, Any], notes: Notes, options: O
 
 def typical(values: Floats) -> float:
     """The median of an even sample of the values that are known."""
-    known = values[~np.isnan(values)]
+    known = values[~np.isnan(values)] if np.isnan(values).any() else values
     return float(np.median(known[:: len(known) // 10_000 + 1])) if len(known) else np.nan
 
 
 def frequencies(path: Path, columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
     """The frequencies of the effect allele and of the minor allele."""
-    eaf, maf = columns["eaf"], columns.get("maf", np.nan)
+    eaf, maf = columns.get("eaf", np.full(len(columns["z"]), np.nan)), columns.get("maf", np.nan)
     if "frequency" in columns:
         unnamed = columns["frequency"]
         # A column called just "freq" that never passes one half may well be the minor allele's.
@@ -94,30 +94,31 @@ def frequencies(path: Path, columns: Mapping[str, Any]) -> tuple[Floats, Floats]
         raise InputError(
             f"Most allele frequencies in {path} are above 1. Give them as fractions, not percentages."
         )
-    eaf = np.where((eaf >= 0) & (eaf <= 1), eaf, np.nan)
+    eaf[(eaf < 0) | (eaf > 1)] = np.nan
     either = filled(eaf, np.where((maf >= 0) & (maf <= 1), maf, np.nan))
-    return eaf, np.minimum(either, 1 - either)
+    return eaf, np.subtract(1, either, out=either, where=either > 0.5)
 
 
-def strength(stated: Floats, z: Floats) -> tuple[Floats, int]:
-    """-log10 p as the file states it, or from z where it is missing, 0 or at a floor; and how many were."""
+def trusted_mlog10p(stated: Floats, z: Floats) -> tuple[Floats, int]:
+    """-log10 p as the file states it, but missing where p is 0 or at a floor; and how many were."""
     usable = np.isfinite(stated) & (stated >= 0)
     top = stated.max(initial=0, where=usable)
     at_top = stated == top
     if top > 15 and (np.count_nonzero(at_top) > 1 or top == round(top) or 307 < top < 324):
         # One part in a hundred allows for the rounding of beta and se.
         usable[at_top] = mlog10p_from_z(z[at_top]) < 1.01 * top
-    mlog10p = stated.copy()
-    mlog10p[~usable] = mlog10p_from_z(z[~usable])
-    return mlog10p, int(np.count_nonzero(~usable & (stated > 0)))
+    return stated if usable.all() else np.where(usable, stated, np.nan), int(
+        np.count_nonzero(~usable & (stated > 0))
+    )
 
 
 def require_consistent(path: Path, plan: Plan, columns: Mapping[str, Any], options: Options) -> None:
     """Refuse columns that are not what their names say: odds ratios called beta, or logged p called p."""
     every = len(columns["z"]) // 5000 + 1
-    beta, z, stated = (columns[name][::every] for name in ("beta", "z", "mlog10p"))
+    z = columns["z"][::every]
+    beta, stated = (columns[name][::every] if name in columns else z * np.nan for name in ("beta", "mlog10p"))
     known = np.isfinite(stated)
-    implied = z_from_mlog10p(np.abs(stated[known]))
+    implied = z_from_mlog10p(np.abs(stated[known])) if known.any() else 0
     apart = (stated[known] < 0) | (np.abs(np.abs(z[known]) - implied) > 0.5 + 0.25 * implied)
     disagree = len(apart) >= _ENOUGH_ROWS / 2 and apart.mean() > 1 / 3
     like_ratios = len(beta) >= _ENOUGH_ROWS / 2 and (beta > 0).all() and abs(np.median(beta) - 1) < 0.1

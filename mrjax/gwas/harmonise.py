@@ -9,7 +9,7 @@ import pandas as pd
 from mrjax.errors import InputError
 from mrjax.gwas.alleles import Alignment, Pair, align
 from mrjax.gwas.cells import Floats, Mask, Rows
-from mrjax.gwas.effects import filled, mlog10p_from_z
+from mrjax.gwas.effects import completed_mlog10p, filled
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pairing import Variants, pair
 from mrjax.gwas.study import Gwas
@@ -158,8 +158,7 @@ def _statistics(table: pd.DataFrame, rows: Rows) -> dict[str, Floats]:
         raise InputError(f"The columns {', '.join(_PER_TRAIT)} must hold numbers: {error}.") from None
     if np.isnan(values["z"]).any():
         values["z"] = filled(values["z"], values["beta"] / np.where(values["se"] > 0, values["se"], np.nan))
-    lacking = np.isnan(values["mlog10p"])
-    values["mlog10p"][lacking] = mlog10p_from_z(values["z"][lacking])
+    values["mlog10p"] = completed_mlog10p(values["mlog10p"], values["z"])
     return values
 
 

@@ -6,14 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath
-from mrjax.gwas.text import read_table
+from mrjax.gwas.cells import parse
+from mrjax.gwas.keys import as_text, id_keys
+from mrjax.gwas.selection import SnpList, read_snp_list
+from mrjax.gwas.text import read_cells
+from mrjax.parallel import ahead
 
 _SUFFIXES = (".l2.ldscore.gz", ".l2.ldscore")
-_COLUMNS = {"SNP": "snp", "CHR": "chrom", "BP": "pos", "L2": "ld_score"}
+_NUMBERS = {"CHR": ("chrom", np.int8), "BP": ("pos", np.int64), "L2": ("ld_score", np.float64)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +41,8 @@ def read_ld_scores(source: StrPath | LdScores, hapmap3: StrPath | None = None) -
     scores = source if isinstance(source, LdScores) else _read(Path(source))
     if hapmap3 is None:
         return scores
-    listed = read_table(hapmap3).rename(columns=str.upper)
-    if "SNP" not in listed:
-        raise InputError(f"{hapmap3} has no SNP column.")
-    variants = scores.variants[scores.variants["snp"].isin(listed["SNP"])].reset_index(drop=True)
+    listed = SnpList(read_snp_list(hapmap3)).by_id.find(id_keys(as_text(scores.variants["snp"])))
+    variants = scores.variants[listed >= 0].reset_index(drop=True)
     if variants.empty:
         raise InputError(f"No variant of {hapmap3} has an LD score.")
     return LdScores(variants, scores.m, (*scores.files, Path(hapmap3)))
@@ -52,26 +55,33 @@ def _read(path: Path) -> LdScores:
     if not found:
         raise InputError(f"There are no LD scores at {path}: expected {prefix}1.l2.ldscore.gz and so on.")
 
-    tables, counts, m = [], [], 0.0
+    counts = [Path(f"{stem.removesuffix('.rsid')}.l2.M_5_50") for stem in found]
+    tables = []
     with progress.task("Reading LD scores", len(found)) as advance:
-        for stem, file in found.items():
-            table = read_table(file).rename(columns=str.upper)
-            if missing := [name for name in _COLUMNS if name not in table]:
-                raise InputError(
-                    f"{file} has no {missing[0]} column. Partitioned LD scores are not supported."
-                )
-            for name in ("CHR", "BP", "L2"):
-                if table[name].dtype.kind not in "if" or not np.isfinite(table[name]).all():
-                    raise InputError(f"{file} has a value in {name} that is missing or not a number.")
-            tables.append(table[list(_COLUMNS)].rename(columns=_COLUMNS))
-            counts.append(Path(f"{stem.removesuffix('.rsid')}.l2.M_5_50"))
-            m += _count(counts[-1])
+        for table in ahead(_read_file, found.values()):
+            tables.append(table)
             advance(1)
-    variants = pd.concat(tables, ignore_index=True).astype({"snp": "str", "chrom": "int8", "ld_score": float})
-    order = np.argsort(
-        (variants["chrom"].to_numpy(np.int64) << 32) + variants["pos"].to_numpy(), kind="stable"
-    )
-    return LdScores(variants.take(order).reset_index(drop=True), m, (*found.values(), *counts))
+    columns = {name: pa.concat_arrays([table.pop(name) for table in tables]) for name in [*tables[0]]}
+    variants = pa.table(columns).to_pandas(split_blocks=True)
+    pa.default_memory_pool().release_unused()
+    places = (variants["chrom"].to_numpy(np.int64) << 32) + variants["pos"].to_numpy()
+    if (places[1:] < places[:-1]).any():
+        variants = variants.take(np.argsort(places, kind="stable")).reset_index(drop=True)
+    return LdScores(variants, sum(map(_count, counts)), (*found.values(), *counts))
+
+
+def _read_file(file: Path) -> dict[str, pa.Array]:
+    cells = read_cells(file)
+    names = [name.upper() for name in cells.names]
+    if missing := [name for name in ("SNP", "CHR", "BP", "L2") if name not in names]:
+        raise InputError(f"{file} has no {missing[0]} column. Partitioned LD scores are not supported.")
+    columns = {"snp": cells.column(names.index("SNP")).cast(pa.large_string())}
+    for name, (ours, dtype) in _NUMBERS.items():
+        values = parse(cells.column(names.index(name)), cells.decimal).values
+        if not np.isfinite(values).all():
+            raise InputError(f"{file} has a value in {name} that is missing or not a number.")
+        columns[ours] = pa.array(values.astype(dtype))
+    return columns
 
 
 def _existing(stems: list[str]) -> dict[str, Path]:

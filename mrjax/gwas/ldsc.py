@@ -17,6 +17,7 @@ from mrjax.gwas.fetch import cached_hapmap3, cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores, read_ld_scores
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
+from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.kernels.ldsc_model import BLOCKS, NUMPY, Line, Variants, in_blocks, solve
 from mrjax.parallel import side_by_side
@@ -100,9 +101,10 @@ def ldsc(
         The two sample sizes, for files that have none.
     """
     scores = required_ld_scores(ld_scores, hapmap3)
+    listed = SnpList(scores.variants)
     sources = [exposure] if outcome is None else [exposure, outcome]
     traits = side_by_side(
-        *(partial(load_trait, one, scores.variants, size) for one, size in zip(sources, n, strict=False))
+        *(partial(load_trait, one, listed, size) for one, size in zip(sources, n, strict=False))
     )
     pair = pair_up(scores.variants, traits[0], traits[-1])
     result = regress(pair, scores.m, compiled=False)

@@ -16,6 +16,7 @@ from mrjax.files import StrPath
 from mrjax.gwas import finish
 from mrjax.gwas.blocks import TextTable, existing
 from mrjax.gwas.builds import Census
+from mrjax.gwas.effects import completed_mlog10p
 from mrjax.gwas.keys import as_text, site_keys
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.notes import Notes, read_notes
@@ -23,12 +24,12 @@ from mrjax.gwas.options import Options, remedy
 from mrjax.gwas.parquet import ParquetTable, is_parquet
 from mrjax.gwas.recognise import Plan, is_known, recognise
 from mrjax.gwas.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
-from mrjax.gwas.selection import Selection, cut
+from mrjax.gwas.selection import Listed, Selection, SnpList, cut, strongest
 from mrjax.gwas.stream import Pass
 from mrjax.gwas.study import COLUMNS, Gwas
 from mrjax.gwas.vcf import VcfTable, is_vcf
 
-__all__ = ["Gwas", "as_gwas", "read_gwas"]
+__all__ = ["Gwas", "as_gwas", "read_gwas", "read_listed"]
 
 _MOST_COLUMNS = 5000
 
@@ -59,7 +60,7 @@ def read_gwas(
         A SNP list, with a column snp and perhaps chrom and pos. Only its variants are held in memory.
         They are found by ID, or by position if they have no rsID, and take the list's IDs and positions.
     keep_below
-        With ``keep``, also keep the variants whose p-value is below this.
+        Keep the variants whose p-value is below this: only those, or with ``keep``, those too.
     n, n_kind
         The sample size of every variant, and whether n is ``"total"`` or ``"effective"``.
     cases, controls
@@ -85,26 +86,45 @@ def read_gwas(
         n, n_kind, cases, controls, scale, build, effect_allele, columns or {}, bim, trait, test, name
     )
     selection = None if keep is None else Selection(keep, keep_below)
-    return _read(existing(path), selection, options)
+    gwas, rows, stated = _read(path, selection, keep_below, options)
+    gwas.variants["mlog10p"] = completed_mlog10p(
+        *(gwas.variants[name].to_numpy() for name in ("mlog10p", "z"))
+    )
+    if selection:
+        return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.passed, stated).gwas
+    return gwas if keep_below is None else strongest(gwas, keep_below, rows.passed)
 
 
 def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
     """Read a path with the options of ``read_gwas``, or apply them to a GWAS that was already read."""
     if not isinstance(source, Gwas):
-        if isinstance(source, pd.DataFrame):
-            raise InputError(
-                "Give a path or the result of read_gwas, not a DataFrame. Save it with to_parquet."
-            )
         return read_gwas(source, **options)
     keep, below = options.pop("keep", None), options.pop("keep_below", None)
     given = Options(**{name: value for name, value in options.items() if value is not None})
     if given.effect_allele or given.columns or given.trait or given.test != Options.test:
         raise InputError("effect_allele, columns, trait and test apply when a file is read: pass its path.")
     gwas = _amended(source, given)
-    return gwas if keep is None else cut(gwas, keep, below)
+    if keep is not None:
+        return cut(gwas, keep, below).gwas
+    return gwas if below is None else strongest(gwas, below)
 
 
-def _read(path: Path, selection: Selection | None, options: Options) -> Gwas:
+def read_listed(source: StrPath | Gwas, keep: pd.DataFrame | SnpList, **options: Any) -> Listed:
+    """``as_gwas`` with ``keep``, and each variant's row in the list. Missing p-values stay missing."""
+    if isinstance(source, Gwas):
+        return cut(as_gwas(source, **options), keep, None)
+    selection = Selection(keep, None)
+    gwas, rows, stated = _read(source, selection, None, Options(**options))
+    return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.passed, stated)
+
+
+def _read(
+    source: StrPath, selection: Selection | None, below: float | None, options: Options
+) -> tuple[Gwas, Pass, bool]:
+    """The rows that may be wanted, the pass that found them, and whether the user stated the build."""
+    if isinstance(source, pd.DataFrame):
+        raise InputError("Give a path or the result of read_gwas, not a DataFrame. Save it with to_parquet.")
+    path = existing(source)
     table: ParquetTable | TextTable | VcfTable
     decimal: str | None = "."
     preamble, saved = "", {}
@@ -124,13 +144,13 @@ def _read(path: Path, selection: Selection | None, options: Options) -> Gwas:
             Batch(path, plan, decimal, dict(zip(wanted, cells, strict=True)), int(notes.zero_based))
             for cells in table.batches(wanted, advance)
         )
-        rows = Pass(batches, selection, options)
+        rows = Pass(batches, selection, below, options)
     _require_rows(path, rows, selection, options.build or notes.build or plan.layout.build)
-    listed, by_id = rows.columns.pop("listed", None), rows.columns.pop("by_id", None)
-    gwas = _amended(_assembled(path, plan, notes, rows, options, saved), options)
-    if selection:
-        return selection.settle(gwas, listed, by_id, rows.passed, stated=bool(options.build or saved))
-    return gwas
+    return (
+        _amended(_assembled(path, plan, notes, rows, options, saved), options),
+        rows,
+        bool(options.build or saved),
+    )
 
 
 def _require_rows(path: Path, rows: Pass, selection: Selection | None, build: str | None) -> None:
@@ -158,17 +178,21 @@ def _assembled(
         )
     if not saved:
         finish.require_consistent(path, plan, columns, options)
-        columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = finish.strength(
-            columns["mlog10p"], columns["z"]
+    if not saved and "mlog10p" in columns:
+        columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = (
+            finish.trusted_mlog10p(columns["mlog10p"], columns["z"])
         )
     size = finish.sample_size(path, columns, notes, options)
     columns["n"] = size.n
-    columns["eaf"], columns["maf"] = finish.frequencies(path, columns)
+    if columns.keys() & {"eaf", "maf", "frequency"}:
+        columns["eaf"], columns["maf"] = finish.frequencies(path, columns)
     columns["snp"] = pd.array(columns["snp"], dtype="str")
     columns["effect_allele"], columns["other_allele"] = finish.allele_categories(
         columns["effect_allele"], columns["other_allele"]
     )
-    variants = pd.DataFrame({name: columns.pop(name, np.nan) for name in COLUMNS}, copy=False)
+    # The columns that the file lacks share one array, until pandas copies it for whoever writes to one.
+    missing = pd.Series(np.nan, pd.RangeIndex(len(columns["z"]))) if set(COLUMNS) - columns.keys() else None
+    variants = pd.DataFrame({name: columns.pop(name, missing) for name in COLUMNS}, copy=False)
     ledger = Ledger().step(f"read {options.name or trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
         earlier = saved["ledger"]

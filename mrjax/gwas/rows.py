@@ -21,6 +21,7 @@ from mrjax.gwas.recognise import Plan
 NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")
 _SIZES = ("n", "n_effective", "n_half_effective", "cases", "controls")
+_OF_EAF = ("eaf", "other_af", "allele_count", "control_af")
 _COUNTS = ("pos", "allele_count", *_SIZES)
 
 
@@ -172,7 +173,11 @@ class Batch:
             )
             snp = pc.coalesce(snp, pc.binary_join_element_wise(*(p.cast(pa.string()) for p in pieces), ":"))
         columns = {"snp": snp, "chrom": chrom, "pos": pos, "effect_allele": effect, "other_allele": other}
-        columns |= {"beta": beta, "se": se, "z": z, "mlog10p": stated} | self._frequencies()
+        columns |= {"z": z} | self._frequencies()
+        if given.keys() != {"z"}:
+            columns |= {"beta": beta, "se": se}
+        if "p" in self or "mlog10p" in self:
+            columns["mlog10p"] = stated
         columns |= {field: self.numbers(field) for field in ("info", *_SIZES) if field in self}
         unknown = np.full(len(self), np.nan)
         faults = {
@@ -199,7 +204,8 @@ class Batch:
                 eaf = filled(eaf, self.numbers("allele_count") / (2 * self.numbers("n")))
         if "control_af" in self:
             eaf = filled(eaf, self.numbers("control_af"))
-        return {"eaf": eaf} | {field: self.numbers(field) for field in ("maf", "frequency") if field in self}
+        given = {field: self.numbers(field) for field in ("maf", "frequency") if field in self}
+        return given | {"eaf": eaf} if any(field in self for field in _OF_EAF) else given
 
 
 def _among(cells: pa.Array, values: list[str]) -> Mask:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mrjax.errors import InputError
 from mrjax.files import StrPath
-from mrjax.gwas.keys import Lookup, as_text, id_keys
 from mrjax.gwas.ledger import Ledger, sift
-from mrjax.gwas.read import Gwas, as_gwas
+from mrjax.gwas.read import Gwas, read_listed
+from mrjax.gwas.selection import SnpList
 
 Source = StrPath | Gwas
 
@@ -55,19 +55,18 @@ def chi2_limit(n: float) -> float:
 
 def load_trait(
     source: Source,
-    sites: pd.DataFrame,
+    sites: pd.DataFrame | SnpList,
     n: float | None = None,
     *,
     needs_n: bool = True,
     name: str | None = None,
 ) -> Trait:
     """Read a GWAS at the ``sites`` (snp, chrom, pos), with MR-APSS's published quality control."""
-    gwas = as_gwas(source, keep=sites, n=n, name=name)
+    gwas, rows = read_listed(source, sites, n=n, name=name)
     gwas.require("other_allele", "Harmonisation")
     if needs_n:
         gwas.require("n", "Standardising the effects")
     variants = gwas.variants
-    rows = Lookup(id_keys(as_text(sites["snp"]))).find(id_keys(as_text(variants["snp"])))
     effect, other = (
         variants[name].astype("category").cat.set_categories(list(BASES)).cat.codes.to_numpy()
         for name in ("effect_allele", "other_allele")

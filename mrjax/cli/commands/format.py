@@ -41,7 +41,8 @@ def format(
         Path | None, typer.Option(help="Keep only the SNPs of this table, such as w_hm3.snplist.")
     ] = None,
     keep_below: Annotated[
-        float | None, typer.Option(help="With --keep, also keep variants whose p-value is below this.")
+        float | None,
+        typer.Option(help="Keep only the variants whose p-value is below this, and those of --keep."),
     ] = None,
 ) -> None:
     """Clean a GWAS file once, for reuse."""
@@ -51,8 +52,6 @@ def format(
 
     if unclear := [entry for entry in column or () if "=" not in entry]:
         raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
-    if keep_below is not None and keep is None:
-        raise InputError("--keep-below adds to the SNPs of --keep, which was not given.")
     if out:
         check_target(out, file)
     gwas = read_gwas(
