@@ -32,7 +32,7 @@ class Status(IntEnum):
     CONSTANT = 15, "The values do not vary, so there is nothing to test."
     VARIANCE_FLOORED = 16, "The factors explain all of a variance, which was held at a small floor."
     CAP_REACHED = 17, "The number chosen is the largest allowed, so the cap decided it."
-    WRONG_DIRECTION = 18, "The instruments explain more of the outcome, so the effect may run the other way."
+    WRONG_DIRECTION = 18, "An effect above 1 SD per SD suggests that it runs the other way."
 
     @property
     def word(self) -> str:

@@ -51,7 +51,7 @@ def clump(
     Parameters
     ----------
     variants
-        A GWAS, its path or two harmonised ones, or a table with ``snp`` and the exposure's p-values or z-scores.
+        A GWAS, its path, a harmonised pair, or a table with ``snp`` and the exposure's p-values or z.
     panel
         A PLINK panel's prefix, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
     threshold, r2, window_kb

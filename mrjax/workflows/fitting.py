@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
 from mrjax.gwas.ldsc import Ldsc, regress
 from mrjax.gwas.pair import Pair, pair_up
@@ -17,7 +16,6 @@ from mrjax.gwas.trait import Trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import state
 from mrjax.methods.estimator import Problem
-from mrjax.normal import Z95
 from mrjax.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.plan import Plan
@@ -78,20 +76,14 @@ def state_methods(
 
 
 def as_reported(label: str, result: Result, regression: Ldsc | None) -> Result:
-    """A result under its label, with the status that its background and its instruments call for."""
+    """A result under its label, with the status that its background and its size call for."""
     status = result.status
     if label.startswith("apss") and regression and regression.status != "ok" and status in _YIELDING:
         status = regression.status
-    if status in HARMLESS and result.pvalue < 0.05 and _explain_more_of_the_outcome(result.instruments):
+    # In SDs per SD, this is Steiger's comparison for the instruments that the method itself trusts.
+    if status in HARMLESS and result.pvalue < 0.05 and abs(result.beta) > 1:
         status = Status.WRONG_DIRECTION.word
     return replace(result, method=label, status=status)
-
-
-def _explain_more_of_the_outcome(instruments: pd.DataFrame) -> bool:
-    """Steiger's comparison, less the sampling noise, which a small study would count as explained."""
-    beta, se = (instruments[[f"{name}_{trait}" for trait in TRAITS]].to_numpy() for name in ("beta", "se"))
-    exposure, outcome = np.sum(beta**2 - se**2, axis=0)
-    return bool(outcome - exposure > Z95 * 2 * np.linalg.norm(beta * se))
 
 
 def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame:

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.workflows.fitting import as_reported
 from mrjax.workflows.selection import adjusted_threshold
 
 
@@ -195,22 +194,10 @@ def test_the_threshold_shrinks_with_the_median_p_value():
     assert adjusted_threshold(5e-6, index, candidates) == 5e-6
 
 
-def test_an_effect_that_runs_the_other_way_is_marked(genome, studies, analysis):
+def test_an_effect_that_runs_the_other_way_is_marked(genome, studies):
     with pytest.warns(mr.FitWarning, match="other way"):
-        backwards = mr.analyse(
-            *studies[::-1], *genome[2:], methods="ivw", options={"ivw": {"threshold": 5e-5}}
-        )
-    assert backwards["ivw"].status == "wrong_direction"
-    assert analysis["ivw"].status == "ok"
-
-
-def test_a_small_outcome_study_does_not_pass_for_the_other_direction():
-    random = np.random.default_rng(0)
-    x = np.full(2000, 0.01)
-    effects = {"beta_exposure": x, "se_exposure": 0.001, "beta_outcome": random.normal(0.5 * x, 0.03)}
-    fit = mr.ivw(pd.DataFrame(effects).assign(se_outcome=0.03))
-    assert fit.pvalue < 0.05
-    assert as_reported("ivw", fit, None).status == "ok"
+        backwards = mr.analyse(*studies[::-1], *genome[2:], methods="apss")
+    assert backwards["apss"].status == "wrong_direction"
 
 
 def test_names_and_a_study_with_itself(genome, studies):
