@@ -39,6 +39,16 @@ def genome(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def traits(tmp_path_factory):
+    """A manifest with LD scores and a panel: trait1 has an effect of 0.2 on trait2, and none on control1."""
+    from mrjax.simulate.genome import Genome
+    from mrjax.simulate.traits import write_traits
+
+    genome = Genome(n_variants=39_600, share=0.01, panel_size=200)
+    return write_traits(tmp_path_factory.mktemp("traits"), 3, genome)
+
+
 @pytest.fixture
 def dask_cluster():
     """Two worker processes on loopback."""
