@@ -10,11 +10,13 @@ from typing import Protocol, TypeVar
 
 from mrjax.errors import InputError
 from mrjax.parallel import cores
+from mrjax.programs import source_digest
 
 T = TypeVar("T")
 
 # More threads would take more memory and wait for the interpreter. Processes go further.
 _MOST_THREADS = 8
+_source = functools.cache(source_digest)
 
 
 class DaskClient(Protocol):
@@ -57,7 +59,7 @@ def completed(pool: Executor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     pending = set()
     try:
         for job in jobs:
-            pending.add(pool.submit(_run, job))
+            pending.add(pool.submit(_run, job, _source()))
         for future in as_completed(pending):
             pending.remove(future)
             yield future.result()
@@ -75,7 +77,11 @@ def fresh_processes(count: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
-def _run(job: Callable[[], T]) -> T:
+def _run(job: Callable[[], T], source: str) -> T:
+    if source != _source():
+        raise InputError(
+            "A worker runs another version of mrjax. Install the same one there, and restart it."
+        )
     # JAX hangs in a fork of a process that has used it, and forking is the default before Python 3.14.
     if type(multiprocessing.current_process()).__name__ == "ForkProcess":
         return _stand_in().submit(job).result()

@@ -20,7 +20,8 @@ def read(tmp_path, text):
     [
         CLEAN,
         "\ufeffMy traits\r\n\r\n" + CLEAN.replace("\t", ",").replace("\n", "\r\n") + ",,,,\r\n",
-        "Name;File;Sample size;Prevalence;Negative control;Notes\n250.10;a b.gz;1000;0,1;FALSE;\n007;sub/c.gz;NA;;X;hair\n",
+        "Name;File;Sample size;Prevalence;Negative control;Notes\n"
+        "250.10;a b.gz;1000;0,1;FALSE;\n007;sub/c.gz;NA;;X;hair\n",
     ],
 )
 def test_names_stay_text_and_paths_start_at_the_manifest(tmp_path, text):

@@ -57,6 +57,12 @@ def test_a_dead_process_is_named():
         list(completed(pool, [partial(os._exit, 1)]))
 
 
+def test_a_worker_with_other_code_is_refused(monkeypatch):
+    monkeypatch.setattr(mr.workflows.workers, "_source", lambda: "older")
+    with fresh_processes(1) as pool, pytest.raises(mr.InputError, match="another version"):
+        list(completed(pool, [int]))
+
+
 def test_the_users_executor_stays_open():
     with ThreadPoolExecutor(1) as pool:
         with connected(pool) as same:
