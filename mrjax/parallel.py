@@ -1,6 +1,7 @@
 """Threads for work that leaves Python: reading files, compiling and running kernels."""
 
 import contextvars
+import itertools
 import os
 import threading
 from collections import deque
@@ -9,7 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-Item, Output = TypeVar("Item"), TypeVar("Output")
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 
 # Beyond this, a stream waits for what is serial in it, such as decompression.
 _MOST_AHEAD = 4
@@ -55,9 +57,14 @@ def one_blas_thread() -> Iterator[None]:
 def ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """``map``, with the next few items under way in threads. ``Executor.map`` would take them all at once."""
     threads = min(cores(), _MOST_AHEAD)
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2 or threads == 1:  # A new thread would only ask for memory of its own.
+        yield from map(function, itertools.chain(first, items))
+        return
     pending: deque[Future[Output]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
+        for item in itertools.chain(first, items):
             pending.append(pool.submit(function, item))
             if len(pending) >= threads:
                 yield pending.popleft().result()

@@ -41,7 +41,7 @@ class Store:
         from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
         # A program that JAX's cache loaded loses its machine code when it is saved again.
-        if jax.config.jax_compilation_cache_dir:
+        if jax.config.values["jax_compilation_cache_dir"]:
             return build()
         try:
             text = json.dumps([call, self._source, _environment()], default=_importable_name)

@@ -46,7 +46,7 @@ class SnpList:
 
 
 class Listed(NamedTuple):
-    """A GWAS that was cut to a list, and each variant's row in that list, or -1 if only its p-value kept it."""
+    """A GWAS cut to a list, and each variant's row in that list, or -1 if only its p-value kept it."""
 
     gwas: Gwas
     rows: Rows

@@ -31,7 +31,7 @@ class _Piece(NamedTuple):
 
 
 class _Column:
-    """Numbers that arrive in pieces, which joining would hold twice. Room that is never written costs nothing."""
+    """Numbers that arrive in pieces, which joining would hold twice. Unwritten room costs nothing."""
 
     def __init__(self) -> None:
         self._room, self._count = np.empty(0), 0

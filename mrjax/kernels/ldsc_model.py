@@ -85,20 +85,21 @@ def solve(engine: Engine, variants: Variants, edges: Array, m: Array) -> Line:
     def sizes(part: Variants) -> Array:
         return part.n.astype(xp.float64) * (1 / m)
 
-    def variance(slope: Array, intercept: Array, least_slope: int, x: Array) -> Array:
-        return intercept[:, None] + xp.clip(slope, least_slope, 1)[:, None] * x
+    def expected(line: tuple[Array, Array], least_slope: int, x: Array) -> Array:
+        slope, intercept = line
+        return intercept[:, None] + xp.minimum(xp.maximum(slope, least_slope), 1)[:, None] * x
 
     def each_trait(part: Variants) -> tuple[Array, Array, Callable[..., Array]]:
         size = sizes(part)
-        return size, part.z * part.z, lambda line, floored: variance(*line, 0, size * floored) ** 2
+        return size, part.z * part.z, lambda line, floored: expected(line, 0, size * floored) ** 2
 
     def across(part: Variants) -> tuple[Array, Array, Callable[..., Array]]:
         size = sizes(part)
         joint = xp.sqrt(size[:1] * size[1:])
 
         def of_product(line: tuple[Array, Array], floored: Array) -> Array:
-            both = variance(own.slope, own.intercept, 0, size * floored)
-            return both[:1] * both[1:] + variance(*line, -1, joint * floored) ** 2
+            both = expected(own[:2], 0, size * floored)
+            return both[:1] * both[1:] + expected(line, -1, joint * floored) ** 2
 
         return joint, part.z[:1] * part.z[1:], of_product
 
