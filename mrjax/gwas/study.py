@@ -68,6 +68,7 @@ class Gwas:
             return
         if column == "n":
             what, how = "the sample size", "If it is 100000, " + remedy(self.path, "n", 100000)
+            how += ". mrjax run and mrjax ldsc also take --exposure-n and --outcome-n"
         else:
             what, how = (
                 "both alleles",
