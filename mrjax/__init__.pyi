@@ -22,6 +22,7 @@ from .methods.clusters import late_clusters as late_clusters
 from .methods.cml import cml as cml
 from .methods.contamination import contamination_mixture as contamination_mixture
 from .methods.divw import divw as divw
+from .methods.influence import influence as influence
 from .methods.lasso import lasso as lasso
 from .methods.leave_one_out import leave_one_out as leave_one_out
 from .methods.median import weighted_median as weighted_median
@@ -35,7 +36,6 @@ from .methods.raps_multivariable import raps_multivariable as raps_multivariable
 from .methods.regression import egger as egger
 from .methods.regression import ivw as ivw
 from .methods.regression import wald_ratio as wald_ratio
-from .methods.sensitivity import influence as influence
 from .methods.sensitivity import sensitivity as sensitivity
 from .methods.steiger import steiger as steiger
 from .methods.steiger import steiger_filter as steiger_filter
@@ -45,5 +45,7 @@ from .workflows.analyse import analyse as analyse
 from .workflows.analysis import Analysis as Analysis
 from .workflows.screen import screen as screen
 from .workflows.screen_result import Screen as Screen
+from .workflows.study import study as study
+from .workflows.study_result import Study as Study
 
 __version__: str

@@ -56,9 +56,14 @@ def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
     return sums(primals[0], axis), jax.tree.map(partial(jnp.sum, axis=axis), tangents[0])
 
 
-def bucket(n: int) -> int:
-    """The padded length for ``n`` rows: few sizes for tables, closer ones where work outweighs compiling."""
-    if n <= _BUCKETS[-1]:
-        return next(size for size in _BUCKETS if size >= n)
+def bucket(n: int, sizes: tuple[int, ...] = _BUCKETS) -> int:
+    """The padded length for ``n`` rows: one of six ``sizes``, or a closer one beyond them."""
+    if n <= sizes[-1]:
+        return next(size for size in sizes if size >= n)
     step = 1 << (n.bit_length() - 3)
     return -(-n // step) * step
+
+
+def by_device(*, cpu: Tree, accelerator: Tree) -> Tree:
+    """How much to work on at once. A CPU is fastest while that stays in cache, a GPU when it is full."""
+    return cpu if jax.default_backend() == "cpu" else accelerator

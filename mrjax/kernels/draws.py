@@ -7,19 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mrjax.kernels.base import Effects
+from mrjax.kernels.base import Effects, by_device
 
 Seed = Int[Array, ""]
-
-# Elements per chunk: a CPU is fastest while they stay in cache, a GPU when it is full.
-_CHUNK_ELEMENTS = {"cpu": 1 << 13}
-_ACCELERATOR_CHUNK_ELEMENTS = 1 << 22
 
 
 def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> Any:
     """Map over ``items``, each of which works on ``width`` elements, in vmapped chunks of equal size."""
     count = len(items)
-    room = max(1, _CHUNK_ELEMENTS.get(jax.default_backend(), _ACCELERATOR_CHUNK_ELEMENTS) // width)
+    room = max(1, by_device(cpu=1 << 13, accelerator=1 << 22) // width)
     chunks = -(-count // room)
     lanes = -(-count // chunks)
     # A shorter last chunk would be compiled a second time.

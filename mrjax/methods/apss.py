@@ -1,6 +1,7 @@
 """MR-APSS."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ from mrjax.result import Result
 from mrjax.status import word
 
 SELECTIONS = ("clumped", "threshold", "scaled", "none")
+BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -153,7 +155,17 @@ def apss(
         r_f,
         model.cov if chosen == "clumped" else None,
     )
-    return Problem(kernel.fit, args, finish, {"solver": solver, "interval": bool(interval)}, width=20)
+    static: dict[str, Hashable] = {"solver": solver, "interval": bool(interval)}
+    return Problem(kernel.fit, args, finish, static, width=20, hasty={"thorough": False})
+
+
+def restate(fit: ApssResult, r_f: float) -> Problem[ApssResult]:
+    """The problem that gave ``fit``, at this ``r_f``."""
+    # A threshold of 0 is a default one, taken from instruments so strong that their p-values underflow.
+    threshold = fit.threshold or None
+    return apss.problem(
+        fit.instruments, fit.background, threshold=threshold, selection=fit.selection, r_f=r_f
+    )
 
 
 def _require_standardised(instruments: Instruments) -> None:

@@ -19,7 +19,9 @@ _TABLES_AT_ONCE = 4096
 
 
 def fit_many(
-    tables: Iterable[pd.DataFrame] | Mapping[Hashable, pd.DataFrame], method: str = "apss", **options: Any
+    tables: Iterable[pd.DataFrame] | Mapping[Hashable, pd.DataFrame],
+    method: str | Estimator[..., Any] = "apss",
+    **options: Any,
 ) -> pd.DataFrame:
     """Fit one method to many instrument tables of any lengths, in batches.
 
@@ -28,7 +30,7 @@ def fit_many(
     tables
         The tables, or a mapping from names to tables. The names become the index.
     method
-        A name such as ``"apss"``, ``"raps"`` or ``"ivw"``.
+        A name such as ``"apss"``, ``"raps"`` or ``"ivw"``, or an estimator such as ``mr.ivw``.
     **options
         The method's options. A list, Series or one-dimensional array gives one value per table.
 
@@ -102,7 +104,7 @@ def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
 def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Result:
     """Fit one method. If it cannot run, the result says why."""
     stated = state(catalogue.estimator(name), table, options)
-    return stated.finish(stated.run()) if isinstance(stated, Problem) else stated
+    return stated.solve() if isinstance(stated, Problem) else stated
 
 
 def state(

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 from mrjax.columns import EFFECTS
 from mrjax.errors import TooFewInstruments
 from mrjax.kernels.base import Effects
-from mrjax.methods.instruments import Instruments
+from mrjax.methods.instruments import Instruments, oriented
 
 
 class Canonical(Instruments):
@@ -27,7 +27,7 @@ class Canonical(Instruments):
                 )
             super().__init__(self.frame[defined], method, minimum)
         x, se_x, y, se_y, weight = map(np.asarray, self.effects())
-        x, y = np.abs(x), np.where(np.where(x == 0, y, x) < 0, -y, y)
+        x, y = oriented(x, y)
         self._order = np.lexsort((y, np.abs(y), se_y, se_x, x, -weight))
         self.arrays = Effects._make(column[self._order] for column in (x, se_x, y, se_y, weight))
 

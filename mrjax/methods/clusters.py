@@ -16,7 +16,7 @@ from mrjax.kernels.ward import MAX_POINTS
 from mrjax.methods.clusters_homogeneity import Homogeneity, fit_null, homogeneity
 from mrjax.methods.clusters_replicates import Clustering, Replicates
 from mrjax.methods.estimator import wald
-from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.instruments import Floats, Instruments, oriented
 from mrjax.methods.regression import egger, ivw
 from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, whole_number
@@ -195,9 +195,9 @@ def late_clusters(
 
 def _by_strength(instruments: Instruments, orient: bool) -> tuple[np.ndarray, Floats, Effects]:
     """The order of the rows by exposure z-score, with the sorted z-scores and effects."""
-    x, se_x, y, se_y, weight = (np.asarray(column)[: instruments.count] for column in instruments.effects())
+    x, se_x, y, se_y, weight = map(np.asarray, instruments.unpadded())
     if orient:
-        x, y = abs(x), np.where(np.where(x == 0, y, x) < 0, -y, y)
+        x, y = oriented(x, y)
     # Equal ratios of rounded numbers, such as 0.03 / 0.006 and 0.035 / 0.007, can differ in their last bit.
     levels, level = np.unique(x / se_x, return_inverse=True)
     distinct = np.append(True, np.diff(levels) > 1e-13 * abs(levels[1:]))
@@ -266,6 +266,5 @@ def _comparison(plurality: Result, frame: pd.DataFrame, x: Floats, y: Floats) ->
     pooled = Result(
         method="pooled_wald", **wald(slope, se), n_instruments=len(x), status="ok", instruments=frame
     )
-    problems = [method.problem(frame) for method in (ivw, egger)]
-    fits = [plurality, pooled, *(problem.finish(problem.run()) for problem in problems)]
+    fits = [plurality, pooled, ivw.problem(frame).solve(), egger.problem(frame).solve()]
     return pd.DataFrame([[fit.to_dict()[name] for name in COLUMNS] for fit in fits], columns=list(COLUMNS))

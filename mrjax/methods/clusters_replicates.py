@@ -1,24 +1,22 @@
 """The clustering of one table, and of as many replicates of it as are asked for."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from mrjax.kernels import clusters as kernel
-from mrjax.kernels.base import bucket
+from mrjax.kernels.base import bucket, by_device
+from mrjax.methods.estimator import over_chunks
 from mrjax.methods.instruments import Floats
-from mrjax.parallel import cores
+from mrjax.runtime import launch
 
 Replicates = kernel.Replicates[Floats]
 
 _FULL_JACKKNIFE = 10_000
 _JACKKNIFE_GROUPS = 1000
-# SNPs per chunk: a CPU is fastest while they stay in cache, a GPU when it is full.
-_CHUNK_POINTS = {"cpu": 1 << 15}
-_ACCELERATOR_CHUNK_POINTS = 1 << 24
+# A call makes thousands of replicates, so long tables are padded less than for other methods.
+_SIZES = (192, 576, 1536, 3072, 6144, 12288)
 _MAX_CHUNK_ROWS = 2048
 
 
@@ -32,7 +30,8 @@ class Clustering:
         self, z: Floats, x: Floats, y: Floats, max_clubs: int, max_subgroups: int, seed: int
     ) -> None:
         self.count = count = len(z)
-        self.size = _padded_size(count)
+        self.size = bucket(count + 1, _SIZES)
+        self._rows = min(max(1, by_device(cpu=1 << 15, accelerator=1 << 24) // self.size), _MAX_CHUNK_ROWS)
         self.n_jackknife = count if count <= _FULL_JACKKNIFE else _JACKKNIFE_GROUPS
         fold = np.random.default_rng(seed).permutation(count) % self.n_jackknife
         self._snps = kernel.Snps._make([*map(self._pad, (z, x, y, fold)), np.int64(count)])
@@ -64,35 +63,21 @@ class Clustering:
         model = kernel.Null._make(map(self._pad, null)) if null else self._no_null
 
         def run(numbers: NDArray[np.int64]) -> list[Floats]:
-            return [np.array(part)[: len(numbers)] for part in self._run(scheme, numbers, model)[0]]
+            return [part[: len(numbers)] for part in self._run(scheme, numbers, model)[0]]
 
         if not count:
             return kernel.Replicates(np.empty(0), *[np.empty((0, len(self.used)))] * 3)
         chunks = []
-        with ThreadPoolExecutor(cores() if jax.default_backend() == "cpu" else 2) as pool:
-            for chunk in pool.map(run, np.split(np.arange(count), range(self._rows(), count, self._rows()))):
-                chunks.append(chunk)
-                advance(len(chunk[0]))
+        for chunk in over_chunks(run, np.split(np.arange(count), range(self._rows, count, self._rows))):
+            chunks.append(chunk)
+            advance(len(chunk[0]))
         return kernel.Replicates._make(map(np.concatenate, zip(*chunks, strict=True)))
 
     def _run(
         self, scheme: kernel.Scheme, numbers: NDArray[np.int64], null: kernel.Null
-    ) -> tuple[kernel.Replicates[jax.Array], kernel.Selection]:
-        filled = np.resize(numbers, self._rows())
-        with jax.enable_x64(True):
-            return kernel.replicates(
-                self._snps, null, self.edges, self._seed, np.int32(scheme), filled, **self._caps
-            )
-
-    def _rows(self) -> int:
-        points = _CHUNK_POINTS.get(jax.default_backend(), _ACCELERATOR_CHUNK_POINTS)
-        return min(max(1, points // self.size), _MAX_CHUNK_ROWS)
+    ) -> tuple[Replicates, kernel.Selection]:
+        shared, filled = (self._snps, null, self.edges, self._seed), np.resize(numbers, self._rows)
+        return launch(kernel.replicates, *shared, np.int32(scheme), filled, **self._caps)
 
     def _pad(self, values: np.ndarray) -> np.ndarray:
         return np.concatenate([values, np.zeros(self.size - self.count, values.dtype)])
-
-
-def _padded_size(count: int) -> int:
-    """Room for at least one row of padding. With thousands of SNPs, padding costs more than compiling."""
-    step = 1 << max(count.bit_length() - 3, 0)
-    return bucket(count + 1) if count < 1536 else (count // step + 1) * step

@@ -3,9 +3,9 @@
 import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
@@ -13,17 +13,14 @@ import numpy as np
 from scipy import special
 
 from mrjax.errors import FitWarning
+from mrjax.kernels.base import by_device
 from mrjax.normal import Z95
 from mrjax.parallel import cores
 from mrjax.runtime import launch, launch_batch
-from mrjax.status import HARMLESS, advice
+from mrjax.status import HARMLESS, Status, advice
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-# Array elements per chunk of a batch: a CPU is fastest while they stay in cache, a GPU when it is full.
-_CHUNK_ELEMENTS = {"cpu": 1 << 13}
-_ACCELERATOR_CHUNK_ELEMENTS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,8 @@ class Problem(Generic[R]):
 
     ``args`` are NumPy arrays and scalars, or tuples of them. ``finish`` gets the output as NumPy.
     ``width`` is the number of working elements per element of the largest argument (draws, grid points),
-    which decides how many problems share a chunk.
+    which decides how many problems share a chunk. ``hasty`` holds static options under which the kernel
+    gives up on a slow problem as not converged, so that the others in its chunk need not wait.
     """
 
     kernel: Callable[..., Any]
@@ -40,10 +38,14 @@ class Problem(Generic[R]):
     finish: Callable[[Any], R]
     static: dict[str, Hashable] = field(default_factory=dict)
     width: int = 1
+    hasty: dict[str, Hashable] = field(default_factory=dict)
 
     def run(self) -> Any:
         """The kernel's output."""
         return launch(self.kernel, *self.args, **self.static)
+
+    def solve(self) -> R:
+        return self.finish(self.run())
 
 
 class Estimator(Generic[P, R]):
@@ -57,8 +59,7 @@ class Estimator(Generic[P, R]):
         functools.update_wrapper(self, problem)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        problem = self.problem(*args, **kwargs)
-        result = problem.finish(problem.run())
+        result = self.problem(*args, **kwargs).solve()
         warn_about(self.problem.__name__, result)
         return result
 
@@ -81,8 +82,34 @@ def warn_about(name: str, result: Any, *, cautions: bool = True) -> None:
 
 def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
     """Solve problems of any sizes, in vmapped chunks of bounded memory. Results keep their order."""
+    results: dict[int, R] = {}
+    waiting = dict(enumerate(problems))
+    while waiting:
+        chunks = _chunks(waiting)
+        jobs = [([waiting[index] for index in indices], lanes) for indices, lanes in chunks]
+        for (indices, lanes), outputs in zip(chunks, over_chunks(_run_chunk, jobs), strict=True):
+            for index, output in zip(indices, outputs, strict=True):
+                problem = waiting.pop(index)
+                if lanes > 1 and problem.hasty and output.status == Status.NOT_CONVERGED:
+                    waiting[index] = replace(problem, hasty={})
+                else:
+                    results[index] = problem.finish(output)
+    return [results[index] for index in range(len(problems))]
+
+
+def over_chunks(function: Callable[[Any], R], chunks: Iterable[Any]) -> Iterator[R]:
+    """``map`` on every core. On an accelerator, one thread readies a chunk while another runs its own."""
+    pool = ThreadPoolExecutor(by_device(cpu=cores(), accelerator=2))
+    try:
+        yield from pool.map(function, chunks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _chunks(problems: dict[int, Problem[Any]]) -> list[tuple[list[int], int]]:
+    """Groups of problems that one program fits, each with that program's number of lanes."""
     alike: dict[Hashable, list[int]] = defaultdict(list)
-    for index, problem in enumerate(problems):
+    for index, problem in problems.items():
         leaves, structure = jax.tree.flatten(problem.args)
         shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
         alike[problem.kernel, tuple(problem.static.items()), structure, shapes].append(index)
@@ -91,43 +118,39 @@ def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
     for indices in alike.values():
         lanes = _lanes(problems[indices[0]], len(indices))
         chunks += [(indices[start : start + lanes], lanes) for start in range(0, len(indices), lanes)]
-
-    def run(chunk: tuple[list[int], int]) -> Iterable[Any]:
-        return _run_chunk([problems[index] for index in chunk[0]], chunk[1])
-
-    results: dict[int, R] = {}
-    with ThreadPoolExecutor(cores() if jax.default_backend() == "cpu" else 1) as pool:
-        for (indices, _), outputs in zip(chunks, pool.map(run, chunks), strict=True):
-            for index, output in zip(indices, outputs, strict=True):
-                results[index] = problems[index].finish(output)
-    return [results[index] for index in range(len(problems))]
+    return chunks
 
 
 def _lanes(problem: Problem[Any], count: int) -> int:
     """Problems per chunk: a power of 8, so that batches of any length share a few compiled programs."""
     elements = problem.width * max(np.size(leaf) for leaf in jax.tree.leaves(problem.args))
-    room = _CHUNK_ELEMENTS.get(jax.default_backend(), _ACCELERATOR_CHUNK_ELEMENTS) // elements
+    room = by_device(cpu=1 << 13, accelerator=1 << 27) // elements
     lanes = 1
     while 8 * lanes <= room and 2 * lanes <= count:
         lanes *= 8
     return lanes
 
 
-def _run_chunk(chunk: list[Problem[Any]], lanes: int) -> list[Any]:
+def _run_chunk(job: tuple[list[Problem[Any]], int]) -> list[Any]:
+    chunk, lanes = job
     first = chunk[0]
     if lanes == 1:
         return [first.run()]
     filled = [problem.args for problem in chunk] + [first.args] * (lanes - len(chunk))
-    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
-    leaves, structure = jax.tree.flatten(launch_batch(first.kernel, *stacked, **first.static))
+    stacked = jax.tree.map(lambda *leaves: np.array(leaves), *filled)
+    leaves, structure = jax.tree.flatten(launch_batch(first.kernel, *stacked, **first.static | first.hasty))
     return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in range(len(chunk))]
 
 
 def wald(beta: Any, se: Any, df: float | None = None) -> dict[str, Any]:
     """A result's ``beta``, ``se``, ``ci`` and ``pvalue``, from the normal or from t with ``df`` degrees."""
-    beta, se = float(beta), float(se)
+    low, high, pvalue = wald_columns(np.float64(beta), np.float64(se), df)
+    return {"beta": float(beta), "se": float(se), "ci": (float(low), float(high)), "pvalue": float(pvalue)}
+
+
+def wald_columns(beta: Any, se: Any, df: float | None = None) -> tuple[Any, Any, Any]:
+    """``wald``'s lower ends, upper ends and p-values for arrays of estimates."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = abs(np.float64(beta) / se)
-    tail = special.ndtr(-z) if df is None else special.stdtr(df, -z)
-    reach = float(Z95 if df is None else special.stdtrit(df, 0.975)) * se
-    return {"beta": beta, "se": se, "ci": (beta - reach, beta + reach), "pvalue": float(2 * tail)}
+        z = abs(beta / se)
+        reach = (Z95 if df is None else special.stdtrit(df, 0.975)) * se
+        return beta - reach, beta + reach, 2 * (special.ndtr(-z) if df is None else special.stdtr(df, -z))

@@ -13,6 +13,8 @@ from mrjax.options import p_threshold
 
 Floats = NDArray[np.float64]
 
+_PADDING = np.array([[1.0], [1], [0], [1], [0]])
+
 
 class Instruments:
     """An instrument table under our column names, without the rows that ``mr_keep`` rejects."""
@@ -96,13 +98,20 @@ class Instruments:
         padded[: self.count] = rows
         return padded
 
-    def effects(self, weight: ArrayLike | None = None, *, exact_exposure: bool = False) -> Effects:
-        """The padded kernel input. ``exact_exposure`` allows exposure errors of 0."""
-        columns: Sequence[ArrayLike] = (
-            self.column(EFFECTS[0]),
-            self.positive(EFFECTS[1], or_zero=exact_exposure),
-            self.column(EFFECTS[2]),
-            self.positive(EFFECTS[3]),
-            np.ones(self.count) if weight is None else weight,
+    def unpadded(self, *, exact_exposure: bool = False) -> Effects:
+        """The checked effects, each with weight 1. ``exact_exposure`` allows exposure errors of 0."""
+        x, se_x = self.column(EFFECTS[0]), self.positive(EFFECTS[1], or_zero=exact_exposure)
+        return Effects._make(
+            (x, se_x, self.column(EFFECTS[2]), self.positive(EFFECTS[3]), np.ones(self.count))
         )
-        return Effects._make(map(self.pad, columns, (1, 1, 0, 1, 0)))
+
+    def effects(self, *, exact_exposure: bool = False) -> Effects:
+        """The padded kernel input."""
+        padded = _PADDING.repeat(self.size, axis=1)
+        padded[:, : self.count] = self.unpadded(exact_exposure=exact_exposure)
+        return Effects._make(padded)
+
+
+def oriented(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The effects of the alleles that raise the exposure or, where it has no effect, the outcome."""
+    return np.abs(x), np.where(np.where(x == 0, y, x) < 0, -y, y)

@@ -10,10 +10,9 @@ from mrjax.columns import standard_name
 from mrjax.errors import InputError
 from mrjax.methods import catalogue
 from mrjax.methods.batch import solve_rows, state
-from mrjax.methods.estimator import Estimator, Problem
+from mrjax.methods.estimator import Estimator, Problem, wald_columns
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.regression import ivw
-from mrjax.normal import Z95, p_of_z
 from mrjax.result import COLUMNS, Unfitted
 from mrjax.status import Status
 
@@ -75,9 +74,7 @@ def leave_one_out(
 
 def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any]:
     """All the IVW fits from three running sums."""
-    x, _, y, se_y, _ = (
-        np.asarray(column)[: instruments.count] for column in instruments.effects(exact_exposure=True)
-    )
+    x, _, y, se_y, _ = map(np.asarray, instruments.unpadded(exact_exposure=True))
     x, y = x / se_y, y / se_y
     information = _others(x * x)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -87,18 +84,8 @@ def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any
         q = _others(residual**2) - _others(x * residual) ** 2 / information
         inflation = np.maximum(1, q / (instruments.count - 2)) if random_effects else 1
         se = np.where(information > 0, np.sqrt(inflation / information), np.nan)
-    reach = Z95 * se
     status = np.where(information > 0, Status.OK.word, Status.SINGULAR.word)
-    values = (
-        "ivw",
-        beta,
-        se,
-        beta - reach,
-        beta + reach,
-        p_of_z(beta / se),
-        len(x) - 1,
-        status,
-    )
+    values = "ivw", beta, se, *wald_columns(beta, se), len(x) - 1, status
     return dict(zip(COLUMNS, values, strict=True))
 
 

@@ -12,13 +12,12 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import FitWarning, InputError
-from mrjax.methods.apss import ApssResult
+from mrjax.methods.apss import BACKGROUND, ApssResult
 from mrjax.methods.cate_result import CateResult
 from mrjax.methods.estimator import Problem, solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.methods.posterior_result import Posterior
 from mrjax.methods.raps import RapsResult
-from mrjax.methods.sensitivity import BACKGROUND
 
 _MOST_VALUES = 10**8
 # Chains in one batch wait for each other at every draw, which pays only on an accelerator.
@@ -67,6 +66,7 @@ def posterior(
             raise InputError(f"{name} must be a whole number, at least {least}; got {count!r}.")
     if not (isinstance(acceptance, Real) and 0 < acceptance < 1):
         raise InputError(f"acceptance is a rate, strictly between 0 and 1; got {acceptance!r}.")
+    # NumPyro would otherwise hold the default priors' numbers in float32.
     with jax.enable_x64(True):
         method, target = _target(fit, {} if priors is None else priors, background)
     rows = _gene_rows(fit, genes)

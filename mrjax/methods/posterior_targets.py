@@ -13,11 +13,10 @@ from mrjax.errors import InputError
 from mrjax.kernels import raps as raps_kernel
 from mrjax.kernels.posterior import ApssTarget, CateTarget, Priors, RapsTarget
 from mrjax.kernels.robust import named_loss
-from mrjax.methods.apss import ApssResult
+from mrjax.methods.apss import ApssResult, restate
 from mrjax.methods.cate_result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.raps import RapsResult
-from mrjax.methods.sensitivity import restate
 from mrjax.runtime import launch
 from mrjax.status import advice
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import interpolate, ndimage, special, stats
+from scipy import interpolate, ndimage, special
 from scipy.sparse.linalg import lsqr
 
 from mrjax.errors import InputError
@@ -54,10 +54,20 @@ class RapsDiagnostics:
     variants: pd.DataFrame
     heterogeneity: Test
     anderson_darling: Test
-    shapiro_wilk: Test
     inside: Test
     modes: pd.DataFrame
     curve: pd.DataFrame
+    _residual: Floats
+
+    @property
+    def shapiro_wilk(self) -> Test:
+        """Its p-value is tabulated only up to 5,000 values."""
+        # Slow to import, and the report does not show this test.
+        from scipy import stats
+
+        if not 3 <= len(self._residual) <= 5000 or np.ptp(self._residual) < _NO_SPREAD:
+            return Test()
+        return Test(*map(float, stats.shapiro(self._residual)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per test."""
@@ -102,7 +112,7 @@ def _anderson_darling(residual: Floats) -> Test:
     count = len(residual)
     if count < 8 or np.ptp(residual) < _NO_SPREAD:
         return Test()
-    z = np.sort(stats.zscore(residual, ddof=1))
+    z = np.sort((residual - residual.mean()) / residual.std(ddof=1))
     tails = special.log_ndtr(z) + special.log_ndtr(-z[::-1])
     statistic = -count - np.mean((2 * np.arange(count) + 1) * tails)
     a = min(statistic * (1 + 0.75 / count + 2.25 / count**2), 10)
@@ -115,13 +125,6 @@ def _anderson_darling(residual: Floats) -> Test:
     else:
         pvalue = np.exp(1.2937 - 5.709 * a + 0.0186 * a**2)
     return Test(float(statistic), float(pvalue))
-
-
-def _shapiro_wilk(residual: Floats) -> Test:
-    """Its p-value is tabulated only up to 5,000 values."""
-    if not 3 <= len(residual) <= 5000 or np.ptp(residual) < _NO_SPREAD:
-        return Test()
-    return Test(*map(float, stats.shapiro(residual)))
 
 
 def _with_loss(model: Model, loss: Loss) -> Model:
@@ -189,8 +192,8 @@ def raps_diagnostics(fit: RapsResult, *, k: float = 3.0) -> RapsDiagnostics:
         variants=fit.instruments.assign(residual=residual, strength=strength, outlier=outlier, mode=marked),
         heterogeneity=Test(chi_square, float(special.chdtrc(count - 1, chi_square))),
         anderson_darling=_anderson_darling(t),
-        shapiro_wilk=_shapiro_wilk(t),
         inside=spline_test(strength, residual, max(round(count / 20), 3)),
         modes=modes,
         curve=curve,
+        _residual=t,
     )

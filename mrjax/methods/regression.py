@@ -12,6 +12,7 @@ from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.kernels import regression as kernel
+from mrjax.kernels.base import bucket
 from mrjax.methods.estimator import Estimator, Problem, wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.options import require_choice
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 _BETA, _SE = "beta_exposure_", "se_exposure_"
 # LD matrices are often saved with three or four decimals.
 _LD_ROUNDING = 1e-3
+# With LD the work grows with the cube of the size, so tables are padded less than for other methods.
+_LD_SIZES = (64, 128, 256, 512, 1024, 1536)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -189,8 +192,7 @@ class _Design:
         self.df = instruments.count - coefficients
 
         if ld is not None:
-            # The work grows with the cube of the size, so pad less than other methods do.
-            instruments.size = -(-instruments.count // 64) * 64
+            instruments.size = bucket(instruments.count, _LD_SIZES)
             ld = _correlations(ld, table, instruments)
         others = [instruments.column(_BETA + name) for name in self.names[1:]]
         self.args = (

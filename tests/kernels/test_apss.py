@@ -1,13 +1,16 @@
 from functools import partial
+from itertools import product
 
 import jax
 import numpy as np
 import pytest
 
+import mrjax as mr
 from mrjax.kernels import apss
 from mrjax.kernels.apss import coordinates, likelihood, solvers
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Instruments
+from tests.apss_models import BACKGROUNDS, TABLE
 from tests.apss_oracle import hard_table
 
 SELECTION = apss.Selection(4.0556, False)
@@ -21,17 +24,35 @@ def arguments(seed, lengths=(20, 60)):
 
 def test_written_derivatives_equal_automatic_ones(x64):
     @jax.jit
-    def both(arrays, selection, point):
+    def both(arrays, selection, hypothesis, point):
         sample = likelihood.prepare(*arrays, selection)
-        gain = lambda point: likelihood.gain(sample, likelihood.Mixture(*point))  # noqa: E731
-        automatic = gain(point), jax.grad(gain)(point), jax.hessian(gain)(point)
-        return likelihood.expand(sample, likelihood.Mixture(*point)), automatic
+        gain = lambda point: likelihood.gain(sample, coordinates.mixture_at(point, hypothesis))  # noqa: E731
+        automatic = gain(point), jax.jacfwd(gain)(point), jax.jacfwd(jax.jacfwd(gain))(point)
+        return coordinates.objective(point, sample, hypothesis), automatic
 
-    for seed, selection in enumerate([SELECTION, apss.Selection(4.0, True), apss.Selection(0.0, False)]):
-        for written, automatic in zip(
-            *both(arguments(seed), selection, np.array([0.3, 2, 0.5, 1.5])), strict=True
-        ):
-            np.testing.assert_allclose(written, automatic, rtol=1e-9)
+    selections = [SELECTION, apss.Selection(4.0, True), apss.Selection(0.0, False)]
+    for seed, (selection, r_f, free) in enumerate(product(selections, [0.0, -0.4], [True, False])):
+        hypothesis = coordinates.Hypothesis(free, False, 0.5, r_f)
+        written, automatic = both(arguments(seed), selection, hypothesis, np.array([-1.2, 1.1, 0.5, 0.9]))
+        moving = np.ix_(*[[0, 1, 2, 3] if free else [0, 1, 3]] * 2)
+        np.testing.assert_allclose(written.value, automatic[0], rtol=1e-9)
+        np.testing.assert_allclose(written.gradient, automatic[1], rtol=1e-9)
+        np.testing.assert_allclose(written.hessian[moving], automatic[2][moving], rtol=1e-9)
+
+
+def test_written_slopes_in_the_background_equal_automatic_ones(x64):
+    mixture = likelihood.Mixture(0.3, 2.0, 0.5, 1.5)
+
+    @jax.jit
+    def both(data, ld_score, omega, c, selection):
+        def sample(omega, c):
+            return likelihood.prepare(data, ld_score, omega, c, selection)
+
+        automatic = jax.grad(lambda *model: likelihood.gain(sample(*model), mixture), (0, 1))(omega, c)
+        return likelihood.background_slopes(sample(omega, c), mixture)[0], automatic
+
+    written, automatic = both(*mr.apss.problem(TABLE, BACKGROUNDS["learned"]).args[:5])
+    np.testing.assert_allclose(written, np.array(automatic)[:, *np.triu_indices(2)].ravel(), rtol=1e-9)
 
 
 def test_em_never_lowers_the_likelihood(x64):

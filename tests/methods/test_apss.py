@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
+from mrjax.methods import estimator
 from mrjax.simulate.instruments import selected_instruments
 from tests.apss_oracle import THRESHOLD, hard_table, likelihood, maximum
 
@@ -72,6 +73,21 @@ def test_no_boundary_case_ends_below_scipy():
     for row, result in fits.groupby("status").head(3).iterrows():
         assert result.loglik > maximum(tables[row], backgrounds[row], starts=4) - 1e-6
         assert result.loglik - result.lrt / 2 > maximum(tables[row], backgrounds[row], 0, starts=3) - 1e-6
+
+
+def test_a_batch_leaves_its_slow_fits_for_later_and_changes_none(monkeypatch):
+    """As on an accelerator. The fourth table has a faint foreground."""
+    tables = [
+        selected_instruments(60, BACKGROUND, beta=0.3, share=share, sigma2=1e-5, tau2=1e-6, seed=seed)
+        for seed, share in enumerate([0.6, 0.6, 0.6, 0.1, 0.6])
+    ]
+    alone = pd.DataFrame([fit(table).to_dict() for table in tables])
+    chunks, run = [], estimator._run_chunk
+    monkeypatch.setattr(estimator, "by_device", lambda cpu, accelerator: accelerator)
+    monkeypatch.setattr(estimator, "_run_chunk", lambda job: chunks.append(len(job[0])) or run(job))
+    together = mr.fit_many(tables, background=BACKGROUND, threshold=THRESHOLD, selection="threshold")
+    assert chunks == [5, 1]
+    pd.testing.assert_frame_equal(together, alone, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("kappa", "r_f"), [(0, 0.0), (0, -0.4), (1, 0.3), (1.7, 0.0)])

@@ -74,8 +74,8 @@ def test_a_seed_fixes_the_answer_for_any_chunk_size_and_padding(monkeypatch):
     table = margins(150, invalid=0.2)
     fit = mr.late_clusters(table, n_boot=300, n_null=300)
     assert not np.allclose(fit.pairs.se, mr.late_clusters(table, n_boot=300, n_null=0, seed=1).pairs.se)
-    monkeypatch.setattr(clusters_replicates.Clustering, "_rows", lambda _: 7)
-    monkeypatch.setattr(clusters_replicates, "_padded_size", lambda _: 320)
+    monkeypatch.setattr(clusters_replicates, "_MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(clusters_replicates, "_SIZES", (320,))
     assert_same(fit, mr.late_clusters(table, n_boot=300, n_null=300))
 
 

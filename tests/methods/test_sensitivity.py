@@ -103,7 +103,7 @@ def test_bad_grids_are_refused(r_f):
 
 @pytest.mark.parametrize("function", [mr.sensitivity, mr.influence])
 def test_other_input_is_refused(function):
-    with pytest.raises(mr.InputError, match="not a DataFrame"):
+    with pytest.raises(mr.InputError, match="got DataFrame"):
         function(TABLE)
 
 

@@ -139,7 +139,7 @@ def prepare(
         total, *weighed = sums([weight, *(weight * value for value in values)])
         return jax.lax.stop_gradient(jnp.stack(weighed) / total)
 
-    units = jax.lax.rsqrt(typical(reach / xx, reach / yy))
+    unit_x, unit_y = units = jax.lax.rsqrt(typical(reach / xx, reach / yy))
     per_x, per_y = jax.lax.rsqrt(reach) / units[:, None]
     x, y, error_x, error_y = x * per_x, y * per_y, se_x * per_x, se_y * per_y
     xx, xy, yy = xx * per_x**2, xy * per_x * per_y, yy * per_y**2
@@ -163,7 +163,7 @@ def prepare(
         constants = Scaled(jax.lax.rsqrt(cut), kappa / 2 * jnp.log(jnp.maximum(x**2, 1e-300) / (2 * cut)))
 
     sample = Sample(
-        x, y, xx, xy, yy, cut, weight, bound, reach, *units, ld_score, error_x, error_y, odds, zero
+        x, y, xx, xy, yy, cut, weight, bound, reach, unit_x, unit_y, ld_score, error_x, error_y, odds, zero
     )
     background = component(sample, Mixture(zero, zero, zero, zero)).density
     density = background.times(constants).times(Scaled(per_x * per_y / (2 * math.sqrt(math.pi)), zero))

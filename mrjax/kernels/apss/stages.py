@@ -61,7 +61,7 @@ class _Trials(NamedTuple):
 
     found: Found
     bracket: Bracket
-    count: Int[Array, ""]
+    made: Int[Array, ""]
     settled: Bool[Array, ""]
 
 
@@ -100,7 +100,7 @@ def solve(
             found = search(climb, sample, hypothesis, starts, trials.found.mixture, least, rough, thorough)
             value, gradient, _ = found.maximum.taylor
             bracket, settled = narrowed(trials.bracket, estimate, top - value, side * gradient[2])
-            return _Trials(found, bracket, trials.count + 1, settled | ~at_end)
+            return _Trials(found, bracket, trials.made + 1, settled | ~at_end)
 
         # σ = 0 is allowed at every β, so the interval is bounded on both sides or on neither.
         sought = interval & (excess(estimate, top - silent) > 0) & (thorough | ~progress.rough)
@@ -113,7 +113,7 @@ def solve(
             jnp.array(0),
             ~due & (last.settled | ~checking),
         )
-        last = jax.lax.while_loop(lambda now: due & ~now.settled & (now.count < _MOST_TRIALS), attempt, first)
+        last = jax.lax.while_loop(lambda now: due & ~now.settled & (now.made < _MOST_TRIALS), attempt, first)
 
         found, counts = last.found, due & ~at_end
         point, (value, gradient, _), converged, _ = found.maximum
@@ -135,6 +135,6 @@ def solve(
     idle = _Trials(Found(nowhere, starts[0], no, none, none), Bracket(zero, zero, zero), none, no)
     heights = jnp.full(len(_STAGES), -jnp.inf)
     first = _Progress(nowhere, starts[0], heights, no, Estimate(zero, zero, zero), idle, none)
-    done, (held, ends) = jax.lax.scan(run, first, np.array(_STAGES))
+    done, (held, ends) = jax.lax.scan(run, first, jnp.array(_STAGES))
     held = jax.tree.map(lambda leaf: leaf[np.array([_NULL, _SILENT, _LOWER_CHECK, _UPPER_CHECK])], held)
     return Solutions(done.free, done.estimate, held, ends[_LOWER_CHECK::2], done.rough, done.steps)
