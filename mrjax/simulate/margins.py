@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.simulate.stream import Columns, Random, libraries
 
-_SE_EXPOSURE, _SE_OUTCOME = 0.002, 0.002
+SE = 0.002
 _WEAKEST_Z, _MEAN_EXCESS_Z = 6.0, 3.0
 
 
@@ -38,24 +39,28 @@ def margins(
     """
     if n_snps < 1 or not len(effects) or not 0 <= invalid <= 1:
         raise InputError("margins needs at least one SNP, at least one effect, and invalid from 0 to 1.")
-    rng = np.random.default_rng(seed)
-    strength = rng.random(n_snps)
-    effect = np.asarray(effects, dtype=float)[(strength * len(effects)).astype(int)]
+    columns = draw_margins(np.random.default_rng(seed), n_snps, effects, invalid, direct_mean, direct_sd)
+    return pd.DataFrame({"snp": [f"snp{index + 1}" for index in range(n_snps)]} | columns)
+
+
+def draw_margins(
+    random: Random, count: int, effects: Sequence[float], invalid: float, direct_mean: float, direct_sd: float
+) -> Columns:
+    """The numbers of ``margins``, from seven draws."""
+    xp, _ = libraries(random)
+    strength = random.random(count)
+    effect = xp.asarray(effects, dtype=float)[(strength * len(effects)).astype(int)]
     # A rarer allele has a larger standard error in both studies.
-    rarity = rng.lognormal(0, 0.2, n_snps)
-    se_x, se_y = _SE_EXPOSURE * rarity, _SE_OUTCOME * rarity
-    x = se_x * (_WEAKEST_Z - _MEAN_EXCESS_Z * np.log1p(-strength))
-    valid = rng.random(n_snps) >= invalid
-    y = effect * x + ~valid * rng.normal(direct_mean, direct_sd, n_snps)
-    sign = rng.choice([-1, 1], n_snps)
-    return pd.DataFrame(
-        {
-            "snp": [f"snp{index + 1}" for index in range(n_snps)],
-            "beta_exposure": sign * rng.normal(x, se_x),
-            "se_exposure": se_x,
-            "beta_outcome": sign * rng.normal(y, se_y),
-            "se_outcome": se_y,
-            "effect": effect,
-            "valid": valid,
-        }
-    )
+    se = SE * random.lognormal(0, 0.2, count)
+    x = se * (_WEAKEST_Z - _MEAN_EXCESS_Z * xp.log1p(-strength))
+    valid = random.random(count) >= invalid
+    y = effect * x + ~valid * random.normal(direct_mean, direct_sd, count)
+    sign = random.choice([-1, 1], count)
+    return {
+        "beta_exposure": sign * random.normal(x, se),
+        "se_exposure": se,
+        "beta_outcome": sign * random.normal(y, se),
+        "se_outcome": se,
+        "effect": effect,
+        "valid": valid,
+    }

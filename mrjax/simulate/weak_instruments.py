@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from mrjax.normal import p_of_z
+from mrjax.simulate.stream import Columns, Random, libraries
+
+SE_OUTCOME = 0.01
 
 
 def weak_instruments(
@@ -35,20 +37,25 @@ def weak_instruments(
     seed
         Seeds all draws.
     """
-    rng = np.random.default_rng(seed)
-    rarity = rng.uniform(0.7, 1.4, n_variants)
-    se_x, se_y = 0.005 * rarity, 0.01 * rarity * rng.uniform(0.9, 1.1, n_variants)
-    size, direct, noise_x, noise_y, noise_selection = rng.standard_normal((5, n_variants))
-    strength = np.sqrt(mean_f - 1) * size * np.where(rng.random(n_variants) < 0.2, 2, 0.5)
-    direct *= np.where(rng.random(n_variants) < outliers, 10 * se_y, tau)
-    noise_y = overlap * noise_x + np.sqrt(1 - overlap**2) * noise_y
-    return pd.DataFrame(
-        {
-            "snp": [f"v{index + 1}" for index in range(n_variants)],
-            "beta_exposure": se_x * (strength + noise_x),
-            "se_exposure": se_x,
-            "beta_outcome": beta * se_x * strength + direct + se_y * noise_y,
-            "se_outcome": se_y,
-            "pval_selection": p_of_z(strength + noise_selection),
-        }
-    )
+    columns = draw_weak(np.random.default_rng(seed), n_variants, beta, mean_f, tau, outliers, overlap)
+    return pd.DataFrame({"snp": [f"v{index + 1}" for index in range(n_variants)]} | columns)
+
+
+def draw_weak(
+    random: Random, count: int, beta: float, mean_f: float, tau: float, outliers: float, overlap: float
+) -> Columns:
+    """The numbers of ``weak_instruments``, from nine draws."""
+    xp, special = libraries(random)
+    rarity = random.uniform(0.7, 1.4, count)
+    se_x, se_y = 0.005 * rarity, SE_OUTCOME * rarity * random.uniform(0.9, 1.1, count)
+    size, direct, noise_x, noise_y, noise_selection = (random.standard_normal(count) for _ in range(5))
+    strength = xp.sqrt(mean_f - 1) * size * xp.where(random.random(count) < 0.2, 2, 0.5)
+    direct = direct * xp.where(random.random(count) < outliers, 10 * se_y, tau)
+    noise_y = overlap * noise_x + xp.sqrt(1 - overlap**2) * noise_y
+    return {
+        "beta_exposure": se_x * (strength + noise_x),
+        "se_exposure": se_x,
+        "beta_outcome": beta * se_x * strength + direct + se_y * noise_y,
+        "se_outcome": se_y,
+        "pval_selection": 2 * special.ndtr(-abs(strength + noise_selection)),
+    }
