@@ -15,6 +15,7 @@ from mrjax.background import Background
 from mrjax.gwas.ldsc import background_of
 from mrjax.gwas.trait import chi2_limit
 from mrjax.kernels import ldsc
+from mrjax.kernels.ldsc_model import MODEST_CHI2
 from mrjax.methods.batch import fit_many
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.parallel import side_by_side
@@ -98,7 +99,7 @@ def _pool(
         sums = []
         for y in (shared + own, shared - own):
             xx, xy, yy = x * x, x * y, y * y
-            modest = (xx < ldsc.MODEST_CHI2) & (yy < ldsc.MODEST_CHI2)
+            modest = (xx < MODEST_CHI2) & (yy < MODEST_CHI2)
             large = ~modest & (xx < clumping.z_limit**2) & (yy < chi2_limit(genome.n[1]))
             terms = np.float32(1), region.ld_score, xx, xy, yy
             sums.append([[(kind * term) @ bins for term in terms] for kind in (modest, large)])
@@ -153,8 +154,6 @@ def _regress(genome: Genome, sums: np.ndarray) -> Background:
     n = np.broadcast_to(np.array(genome.n, float)[:, None], z.shape)
     ld_score, weight, modest = (both(values, values) for values in (ld_score, count / 2, place[1] == 0))
     m = float(genome.n_variants)
-    variants, edges = (
-        ldsc.Variants(z, n, ld_score, weight, modest),
-        np.arange(ldsc.BLOCKS + 1) * 2 * count[0].size,
-    )
+    variants = ldsc.Variants(z, n, ld_score, weight, modest)
+    edges = np.arange(ldsc.BLOCKS + 1) * 2 * count[0].size
     return background_of(launch(ldsc.fit_blocks, variants, edges, m), m)

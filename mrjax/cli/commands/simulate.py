@@ -1,0 +1,91 @@
+"""``mrjax simulate``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mrjax.cli import options
+from mrjax.cli.terminal import note
+from mrjax.errors import InputError
+from mrjax.methods.catalogue import full_name, method_names
+
+_SCENARIOS = [
+    {"name": "no confounding"},
+    {"name": "genetic correlation", "r_g": 0.2},
+    {"name": "sample structure", "c12": 0.15},
+    {"name": "both, and an effect", "r_g": 0.1, "c12": 0.1, "beta": 0.25},
+]
+
+
+def simulate(
+    scenarios: Annotated[
+        Path | None,
+        Argument(
+            help="A table with a row per scenario, and columns such as name, model, beta, r_g and c12.",
+            show_default="four scenarios of MR-APSS's model",
+        ),
+    ] = None,
+    methods: Annotated[
+        str | None,
+        Option(
+            help="Comma-separated, or all. LABEL=METHOD adds a variant, which --set knows by its label.",
+            show_default="those of mrjax run",
+        ),
+    ] = None,
+    settings: options.Settings = None,
+    replicates: Annotated[int, Option(help="Per scenario.")] = 200,
+    seed: Annotated[int, Option(help="Seeds the simulated data.")] = 0,
+    alpha: Annotated[float, Option(help="The level of the tests.")] = 0.05,
+    out: Annotated[
+        Path | None, Option(help="A folder for the results. A stopped study resumes from it.")
+    ] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure methods' error rates, bias and coverage by simulation."""
+    from mrjax.files import to_json
+    from mrjax.gwas.text import read_table
+    from mrjax.workflows.study import study
+    from mrjax.workflows.study_designs import variants
+    from mrjax.workflows.study_scenarios import named_scenarios
+
+    given = read_table(scenarios) if scenarios else _SCENARIOS
+    chosen = variants(None, named_scenarios(given).values()) if methods is None else _labelled(methods)
+    for label, own in options.parse_settings(settings).items():
+        chosen[_among(label, chosen)] |= own
+    with options.executor(workers, scheduler) as executor:
+        found = study(
+            given, chosen, replicates=replicates, seed=seed, alpha=alpha, executor=executor, out=out
+        )
+    print(to_json(found.to_frame().to_dict("records")) if as_json else found)
+    if out:
+        from mrjax.report.figure import save
+
+        save(found.plot(), out / "study.png")
+        note(f"Wrote {out}")
+
+
+def _labelled(methods: str) -> dict[str, dict[str, Any]]:
+    chosen: dict[str, dict[str, Any]] = {}
+    for item in methods.split(","):
+        label, equals, name = (part.strip() for part in item.partition("="))
+        pairs = {label: full_name(name)} if equals else {name: name for name in method_names(label)}
+        for label, method in pairs.items():
+            if not label or "." in label or chosen.setdefault(label, {"method": method})["method"] != method:
+                raise InputError(f"Each label in --methods must be its own, and have no dot; got {item!r}.")
+    return chosen
+
+
+def _among(label: str, chosen: dict[str, Any]) -> str:
+    """A label as it stands, or the method that it is short for."""
+    try:
+        name = label if label in chosen else full_name(label)
+    except InputError:
+        name = label
+    if name not in chosen:
+        raise InputError(
+            f"There are options for {label}, which is not among the methods: {', '.join(chosen)}."
+        )
+    return name

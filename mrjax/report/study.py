@@ -1,0 +1,84 @@
+"""A simulation study's figures."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from mrjax.normal import Z95
+from mrjax.report.figure import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
+
+if TYPE_CHECKING:
+    from mrjax.workflows.study_result import Study
+
+_LABELS = {"coverage": "Coverage of 95% intervals", "bias": "Bias", "rmse": "Root mean square error"}
+_MOST_POINTS, _MOST_NAMES, _TALLEST = 150, 20, 30
+
+
+def styles(names: Any) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each name."""
+    looks = itertools.cycle(itertools.product("os^Dv", (BLUE, RED, GREEN, ORANGE, PURPLE, "black")))
+    return {
+        name: {"marker": marker, "color": color} for name, (marker, color) in zip(names, looks, strict=False)
+    }
+
+
+def measures(study: "Study", measure: str, ax: Axes | None = None) -> Axes:
+    """A line of points for each method, and a colour for each scenario."""
+    (value, error), table = study.measure(measure), study.summary
+    row, methods = pd.factorize(table["method"])
+    count = len(study.scenarios)
+    if ax is None:
+        ax = panels(size=(7.5, min(max(3, 1 + len(methods) * max(0.3, 0.09 * count)), _TALLEST)))
+    marks = []
+    for index, (name, style) in enumerate(styles(study.scenarios).items()):
+        own = (table["scenario"] == name).to_numpy()
+        height = row[own] + 0.7 * ((index + 0.5) / count - 0.5)
+        marks.append(ax.errorbar(value[own], height, xerr=Z95 * error[own], ls="", ms=4, lw=1, **style))
+    for edge in np.arange(len(methods) - 1) + 0.5:
+        ax.axhline(edge, color="0.92", lw=0.8, zorder=0)
+    ax.axvline({"rejected": study.alpha, "coverage": 0.95}.get(measure, 0), color=GREY, ls="--", lw=1)
+    ax.set_yticks(range(len(methods)), [short(name) for name in methods], parse_math=False)
+    null = {scenario.beta == 0 for scenario in study.scenarios.values()}
+    rate = " or ".join(["Type I error"] * (True in null) + ["power"] * (False in null))
+    ax.set(ylim=(len(methods) - 0.5, -0.5), xlabel=_LABELS.get(measure, rate[0].upper() + rate[1:]))
+    _legend(ax, marks, list(study.scenarios))
+    return ax
+
+
+def qq(study: "Study", scenario: str, ax: Axes | None = None) -> Axes:
+    """The fitted replicates' p-values, with a pointwise 95% band for the method that has most."""
+    ax = ax or panels(size=(6.5, 4.2))
+    rows = study.replicates[study.fitted & (study.replicates["scenario"] == scenario)]
+    looks = styles(study.summary["method"].unique())
+    groups = {name: np.sort(pvalues) for name, pvalues in rows.groupby("method")["pvalue"]}
+    marks, most = [], max(map(len, groups.values()), default=1)
+    for name, pvalues in groups.items():
+        rank = _ranks(len(pvalues))
+        expected, observed = rank / (len(pvalues) + 1), np.maximum(pvalues[rank - 1], 1e-300)
+        marks.append(ax.plot(-np.log10(expected), -np.log10(observed), ls="", ms=2.5, **looks[name])[0])
+    rank = _ranks(most)
+    expected = -np.log10(rank / (most + 1))
+    band = (-np.log10(special.betaincinv(rank, most + 1 - rank, level)) for level in (0.025, 0.975))
+    ax.fill_between(expected, *band, color=GREY, alpha=0.25, lw=0)
+    ax.plot(expected, expected, color=GREY, lw=1)
+    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
+    ax.set_title(short(scenario), parse_math=False)
+    _legend(ax, marks, list(groups))
+    return ax
+
+
+def _ranks(count: int) -> np.ndarray:
+    """All of the smallest, and ever fewer of the rest, which would only overlap."""
+    return np.unique(np.geomspace(1, count, _MOST_POINTS).round().astype(int))
+
+
+def _legend(ax: Axes, marks: list[Any], names: list[str]) -> None:
+    if 0 < len(names) <= _MOST_NAMES:
+        labels = [short(name) for name in names]
+        legend = ax.legend(marks, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+        for text in legend.get_texts():
+            text.set_parse_math(False)

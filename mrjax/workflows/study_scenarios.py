@@ -1,0 +1,105 @@
+"""A study's scenarios from objects, dictionaries or a table, each with a name."""
+
+import contextlib
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from mrjax.errors import InputError
+from mrjax.simulate.scenarios import MODELS, Scenario
+
+MOST_SCENARIOS = 10_000
+
+Given = Scenario | Mapping[str, Any]
+Scenarios: TypeAlias = Given | Iterable[Given] | pd.DataFrame
+
+
+def named_scenarios(given: Scenarios) -> dict[str, Scenario]:
+    """The scenarios by name. One without a name is called by the numbers that set it apart."""
+    if isinstance(given, pd.DataFrame):
+        _require_distinct(given.columns)
+        given = given.dropna(how="all").to_dict("records")
+    items = [given] if isinstance(given, Mapping | str) or not isinstance(given, Iterable) else given
+    expanded = (scenario for number, item in enumerate(items, 1) for scenario in _expand(number, item))
+    scenarios = list(itertools.islice(expanded, MOST_SCENARIOS + 1))
+    if not 0 < len(scenarios) <= MOST_SCENARIOS:
+        raise InputError(f"A study takes from 1 to {MOST_SCENARIOS:,} scenarios.")
+    apart = varying(scenarios)
+    names = [
+        _describe(scenario, apart) if scenario.name is None else str(scenario.name) for scenario in scenarios
+    ]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} scenarios are called {name!r}. Remove the repeats, or name them apart.")
+    return dict(zip(names, scenarios, strict=True))
+
+
+def settings(scenario: Scenario) -> dict[str, Any]:
+    return {"model": scenario.model} | scenario.numbers()
+
+
+def varying(scenarios: Iterable[Scenario]) -> list[str]:
+    """The settings that differ between the scenarios that have them."""
+    table = pd.DataFrame(map(settings, scenarios))
+    return table.columns[table.nunique() > 1].tolist()
+
+
+def _describe(scenario: Scenario, names: Iterable[str]) -> str:
+    own = settings(scenario)
+    parts = (own[name] if name == "model" else f"{name}={own[name]:.12g}" for name in names if name in own)
+    return ", ".join(parts) or scenario.model
+
+
+def _plain(name: object) -> str:
+    key = str(name).strip().lower().replace("-", "_").replace(" ", "_")
+    return "name" if key == "scenario" else key
+
+
+def _require_distinct(names: Iterable[object]) -> None:
+    for name, count in Counter(map(_plain, names)).items():
+        if count > 1:
+            raise InputError(f"The scenarios give {name} {count} times. Keep one.")
+
+
+def _expand(number: int, item: object) -> Iterator[Scenario]:
+    """A scenario for each combination of a dictionary's lists."""
+    if isinstance(item, Scenario) and type(item) in MODELS.values():
+        yield item
+        return
+    if not isinstance(item, Mapping):
+        raise InputError(
+            f"A scenario is a dictionary, a table's row or a model of mrjax.simulate.scenarios; got {item!r}."
+        )
+    _require_distinct(item)
+    values = {_plain(name): value for name, value in item.items()}
+    grid = {name: value for name, value in values.items() if pd.api.types.is_list_like(value)}
+    axes = [list(itertools.islice(axis, MOST_SCENARIOS + 1)) for axis in grid.values()]
+    if not 0 < math.prod(map(len, axes)) <= MOST_SCENARIOS:
+        raise InputError(f"The lists of scenario {number} must make from 1 to {MOST_SCENARIOS:,} scenarios.")
+    for point in itertools.product(*axes):
+        try:
+            yield _build(values | dict(zip(grid, point, strict=True)), grid)
+        except InputError as error:
+            raise InputError(f"Scenario {number}: {error}") from None
+
+
+def _build(given: dict[str, Any], grid: Iterable[str]) -> Scenario:
+    values = {name: value for name, value in given.items() if pd.isna(value) is not True}
+    model, name = _plain(values.pop("model", "polygenic")), values.pop("name", None)
+    if model not in MODELS:
+        raise InputError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
+    known = MODELS[model].parameters()
+    for parameter, value in values.items():
+        if parameter not in known:
+            raise InputError(f"The model {model} has no {parameter!r}. It takes: {', '.join(known)}.")
+        # One bad cell turns a file's whole column into text, and the error should name that cell.
+        if isinstance(value, str):
+            with contextlib.suppress(ValueError):
+                values[parameter] = float(value)
+    if name is not None and grid:
+        name = f"{name}: {_describe(MODELS[model](**values), grid)}"
+    return MODELS[model](name=name, **values)
