@@ -1,17 +1,23 @@
 """Does MR-APSS reach the highest maximum on tables that include every boundary case?
 
-Run from the repository's root: python -m simulations.apss_convergence [TABLES [CHECKED]]
+Run from the repository's root: python -m simulations.apss_convergence [COUNT [CHECKED]] [--quick]
 """
 
-import sys
+from typing import Annotated
 
 import numpy as np
+import typer
 
 import mrjax as mr
 from tests.apss_oracle import THRESHOLD, hard_table, maximum
 
 
-def main(count=5000, checked=300):
+def main(
+    count: Annotated[int, typer.Argument()] = 5000,
+    checked: Annotated[int, typer.Argument()] = 300,
+    quick: bool = False,
+):
+    count, checked = (1, 1) if quick else (count, checked)
     tables, backgrounds = map(list, zip(*map(hard_table, range(count)), strict=True))
     fits = mr.fit_many(tables, background=backgrounds, threshold=THRESHOLD, selection="threshold")
     print(fits["status"].value_counts().to_string())
@@ -23,7 +29,8 @@ def main(count=5000, checked=300):
         for row, fit in fits.head(checked).iterrows()
     ]
     print(f"Largest shortfall against SciPy on {checked} tables (free, null):", np.max(shortfalls, axis=0))
+    return fits, shortfalls
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    typer.run(main)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import typer
 
 import mrjax as mr
 from mrjax.simulate.expression import expression
 
-REPLICATES, CONTROLS = 200, 100
+CONTROLS = 100
 STUDIES = {
     "no adjustment": {"n_factors": 0, "calibrate": False},
     "robust regression": {},
@@ -22,8 +23,8 @@ def oracle(study):
     return np.linalg.lstsq(design, study.y)[0][0]
 
 
-def summaries(samples):
-    studies = [expression(samples, seed=seed) for seed in range(REPLICATES)]
+def summaries(samples, replicates):
+    studies = [expression(samples, seed=seed) for seed in range(replicates)]
     truth = np.array([study.effects for study in studies])
     null, best = truth[0] == 0, np.array([oracle(study) for study in studies])
     for label, options in STUDIES.items():
@@ -41,5 +42,11 @@ def summaries(samples):
         }
 
 
+def main(quick: bool = False):
+    table = pd.DataFrame(summaries(40, 3) if quick else [*summaries(40, 200), *summaries(100, 200)])
+    print(table.round(3).to_string(index=False))
+    return table
+
+
 if __name__ == "__main__":
-    print(pd.DataFrame([*summaries(40), *summaries(100)]).round(3).to_string(index=False))
+    typer.run(main)

@@ -1,14 +1,11 @@
 """False positives, power and coverage of MR-APSS over the whole chain, on a million SNPs.
 
-    python simulations/clumping_calibration.py [--panel PREFIX] [--replicates 1000] [--models learned,...]
-
-The LD is a PLINK panel's if one is given, and AR(1) otherwise.
+The LD is a PLINK panel's if --panel gives its prefix, and AR(1) otherwise.
 """
-
-import argparse
 
 import numpy as np
 import pandas as pd
+import typer
 
 from mrjax.gwas.panel import Panel, unpack
 from mrjax.simulate.genome import Genome
@@ -61,46 +58,59 @@ def unlinked(region):
     return Region(eye, region.genotypes, 2_000_000 * np.arange(LENGTH), region.ld_score)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--panel")
-    parser.add_argument("--replicates", type=int, default=1000)
-    parser.add_argument("--models", default="learned")
-    parser.add_argument("--scenarios", default=",".join(SCENARIOS))
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    random = np.random.default_rng(options.seed)
-    regions = panel_regions(options.panel) if options.panel else [Region.ar1(random) for _ in range(48)]
+def summaries(name, fits):
+    beta = SCENARIOS[name].beta
+    for model, rows in fits.groupby("model", sort=False):
+        rejected, z = rows["pvalue"] < 0.05, np.sign(rows["beta"].fillna(0)) * np.sqrt(rows["lrt"])
+        covered = (rows["ci_low"] <= beta) & (beta <= rows["ci_high"]) if beta else ~rejected
+        yield {
+            "scenario": name,
+            "model": model,
+            "instruments": round(rows["n_instruments"].mean()),
+            "rejected%": 100 * rejected.mean(),
+            "covered%": 100 * covered.mean(),
+            "unidentified%": 100 * (rows["status"] == "no_foreground").mean(),
+            "not_converged": (rows["status"] == "not_converged").sum(),
+            "mean_z": z.mean(),
+            "sd_z": z.std(),
+        }
 
-    print("scenario model instruments rejected% covered% unidentified% not_converged mean_z sd_z")
-    for name in options.scenarios.split(","):
+
+def main(
+    panel: str | None = None,
+    replicates: int = 1000,
+    models: str = "learned",
+    scenarios: str = ",".join(SCENARIOS),
+    seed: int = 0,
+    quick: bool = False,
+):
+    if quick:
+        replicates, models, scenarios = 12, "threshold,learned", "10"
+    random = np.random.default_rng(seed)
+    regions = panel_regions(panel) if panel else [Region.ar1(random) for _ in range(8 if quick else 48)]
+    rows = []
+    for name in scenarios.split(","):
         truth = SCENARIOS[name]
         fits = simulate_chain(
             truth,
             [unlinked(region) for region in regions] if name == "unlinked" else regions,
-            replicates=options.replicates,
-            models=options.models.split(","),
+            replicates=replicates,
+            models=models.split(","),
             threshold=float(name) if name.startswith("5e") else 5e-5,
             interval=truth.beta != 0,
             # Power, unlike size, follows the pool's own variance of direct effects.
-            pool_genomes=40 if truth.beta else 10,
-            seed=100 * options.seed + list(SCENARIOS).index(name),
+            pool_genomes=2 if quick else 40 if truth.beta else 10,
+            seed=100 * seed + list(SCENARIOS).index(name),
         )
-        for model, rows in fits.groupby("model", sort=False):
-            rejected, z = rows["pvalue"] < 0.05, np.sign(rows["beta"].fillna(0)) * np.sqrt(rows["lrt"])
-            covered = (
-                (rows["ci_low"] <= truth.beta) & (truth.beta <= rows["ci_high"]) if truth.beta else ~rejected
-            )
-            shares = [100 * share.mean() for share in (rejected, covered, rows["status"] == "no_foreground")]
-            numbers = *shares, (rows["status"] == "not_converged").sum(), z.mean(), z.std()
+        for row in summaries(name, fits):
+            if not rows:
+                print(*row)
             print(
-                name,
-                model,
-                f"{rows['n_instruments'].mean():.0f}",
-                *(f"{value:.3g}" for value in numbers),
-                flush=True,
+                *(f"{value:.3g}" if isinstance(value, float) else value for value in row.values()), flush=True
             )
+            rows.append(row)
+    return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -1,9 +1,10 @@
 """Coverage of late_clusters' intervals, and its homogeneity test's size and power, as in docs/clusters.md."""
 
-import sys
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import typer
 
 import mrjax as mr
 from mrjax.simulate.margins import margins
@@ -16,9 +17,9 @@ def covers(rows, truth, kind):
     return np.mean((rows[f"{kind}_low"] <= truth) & (truth <= rows[f"{kind}_high"]))
 
 
-def judge(table, seed):
+def judge(table, seed, draws):
     """A set of SNPs aims at the mean of their true effects, weighted as its slope weights them."""
-    fit = mr.late_clusters(table, n_boot=500, n_null=199, seed=seed)
+    fit = mr.late_clusters(table, seed=seed, **draws)
     kept = fit.plurality.instruments
     weight = kept["beta_exposure"] ** 2
     top, bottom = (np.bincount(kept["club"], values) for values in (weight * kept["effect"], weight))
@@ -37,16 +38,27 @@ def judge(table, seed):
     }
 
 
-def study(n_snps, runs):
+def study(n_snps, runs, draws):
     """``runs`` tables with one effect, for the test's size, and a fifth as many with margins."""
     rows = {}
     for name, effects in EFFECTS.items():
         for kind, options in INVALID.items():
-            seeds = range(runs if len(effects) == 1 else runs // 5)
-            outcomes = [judge(margins(n_snps, effects, seed=seed, **options), seed) for seed in seeds]
+            seeds = range(runs if len(effects) == 1 else max(runs // 5, 1))
+            outcomes = [judge(margins(n_snps, effects, seed=seed, **options), seed, draws) for seed in seeds]
             rows[name, kind] = pd.DataFrame(outcomes).mean()
     return pd.DataFrame(rows).T
 
 
+def main(
+    n_snps: Annotated[int, typer.Argument()] = 173,
+    runs: Annotated[int, typer.Argument()] = 1000,
+    quick: bool = False,
+):
+    draws = {"n_boot": 100, "n_null": 39} if quick else {"n_boot": 500, "n_null": 199}
+    table = study(n_snps, 3 if quick else runs, draws)
+    print(table.round(3).to_string())
+    return table
+
+
 if __name__ == "__main__":
-    print(study(*map(int, sys.argv[1:] or (173, 1000))).round(3).to_string())
+    typer.run(main)

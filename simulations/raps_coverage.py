@@ -1,41 +1,40 @@
 """Bias and coverage of MR-RAPS with weak instruments and balanced pleiotropy, as in docs/raps.md."""
 
 import pandas as pd
+import typer
 
 import mrjax as mr
-from mrjax.simulate.weak_instruments import weak_instruments
+from mrjax.simulate.scenarios import Weak
 
-BETA, REPLICATES = 0.4, 2000
-# A label, the generator's options, and the fit's.
+TUKEY, SHRUNK = {"method": "raps", "loss": "tukey"}, {"method": "raps", "shrinkage": True}
+FORMS = {
+    "profile form": {"method": "raps", "form": "profile"},
+    "squared loss": {"method": "raps", "loss": "l2"},
+}
+TOLD = {"overlap given": {"method": "raps", "overlap": 0.5}, "and shrinkage": SHRUNK | {"overlap": 0.5}}
+# A scenario's name, its numbers, and the methods that join the default MR-RAPS.
 STUDIES = [
-    ("default", {}, {}),
-    ("profile form", {}, {"form": "profile"}),
-    ("squared loss", {}, {"loss": "l2"}),
-    ("Tukey's loss", {}, {"loss": "tukey"}),
-    ("30 variants", {"n_variants": 30}, {}),
+    ("default", {}, FORMS | {"Tukey's loss": TUKEY, "ivw": {}, "divw": {}, "egger": {}}),
     ("no pleiotropy", {"tau": 0}, {}),
-    ("5% outliers", {"outliers": 0.05}, {}),
-    ("5% outliers, Tukey's loss", {"outliers": 0.05}, {"loss": "tukey"}),
-    ("500 variants, mean F 2", {"n_variants": 500, "mean_f": 2}, {}),
-    ("the same, with shrinkage", {"n_variants": 500, "mean_f": 2}, {"shrinkage": True}),
-    ("overlap 0.5, ignored", {"overlap": 0.5}, {}),
-    ("overlap 0.5, given", {"overlap": 0.5}, {"overlap": 0.5}),
-    ("the same, with shrinkage", {"overlap": 0.5}, {"overlap": 0.5, "shrinkage": True}),
+    ("5% outliers", {"outliers": 0.05}, {"Tukey's loss": TUKEY}),
+    ("30 variants", {"n_variants": 30}, {}),
+    ("500 variants, mean F 2", {"n_variants": 500, "mean_f": 2}, {"shrinkage": SHRUNK, "ivw": {}}),
+    ("overlap 0.5", {"overlap": 0.5}, TOLD),
 ]
 
 
-def study(label, scenario, options):
-    tables = [weak_instruments(beta=BETA, seed=seed, **scenario) for seed in range(REPLICATES)]
-    fits = mr.fit_many(tables, method="raps", **options)
-    covered = (fits["ci_low"] < BETA) & (fits["ci_high"] > BETA)
-    return {
-        "study": label,
-        "median": fits["beta"].median(),
-        "sd": fits["beta"].std(),
-        "coverage": covered.mean(),
-        "not ok": (fits["status"] != "ok").mean(),
-    }
+def main(quick: bool = False):
+    table = pd.concat(
+        mr.study(
+            Weak(name=name, beta=0.4, **numbers), {"raps": {}} | more, replicates=100 if quick else 2000
+        ).summary
+        for name, numbers, more in STUDIES[: 3 if quick else None]
+    )
+    table["median"] = table["true_beta"] + table["median_bias"]
+    shown = table[["scenario", "method", "median", "sd", "coverage", "unfitted", "flagged"]]
+    print(shown.round(3).to_string(index=False))
+    return shown
 
 
 if __name__ == "__main__":
-    print(pd.DataFrame([study(*row) for row in STUDIES]).round(3).to_string(index=False))
+    typer.run(main)
