@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import os
 import sys
 from typing import Annotated
@@ -67,6 +68,9 @@ def main(arguments: list[str] | None = None) -> None:
     # Importing and tracing make many lasting objects, which the collector would search again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # A trait's name that the terminal cannot show must not cost the results.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with reporting():
             app(arguments, prog_name="mrjax")

@@ -42,8 +42,13 @@ def read_table(path: StrPath) -> pd.DataFrame:
     return typed(read_cells(path))
 
 
-def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) -> Cells:
-    """Read a whole table as text. ``known`` tells the column names that help to find its header."""
+def read_cells(
+    path: StrPath, known: Callable[[str], bool] = lambda _: False, *, totals: bool = False
+) -> Cells:
+    """Read a whole table as text. ``known`` tells the column names that help to find its header.
+
+    ``totals`` keeps a last row that is labelled as one.
+    """
     source = TextTable(existing(path), known, _MOST_COLUMNS)
     header = source.dialect.names
     batches = list(source.batches(range(len(header))))
@@ -60,7 +65,7 @@ def read_cells(path: StrPath, known: Callable[[str], bool] = lambda _: False) ->
             )
     if any(name[:1].isalpha() for name in header[-8:]):
         rows &= ~repeated
-    last = np.flatnonzero(rows)[-1:]
+    last = np.flatnonzero(rows & (not totals))[-1:]
     if len(last) and str(text[filled[:, last[0]].argmax() * len(rows) + last[0]]).lower() in _TOTALS:
         rows[last] = False
     if not rows.any():

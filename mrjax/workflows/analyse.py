@@ -19,6 +19,7 @@ from mrjax.gwas.notes import with_notes
 from mrjax.gwas.pair import Pair, labelled
 from mrjax.gwas.read import Gwas, as_gwas
 from mrjax.gwas.scales import PerTrait, Scales, find_scales
+from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import review
@@ -104,11 +105,12 @@ def analyse(
     else:
         exposure = as_gwas(exposure)
         sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
-    first = load_trait(exposure, sites, n[0], name=names[0])
-    third = None if selection_gwas is None else load_trait(selection_gwas, sites, needs_n=False)
+    listed = SnpList(sites)
+    first = load_trait(exposure, listed, n[0], name=names[0])
+    third = None if selection_gwas is None else load_trait(selection_gwas, listed, needs_n=False)
 
     def with_outcome() -> tuple[Pair, Scales, Ldsc | None]:
-        pair = distinct_pair(sites, first, load_trait(outcome, sites, n[1], name=names[1]))
+        pair = distinct_pair(sites, first, load_trait(outcome, listed, n[1], name=names[1]))
         scales, wanted = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
         return pair, scales, regress_for(plan, pair, scores.m) if scores and wanted else None
 
@@ -130,7 +132,7 @@ def analyse(
         ledger += part.ledger if part else Ledger()
     traits, joint = [first, pair.outcome], None
     if other_exposures and scores:
-        others = [load_trait(source, sites) for source in other_exposures]
+        others = [load_trait(source, listed) for source in other_exposures]
         joint, results[MULTIVARIABLE], steps = fit_jointly(
             pair, others, third, scores.m, reference, whole.only([MULTIVARIABLE])
         )
@@ -159,5 +161,5 @@ def _paths(*sources: Source | None) -> list[Path]:
 
 def _fit(label: str, stated: Stated, regression: Ldsc | None) -> Result:
     with progress.task(f"Fitting {label}"):
-        result = stated if isinstance(stated, Unfitted) else stated.finish(stated.run())
+        result = stated if isinstance(stated, Unfitted) else stated.solve()
     return as_reported(label, result, regression)

@@ -94,7 +94,7 @@ def _chosen(entries: list[Entry], names: Names, role: str) -> list[Entry]:
 def _read(path: Path) -> pd.DataFrame:
     if path.is_file() and path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is too large for a manifest, which lists at most {MOST_TRAITS:,} files.")
-    cells = read_cells(path, lambda name: _meaning(name) in (*_TEXTS, *_NUMBERS))
+    cells = read_cells(path, lambda name: _meaning(name) in (*_TEXTS, *_NUMBERS), totals=True)
     table = typed(cells)
     for index, name in enumerate(cells.names):
         # A trait's code, such as 250.10, is not a number.
@@ -127,7 +127,7 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
     if not isinstance(row.get("path"), str | PathLike):
         raise InputError(f"{origin} has no file's path for {row.get('trait', 'one of its rows')}.")
     path = (folder / Path(row["path"]).expanduser()).absolute()
-    trait = str(row.get("trait", "")).strip() or trait_name(path)
+    trait = " ".join(str(row.get("trait", "")).split()) or trait_name(path)
 
     def word(column: str, meanings: Mapping[str, Any], allowed: str) -> Any:
         if (text := str(row.get(column, "")).strip().lower()) not in meanings:

@@ -1,5 +1,6 @@
 """What a screen's workers do: read one trait, read the panel, or fit one exposure's pairs."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from mrjax.errors import InputError, keeping_warnings
 from mrjax.gwas.ldsc import Ldsc
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.scales import Scales, find_scales
+from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import load_trait
 from mrjax.methods.estimator import Problem, solve_many
 from mrjax.result import Unfitted
@@ -46,7 +48,7 @@ class Jobs:
 
     def read_trait(self, key: str, entry: Entry) -> pd.DataFrame:
         """Store a trait's arrays. Returns its ledger and layout, or why it cannot be used."""
-        sites = self.arrays.sites(self.sites_key)
+        sites = _snp_list(self.arrays, self.sites_key)
         try:
             trait = load_trait(entry.path, sites, entry.n, name=entry.trait)
         except InputError as error:
@@ -112,6 +114,12 @@ class Jobs:
             scales, regression = find_scales(pair, prevalence, shares), regress_for(self.plan, pair, self.m)
             stated, _ = state_methods(self.plan, selector.select(pair), pair, regression, learned)
         return _Prepared(stated, regression, scales, warnings)
+
+
+@functools.lru_cache(maxsize=1)
+def _snp_list(arrays: Arrays, key: str) -> SnpList:
+    """Prepared once in each worker, for all the files that it reads."""
+    return SnpList(arrays.sites(key))
 
 
 def _of_background(regression: Ldsc | None) -> dict[str, float]:

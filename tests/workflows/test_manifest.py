@@ -31,6 +31,10 @@ def test_names_stay_text_and_paths_start_at_the_manifest(tmp_path, text):
     ]
 
 
+def test_a_trait_may_be_called_total(tmp_path):
+    assert [entry.trait for entry in read(tmp_path, "trait,path\nLDL,a.gz\nTotal,b.gz\n")] == ["LDL", "Total"]
+
+
 def test_a_mapping_or_a_table_of_paths_alone():
     named = read_manifest({"bmi": "bmi.tsv.gz", "t2d": Path("t2d.regenie")})
     assert named == read_manifest(pd.DataFrame({"path": ["bmi.tsv.gz", "t2d.regenie"]}))

@@ -40,6 +40,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(traits, expecte
             found = mr.screen(*traits, methods="ivw", out=tmp_path, executor=dask_cluster.scheduler_address)
         assert len(killed) == 1
         assert killed[0] not in client.nthreads()
+        study = partial(mr.study, {"model": "weak"}, "ivw", replicates=40, chunk=10)
+        assert_frame_equal(study(executor=client).replicates, study().replicates, check_exact=True)
     assert_frame_equal(found.results, expected, check_exact=True)
 
 
