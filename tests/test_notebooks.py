@@ -26,6 +26,15 @@ CLAIMS = {
         "abs(np.quantile(r_f, [0.25, 0.5, 0.75]) - [-0.15, 0, 0.15]).max() < 0.02",
         "0 < np.quantile(beta, 0.025) < fit.ci[0] and np.quantile(beta, 0.975) > fit.ci[1]",
     ],
+    "3-simulation-study": [
+        'null.summary.query(\'method == "apss" or scenario == "no confounding"\').type1_error.max() < 0.11',
+        'null.summary.query(\'method != "apss" and scenario != "no confounding"\').type1_error.min() > 0.2',
+        "summary[summary.method == 'apss'].power.is_monotonic_increasing",
+        "summary[summary.method == 'apss'].eval('abs(bias) < 0.015 and coverage > 0.89').all()",
+        "summary.power[1] > summary.power[0] and summary.bias[1] > 0.01 and summary.bias[5] < -0.01",
+        "summary.coverage[[1, 5]].max() < 0.89",
+        "fit.pvalue < 0.05 and abs(fit.beta - worst.beta) < 1e-6",
+    ],
     "4-raps-cate-and-clusters": [
         "ivw.ci[1] < 0.4 and raps.ci[0] < 0.4 < raps.ci[1]",
         "checks.heterogeneity.pvalue < 0.05 < min(checks.anderson_darling.pvalue, checks.inside.pvalue)",
