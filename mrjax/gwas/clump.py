@@ -61,7 +61,12 @@ def clump(
     check_settings(threshold, r2, window_kb)
     reference, ledger = required_panel(panel), Ledger()
     if not isinstance(variants, pd.DataFrame):
-        gwas = variants if isinstance(variants, Harmonised) else as_gwas(variants)
+        below = threshold * (1 + 1e-9)  # The threshold itself passes.
+        gwas = (
+            variants
+            if isinstance(variants, Gwas | Harmonised)
+            else as_gwas(variants, keep_below=below if below < 1 else None)
+        )
         variants, ledger = gwas.variants, gwas.ledger
     strength = _strength(variants)
     reasons = {"no statistic": np.isnan(strength), f"p above {threshold:g}": strength < -np.log10(threshold)}

@@ -8,14 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from mrjax.errors import InputError
-from mrjax.files import StrPath
-from mrjax.gwas.blocks import existing
 from mrjax.gwas.cells import Floats
 from mrjax.gwas.effects import filled, mlog10p_from_z, z_from_mlog10p
-from mrjax.gwas.keys import Lookup, id_keys, tidy_ids
 from mrjax.gwas.notes import Notes
 from mrjax.gwas.options import PLAUSIBLE_N, Options, remedy
 from mrjax.gwas.recognise import Plan
@@ -140,35 +136,6 @@ def require_consistent(path: Path, plan: Plan, columns: Mapping[str, Any], optio
             f"{apart.mean():.0%} of variants. Check what these columns hold. To take p from z, "
             f"{remedy(path, 'columns', {name: None for name in ('p', 'mlog10p') if name in plan.fields})}."
         )
-
-
-def other_alleles(bim: StrPath, snp: pa.Array, effect: pa.Array) -> pa.Array:
-    """Each variant's second allele in a PLINK .bim file; null unless its first is there too."""
-    path = existing(bim)
-    with path.open("rb") as file:
-        separator = "\t" if b"\t" in file.readline(4096) else " "
-    wanted = ["snp", "first", "second"]
-    try:
-        table = csv.read_csv(
-            path,
-            csv.ReadOptions(column_names=["chrom", "snp", "cm", "pos", "first", "second"]),
-            csv.ParseOptions(delimiter=separator),
-            csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{path} is not a PLINK .bim file of six columns: {error}") from None
-    ids, first, second = (table[name].combine_chunks() for name in wanted)
-
-    def pair_keys(names: pa.Array, alleles: pa.Array) -> Any:
-        return id_keys(pc.binary_join_element_wise(names, alleles, " "))
-
-    ids, first, second = tidy_ids(ids), pc.ascii_upper(first), pc.ascii_upper(second)
-    lookup = Lookup(np.concatenate([pair_keys(ids, first), pair_keys(ids, second)]))
-    rows = lookup.find(pair_keys(snp, effect))
-    if (rows < 0).all():
-        raise InputError(f"{path} lists none of the variants of the GWAS. Is it the file that PLINK used?")
-    other = pa.concat_arrays([second, first]).take(pa.array(rows, mask=rows < 0))
-    return pc.if_else(pc.equal(other, "0"), None, other)
 
 
 def allele_categories(effect: pa.Array, other: pa.Array) -> tuple[pd.Categorical, pd.Categorical]:

@@ -1,18 +1,20 @@
 """Putting an exposure's and an outcome's effects on the same allele."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.files import StrPath
 from mrjax.gwas.alleles import Alignment, Pair, align
 from mrjax.gwas.cells import Floats, Mask, Rows
 from mrjax.gwas.effects import completed_mlog10p, filled
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.pairing import Variants, pair
-from mrjax.gwas.study import Gwas
+from mrjax.gwas.read import Gwas, read_gwas
 from mrjax.options import require_choice
 
 PALINDROMES = ("infer", "drop", "keep")
@@ -34,8 +36,8 @@ class Harmonised:
 
 
 def harmonise(
-    exposure: Gwas | pd.DataFrame,
-    outcome: Gwas | pd.DataFrame,
+    exposure: StrPath | Gwas | pd.DataFrame,
+    outcome: StrPath | Gwas | pd.DataFrame,
     *,
     palindromes: str = "infer",
     across_builds: bool = False,
@@ -45,8 +47,8 @@ def harmonise(
     Parameters
     ----------
     exposure, outcome
-        Results of ``read_gwas``, or tables with its columns: at least snp, effect_allele, and z or both
-        beta and se. Variants match by ID, or by position where one has no rsID.
+        Paths, results of ``read_gwas``, or tables with its columns: at least snp, effect_allele, and z or
+        both beta and se. Variants match by ID, or by position where one has no rsID.
     palindromes
         What to do with A/T and C/G variants. ``"infer"`` takes the strand from the frequencies, and drops
         the variant if either is missing or between 0.42 and 0.58. ``"drop"`` drops them all. ``"keep"``
@@ -126,7 +128,9 @@ def harmonise(
     return Harmonised(pd.DataFrame(columns, copy=False), ledger)
 
 
-def _side(source: Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
+def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
+    if isinstance(source, str | PathLike):
+        source = read_gwas(source)
     if isinstance(source, Gwas):
         if palindromes != "keep" and source.variants["eaf"].isna().all():
             source.require("other_allele", "Harmonisation")
@@ -135,7 +139,7 @@ def _side(source: Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
         table, name, build = source, f"the {role}", None
     else:
         raise InputError(
-            f"The {role} must be the result of read_gwas or a DataFrame, such as the .index of mr.clump, "
+            f"The {role} must be a path, the result of read_gwas or a DataFrame, such as the .index of mr.clump, "
             f"but got {type(source).__name__}."
         )
     for column in ("snp", "effect_allele", *(() if "z" in table else ("beta", "se"))):

@@ -1,8 +1,8 @@
 """A PLINK 1 reference panel, whole or split by chromosome."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,23 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv
 
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath
-from mrjax.gwas.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
+from mrjax.gwas.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites, tidy_ids
+from mrjax.gwas.plink import read_bed, read_bim
+from mrjax.parallel import ahead
 
-_BIM = {
-    "chrom": pa.string(),
-    "snp": pa.string(),
-    "cm": pa.string(),
-    "pos": pa.int64(),
-    "a1": pa.string(),
-    "a2": pa.string(),
-}
 _LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
-_GENOTYPES_AT_ONCE = 1 << 21
 _MORE_THAN_CHANCE = 0.01
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
 
@@ -106,19 +98,20 @@ class Panel:
         wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
         tables, parts = [], list[NDArray[np.uint64]]()
         with progress.task("Reading the LD panel", len(self.beds)) as advance:
-            for bed in self.beds:
-                table, count = _read_bim(bed.with_suffix(".bim"), *wanted)
-                parts += _read_bed(bed, table.pop("row").to_numpy(), count)
+            for table, packed in ahead(partial(_read_rows, *wanted), self.beds):
+                parts += packed
                 tables.append(table)
                 advance(1)
         words = max((part.shape[2] for part in parts), default=1)
         parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
         genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
-        return Extract(pd.concat(tables, ignore_index=True), genotypes)
+        return Extract(pa.concat_tables(tables).to_pandas(), genotypes)
 
 
 def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
-    return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
+    if "snp" not in variants:
+        return np.zeros(len(variants), np.int64)
+    return id_keys(tidy_ids(as_text(variants["snp"])))
 
 
 def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:
@@ -147,46 +140,15 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
     return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
 
 
-def _read_bim(path: Path, names: Lookup, places: Lookup) -> tuple[pd.DataFrame, int]:
-    """The wanted rows, with their row numbers, and the number of rows in all."""
-    with path.open("rb") as file:
-        separator = "\t" if b"\t" in file.readline(1 << 16) else " "
-    parts, count = [], 0
-    try:
-        for batch in csv.open_csv(
-            path,
-            csv.ReadOptions(column_names=list(_BIM), block_size=1 << 22),
-            csv.ParseOptions(delimiter=separator, quote_char=False),
-            csv.ConvertOptions(column_types=_BIM),
-        ):
-            sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].fill_null(0).to_numpy())
-            rows = np.flatnonzero((names.find(id_keys(batch["snp"])) >= 0) | (places.find(sites) >= 0))
-            parts.append(batch.take(rows).to_pandas().assign(row=rows + count))
-            count += len(batch)
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{path} is not a PLINK .bim file of six columns: {str(error)[:200]}") from None
-    return pd.concat(parts, ignore_index=True), count
-
-
-def _read_bed(path: Path, rows: NDArray[np.intp], count: int) -> Iterator[NDArray[np.uint64]]:
-    from bed_reader import open_bed
-
-    people = [line.split() for line in path.with_suffix(".fam").read_bytes().splitlines() if line.strip()]
-    founders = np.flatnonzero([person[2:4] == [b"0", b"0"] for person in people])
-    if len(founders) < 2:
-        raise InputError(
-            f"{path.with_suffix('.fam')} has fewer than 2 founders (people with both parents 0)."
+def _read_rows(names: Lookup, places: Lookup, bed: Path) -> tuple[pa.Table, list[NDArray[np.uint64]]]:
+    """The variants of one file that have a wanted ID or position, and their packed genotypes."""
+    batches, rows, count = [], [], 0
+    for batch in read_bim(bed.with_suffix(".bim")):
+        sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
+        wanted = np.flatnonzero(
+            (names.find(id_keys(tidy_ids(batch["snp"]))) >= 0) | (places.find(sites) >= 0)
         )
-    if path.stat().st_size != 3 + count * -(-len(people) // 4):
-        raise InputError(
-            f"{path} does not hold {count:,} variants of {len(people):,} people: "
-            "it is cut short, or belongs to other .bim and .fam files."
-        )
-    step = max(1, _GENOTYPES_AT_ONCE // len(founders))
-    try:
-        with open_bed(path, iid_count=len(people), sid_count=count) as bed:
-            for start in range(0, len(rows), step):
-                dosage = bed.read(np.s_[founders, rows[start : start + step]], dtype="int8", order="F").T
-                yield pack(dosage)
-    except ValueError as error:
-        raise InputError(f"{path} is not a PLINK 1 .bed file: {error}") from None
+        batches.append(batch.take(wanted))
+        rows.append(wanted + count)
+        count += len(batch)
+    return pa.Table.from_batches(batches), list(map(pack, read_bed(bed, np.concatenate(rows), count)))

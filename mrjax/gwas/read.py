@@ -22,6 +22,7 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.notes import Notes, read_notes
 from mrjax.gwas.options import Options, remedy
 from mrjax.gwas.parquet import ParquetTable, is_parquet
+from mrjax.gwas.plink import other_alleles
 from mrjax.gwas.recognise import Plan, is_known, recognise
 from mrjax.gwas.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.selection import Listed, Selection, SnpList, cut, strongest
@@ -227,7 +228,7 @@ def _amended(gwas: Gwas, options: Options) -> Gwas:
         variants, kind = variants.assign(n=float(n)), "total"
     if options.bim:
         snp, effect, other = (as_text(variants[name]) for name in ("snp", "effect_allele", "other_allele"))
-        other = pc.coalesce(other, finish.other_alleles(options.bim, snp, effect))
+        other = pc.coalesce(other, other_alleles(options.bim, snp, effect))
         first, second = finish.allele_categories(effect, other)
         variants = variants.assign(effect_allele=first, other_allele=second)
     return replace(

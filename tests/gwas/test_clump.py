@@ -142,7 +142,8 @@ def test_no_candidate_gives_an_empty_table_and_says_why(small):
     [
         ("bed", b"l\x1b\x01", "cut short"),
         ("bim", b"1\trs1\n", "six columns"),
-        ("fam", b"", "founders"),
+        ("fam", b"", "is empty"),
+        ("fam", b"a 1 2 3 1 -9\na 2 0 0 1 -9\n", "founders"),
         ("fam", None, "lacks"),
     ],
 )

@@ -125,7 +125,8 @@ def test_two_builds_are_refused_by_name(tmp_path):
         (TABLE.drop(columns="se"), {}, "outcome has no column se"),
         (TABLE[:0], {}, "no variants"),
         (TABLE.assign(beta="x"), {}, "must hold numbers"),
-        ("outcome.tsv", {}, "read_gwas"),
+        ("outcome.tsv", {}, "no file outcome.tsv"),
+        ([TABLE], {}, "a path, the result of read_gwas or a DataFrame"),
         (TABLE, {"palindromes": 2}, "infer, drop, keep"),
     ],
 )
