@@ -2,6 +2,9 @@
 
 import functools
 import re
+from collections.abc import Sequence
+
+from mrjax.errors import InputError
 
 TRAITS = ("exposure", "outcome")
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
@@ -40,3 +43,12 @@ def standard_name(name: object) -> str:
     if several := _OF_ONE_EXPOSURE.fullmatch(str(name).strip()):
         return f"{several[1].lower()}_exposure_{several[2]}"
     return _ALIASES.get(str(name).strip().lower().replace(".", "_").replace(" ", "_"), str(name))
+
+
+def standard_names(given: Sequence[object], source: object = "the table") -> list[str]:
+    """``standard_name`` of each column of a table, in which no two may mean the same."""
+    names = [standard_name(name) for name in given]
+    if len(set(names)) < len(names):
+        twice = [str(old) for old, new in zip(given, names, strict=True) if names.count(new) > 1]
+        raise InputError(f"The columns {', '.join(twice)} of {source} mean the same. Keep one of each.")
+    return names

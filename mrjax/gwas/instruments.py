@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from mrjax.columns import standard_name
+from mrjax.columns import standard_name, standard_names
 from mrjax.errors import InputError
 from mrjax.files import StrPath
 from mrjax.gwas.cells import Floats, minus_log10, parse
@@ -27,10 +27,7 @@ def read_instruments(path: StrPath) -> pd.DataFrame:
     holds its logarithm. Rows with no effect or error at all, such as footnotes, are left out.
     """
     cells = read_cells(path, lambda name: standard_name(name) != name or _statistic(name) is not None)
-    names = [standard_name(name) for name in cells.names]
-    twice = [old for old, new in zip(cells.names, names, strict=True) if names.count(new) > 1]
-    if twice:
-        raise InputError(f"The columns {', '.join(twice)} of {path} mean the same. Keep one of each.")
+    names = standard_names(cells.names, path)
     cells = cells._replace(names=names)
     table = typed(cells)
     _require_one_pair(table, path)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from mrjax.columns import EFFECTS, standard_name
+from mrjax.columns import EFFECTS, standard_names
 from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects, bucket
 from mrjax.options import p_threshold
@@ -26,10 +26,7 @@ class Instruments:
                 "mr.read_instruments(path), a result's .instruments, or the .variants of mr.harmonise."
             )
         given = table.columns.tolist()
-        names = [standard_name(name) for name in given]
-        if len(set(names)) < len(names):
-            twice = [old for old, new in zip(given, names, strict=True) if names.count(new) > 1]
-            raise InputError(f"The columns {', '.join(map(str, twice))} mean the same. Keep one of each.")
+        names = standard_names(given)
         frame = table.copy(deep=False) if names == given else table.set_axis(names, axis="columns")
         if "mr_keep" in names:
             frame = frame[frame["mr_keep"].astype("str").str.lower().isin(["true", "t", "1", "1.0"])]
