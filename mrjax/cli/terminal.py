@@ -1,6 +1,7 @@
 """What commands show: results on standard output, progress and warnings on standard error."""
 
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +12,12 @@ from mrjax import progress
 if TYPE_CHECKING:
     import pandas as pd
 
+_QUIET_SECONDS = 30
+
 
 def note(message: object) -> None:
     """Tell the user something that is not a result."""
-    print(message, file=sys.stderr)
+    sys.stderr.write(f"{message}\n")  # In one piece, as several threads may be reporting.
 
 
 def print_table(table: "pd.DataFrame") -> None:
@@ -33,7 +36,16 @@ def reporting() -> Iterator[None]:
 @contextmanager
 def _log_line(description: str, total: float | None) -> Iterator[progress.Advance]:
     note(description)
-    yield lambda _: None
+    done, last = 0.0, time.monotonic()
+
+    def advance(more: float) -> None:
+        nonlocal done, last
+        done += more
+        if total and time.monotonic() - last >= _QUIET_SECONDS:
+            last = time.monotonic()
+            note(f"{description}: {done / total:.0%}")
+
+    yield advance
 
 
 def _bars() -> progress.Listener:

@@ -16,14 +16,15 @@ from matplotlib.figure import Figure
 
 import mrjax
 from mrjax import progress
-from mrjax.errors import FitWarning
+from mrjax.errors import FitWarning, InputError
 from mrjax.files import StrPath, atomic
 from mrjax.methods.apss import ApssResult
 from mrjax.methods.checks import instrument_strength
 from mrjax.methods.leave_one_out import leave_one_out
 from mrjax.methods.raps import RapsResult
 from mrjax.methods.regression import ivw
-from mrjax.methods.sensitivity import sensitivity
+from mrjax.methods.sensitivity import Sensitivity, sensitivity
+from mrjax.parallel import side_by_side
 from mrjax.report import words
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
@@ -66,22 +67,37 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
     path
         The file to write. It holds the names of the input files, but not their folders.
     """
+    if not isinstance(analysis, Analysis):
+        raise InputError(f"write_report takes the result of mr.analyse, not {type(analysis).__name__}.")
     with progress.task("Writing the report"), warnings.catch_warnings():
         # The page states every status, and its reader's fonts draw the text.
         warnings.simplefilter("ignore", FitWarning)
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        found = _diagnose(analysis)
         with style.context(["default", _STYLE]):
-            figures = _figures(analysis, found)
+            # The refits leave Python, so they go on while the other figures are drawn.
+            varied, (found, figures) = side_by_side(partial(_vary_r_f, analysis), partial(_examine, analysis))
+            if varied:
+                figures["sensitivity"] = _image(varied.plot, 0.75)
         page = _template().render(
             analysis=analysis,
             answer=answer(analysis),
             methods=MethodsText(analysis),
             figures=figures,
+            sensitivity=varied,
             **found,
         )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _vary_r_f(analysis: Analysis) -> Sensitivity | None:
+    apss = analysis.results.get("apss")
+    return sensitivity(apss, _R_F) if isinstance(apss, ApssResult) and math.isfinite(apss.beta) else None
+
+
+def _examine(analysis: Analysis) -> tuple[dict[str, Any], dict[str, str]]:
+    found = _diagnose(analysis)
+    return found, _figures(analysis, found)
 
 
 def _diagnose(analysis: Analysis) -> dict[str, Any]:
@@ -94,9 +110,6 @@ def _diagnose(analysis: Analysis) -> dict[str, Any]:
     return {
         "shown": fitted[0] if fitted else None,
         "apss": apss if isinstance(apss, ApssResult) else None,
-        "sensitivity": sensitivity(apss, _R_F)
-        if isinstance(apss, ApssResult) and "apss" in estimated
-        else None,
         # Looked up only if needed, as it loads much of SciPy.
         "raps": mrjax.raps_diagnostics(robust) if isinstance(robust, RapsResult) else None,
         "line": line,
@@ -125,8 +138,6 @@ def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
         figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits))
     if found["apss"]:
         figures["background"] = _image(partial(background, found["apss"], traits=traits))
-    if found["sensitivity"]:
-        figures["sensitivity"] = _image(found["sensitivity"].plot, 0.75)
     if found["refits"] is not None:
         figures["funnel"] = _image(partial(funnel, found["line"]))
         figures["left_out"] = _image(partial(left_out, found["refits"], found["line"]), 1.3)
