@@ -24,14 +24,23 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
-    """Each job's result, in order. Jobs report progress as their caller does."""
-    pool = ThreadPoolExecutor(cores())
+@contextmanager
+def meanwhile(threads: int = 1) -> Iterator[Callable[[Callable[[], Any]], Callable[[], Any]]]:
+    """Yield a function that starts a job, and returns a function that waits for its result.
+
+    Jobs start in order, and report progress as their caller does.
+    """
+    pool = ThreadPoolExecutor(threads)
     try:
-        futures = [pool.submit(contextvars.copy_context().run, job) for job in jobs]
-        return [future.result() for future in futures]
+        yield lambda job: pool.submit(contextvars.copy_context().run, job).result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """Each job's result, in order."""
+    with meanwhile(cores()) as start:
+        return [wait() for wait in [start(job) for job in jobs]]
 
 
 @contextmanager

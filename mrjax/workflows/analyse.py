@@ -13,20 +13,20 @@ from mrjax.files import StrPath
 from mrjax.gwas.clump import required_panel
 from mrjax.gwas.fetch import cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores
-from mrjax.gwas.ldsc import Ldsc, required_ld_scores
+from mrjax.gwas.ldsc import required_ld_scores
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.notes import with_notes
-from mrjax.gwas.pair import Pair, labelled
+from mrjax.gwas.pair import labelled
 from mrjax.gwas.read import Gwas, as_gwas
-from mrjax.gwas.scales import PerTrait, Scales, find_scales
+from mrjax.gwas.scales import PerTrait, find_scales
 from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.methods import catalogue
 from mrjax.methods.batch import review
-from mrjax.parallel import side_by_side
+from mrjax.parallel import meanwhile, side_by_side
 from mrjax.result import Result, Unfitted
 from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.fitting import Stated, as_reported, distinct_pair, regress_for, state_methods
+from mrjax.workflows.fitting import as_reported, distinct_pair, regress_for, state_method
 from mrjax.workflows.multivariable import MULTIVARIABLE, fit_jointly
 from mrjax.workflows.plan import Plan, require_references
 from mrjax.workflows.selection import Selector
@@ -109,23 +109,25 @@ def analyse(
     first = load_trait(exposure, listed, n[0], name=names[0])
     third = None if selection_gwas is None else load_trait(selection_gwas, listed, needs_n=False)
 
-    def with_outcome() -> tuple[Pair, Scales, Ldsc | None]:
+    # The panel and the learning need only the exposure, so they go on while the outcome is read and fitted.
+    with meanwhile() as start:
+        selector = start(partial(Selector, sites, first, plan, reference, third))
+        learned = start(lambda: selector().learn(scores.m) if scores else {})
         pair = distinct_pair(sites, first, load_trait(outcome, listed, n[1], name=names[1]))
-        scales, wanted = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
-        return pair, scales, regress_for(plan, pair, scores.m) if scores and wanted else None
+        scales, regresses = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
+        regression = regress_for(plan, pair, scores.m) if scores and regresses else None
+        selected = selector().select(pair)
+        # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+            pool.release_unused()
 
-    def without_outcome() -> tuple[Selector, dict[str, Any]]:
-        selector = Selector(sites, first, plan, reference, third)
-        return selector, selector.learn(scores.m) if scores else {}
+        def fit(label: str) -> Result:
+            stated = state_method(plan, label, selected[label], pair, regression, learned)
+            with progress.task(f"Fitting {label}"):
+                result = stated if isinstance(stated, Unfitted) else stated.solve()
+            return as_reported(label, result, regression)
 
-    (pair, scales, regression), (selector, learned) = side_by_side(with_outcome, without_outcome)
-    selected = selector.select(pair)
-    # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()
-    stated, background = state_methods(plan, selected, pair, regression, learned)
-    fits = side_by_side(*(partial(_fit, *item, regression) for item in stated.items()))
-    results = dict(zip(stated, fits, strict=True))
+        results = dict(zip(selected, side_by_side(*(partial(fit, label) for label in selected)), strict=True))
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *dict.fromkeys(selected.values())]:
@@ -145,7 +147,7 @@ def analyse(
         layouts=tuple(trait.layout for trait in [*traits, third] if trait),
         multivariable=joint,
         ldsc=regression,
-        background=getattr(results.get("apss"), "background", background),
+        background=getattr(results.get("apss"), "background", regression.background if regression else None),
         scales=scales,
         ledger=ledger,
         options=whole.to_dict() | {"n": n, "prevalence": prevalence, "case_share": case_share},
@@ -157,9 +159,3 @@ def analyse(
 def _paths(*sources: Source | None) -> list[Path]:
     given = [Path(source) for source in sources if source and not isinstance(source, Gwas)]
     return [file for path in given for file in with_notes(path)]
-
-
-def _fit(label: str, stated: Stated, regression: Ldsc | None) -> Result:
-    with progress.task(f"Fitting {label}"):
-        result = stated if isinstance(stated, Unfitted) else stated.solve()
-    return as_reported(label, result, regression)

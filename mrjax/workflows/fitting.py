@@ -1,13 +1,12 @@
 """Every method's problem for one pair: its own instruments, with what it takes from the whole genome."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mrjax.background import Background
 from mrjax.errors import InputError, warn
 from mrjax.gwas.ldsc import Ldsc, regress
 from mrjax.gwas.pair import Pair, pair_up
@@ -18,10 +17,11 @@ from mrjax.methods.batch import state
 from mrjax.methods.estimator import Problem
 from mrjax.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
-from mrjax.workflows.plan import Plan
+from mrjax.workflows.plan import Plan, method_of
 from mrjax.workflows.selection import Selected
 
 Stated = Problem[Any] | Unfitted
+Learn = Callable[[], Mapping[str, Any]]
 
 # A fault of the background says more than these, so it takes their place.
 _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
@@ -48,37 +48,35 @@ def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
         return None
 
 
-def state_methods(
-    plan: Plan,
-    selected: Mapping[str, Selected],
-    pair: Pair,
-    regression: Ldsc | None,
-    learned: Mapping[str, Any],
-) -> tuple[dict[str, Stated], Background | None]:
-    """The problems by label, and the background as MR-APSS gets it."""
-    background = regression.background if regression else None
-    stated: dict[str, Stated] = {}
-    for name, instruments in selected.items():
-        table, options = instruments.table, plan.settings[name]
-        if name == "apss" and background:
-            plain = replace(background, threshold=instruments.threshold, selection=plan.model)
-            background = replace(plain, **learned)
-            stated[name] = _state(name, table, {"background": background, **options})
-            if "apss_threshold" in plan.labels:
-                published = {"background": plain, **options, "selection": "threshold"}
-                stated["apss_threshold"] = _state(name, table, published)
-        elif name == "cause":
-            stated[name] = _cause(table, options, pair)
+def state_method(
+    plan: Plan, label: str, instruments: Selected, pair: Pair, regression: Ldsc | None, learn: Learn
+) -> Stated:
+    """The problem behind one of the plan's labels. Only MR-APSS's own row waits for ``learn``."""
+    name, table = method_of(label), instruments.table
+    options = plan.settings[name]
+    if name == "apss" and regression:
+        background = replace(regression.background, threshold=instruments.threshold, selection=plan.model)
+        if label == name:
+            options = {"background": replace(background, **learn()), **options}
         else:
-            overlap = {"overlap": background.overlap} if name == "raps" and background else {}
-            stated[name] = _state(name, table, overlap | options)
-    return stated, background
+            options = {"background": background, **options, "selection": "threshold"}
+    elif name == "raps" and regression:
+        options = {"overlap": regression.background.overlap, **options}
+    elif name == "cause" and "nuisance" not in options:
+        from mrjax.methods.cause_nuisance import cause_nuisance
+
+        try:
+            pair.require_genome_wide()
+            options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
+        except InputError as error:
+            return Unfitted.because(error, name, table)
+    return state(catalogue.estimator(name), table, options)
 
 
 def as_reported(label: str, result: Result, regression: Ldsc | None) -> Result:
     """A result under its label, with the status that its background and its size call for."""
     status = result.status
-    if label.startswith("apss") and regression and regression.status != "ok" and status in _YIELDING:
+    if method_of(label) == "apss" and regression and regression.status != "ok" and status in _YIELDING:
         status = regression.status
     # In SDs per SD, this is Steiger's comparison for the instruments that the method itself trusts.
     if status in HARMLESS and result.pvalue < 0.05 and abs(result.beta) > 1:
@@ -91,19 +89,3 @@ def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame
     table = pd.DataFrame([result.to_dict() for result in results.values()])
     parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
     return pd.concat(parts, axis="columns")
-
-
-def _state(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Stated:
-    return state(catalogue.estimator(name), table, options)
-
-
-def _cause(table: pd.DataFrame, options: Mapping[str, Any], pair: Pair) -> Stated:
-    from mrjax.methods.cause_nuisance import cause_nuisance
-
-    if "nuisance" not in options:
-        try:
-            pair.require_genome_wide()
-            options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
-        except InputError as error:
-            return Unfitted.because(error, "cause", table)
-    return _state("cause", table, options)

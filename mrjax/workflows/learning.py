@@ -1,5 +1,6 @@
 """Learning what clumping does to the background, by clumping simulated ones on the user's own panel."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from mrjax.background import LearnedSelection
 from mrjax.gwas.clump import Linkage
 from mrjax.gwas.trait import ABSENT, Trait
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
-from mrjax.parallel import one_blas_thread
+from mrjax.parallel import ahead, one_blas_thread
 from mrjax.simulate.regions import LENGTH, Region
 
 REGIONS, _COPIES = 32, 192
@@ -48,9 +49,12 @@ def runs_in_panel(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> list[ND
 
 def panel_regions(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> Iterator[Region]:
     """A region for each of ``runs_in_panel``, made when it is needed."""
-    for run in runs:
+
+    def region(run: NDArray[np.intp]) -> Region:
         site, ld_score = linkage.site[run], linkage.variants["ld_score"].to_numpy()[run]
-        yield Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
+        return Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
+
+    return ahead(region, runs)
 
 
 @one_blas_thread()
@@ -61,20 +65,26 @@ def learn_selection(
 
     Returns None if clumping removes next to nothing, where a plain threshold is the exact model.
     """
-    random = np.random.default_rng(seed)
-    draws, floor = [], None
-    for region in regions:
-        variance = polygenic * region.ld_score
-        floor = floor or _floor(variance + noise, clumping.z_threshold)
-        effects, errors = random.standard_normal((2, _COPIES, len(variance)), np.float32)
+    random, rest = np.random.default_rng(seed), iter(regions)
+    first = next(rest)
+    floor = _floor(polygenic * first.ld_score + noise, clumping.z_threshold)
+
+    def candidates(drawn: tuple[Region, np.ndarray]) -> np.ndarray:
+        region, (effects, errors) = drawn
         # The panel gives the polygenic part its shape, and the LD score its size.
-        genetic = effects @ region.correlation * np.sqrt(variance / np.sum(region.correlation**2, axis=1))
+        size = np.sqrt(polygenic * region.ld_score / np.sum(region.correlation**2, axis=1))
+        genetic = effects @ region.correlation * size
         z = genetic + np.float32(np.sqrt(noise)) * (errors @ region.root())
         candidate = (np.abs(z) >= floor) & (np.abs(z) < clumping.z_limit)
         index = region.clump(np.abs(z), candidate, clumping.r2, clumping.window_kb, joined=clumping.joined)
         ld_score = np.broadcast_to(region.ld_score, z.shape)
-        draws.append(np.array([values[candidate] for values in (z, genetic, ld_score, index)], float))
-    return _summarise(np.hstack(draws), polygenic, noise, floor, clumping) if floor else None
+        return np.array([values[candidate] for values in (z, genetic, ld_score, index)], float)
+
+    drawn = (
+        (region, random.standard_normal((2, _COPIES, len(region.ld_score)), np.float32))
+        for region in itertools.chain([first], rest)
+    )
+    return _summarise(np.hstack(list(ahead(candidates, drawn))), polygenic, noise, floor, clumping)
 
 
 def _summarise(

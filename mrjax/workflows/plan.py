@@ -11,6 +11,8 @@ from mrjax.methods import catalogue
 from mrjax.methods.catalogue import Design
 from mrjax.options import checked_seed
 
+_PUBLISHED = "apss_threshold"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -47,11 +49,16 @@ class Plan:
     def labels(self) -> list[str]:
         """The rows of a pair's results. The published MR-APSS stands beside any other model."""
         names = list(self.designs)
-        return names if self.model in (None, "threshold") else [names[0], "apss_threshold", *names[1:]]
+        return names if self.model in (None, "threshold") else [names[0], _PUBLISHED, *names[1:]]
 
     def to_dict(self) -> dict[str, Any]:
         methods = {name: design._asdict() | self.settings[name] for name, design in self.designs.items()}
         return {"methods": methods, "window_kb": self.window_kb}
+
+
+def method_of(label: str) -> str:
+    """The method behind one of a plan's ``labels``."""
+    return "apss" if label == _PUBLISHED else label
 
 
 def require_references(ld_scores: object, panel: object) -> None:

@@ -22,7 +22,7 @@ from mrjax.workflows.fitting import (
     distinct_pair,
     regress_for,
     results_table,
-    state_methods,
+    state_method,
 )
 from mrjax.workflows.manifest import Entry
 from mrjax.workflows.plan import Plan
@@ -112,7 +112,10 @@ class Jobs:
                 (exposure.case_share, outcome.case_share),
             )
             scales, regression = find_scales(pair, prevalence, shares), regress_for(self.plan, pair, self.m)
-            stated, _ = state_methods(self.plan, selector.select(pair), pair, regression, learned)
+            stated = {
+                label: state_method(self.plan, label, instruments, pair, regression, lambda: learned)
+                for label, instruments in selector.select(pair).items()
+            }
         return _Prepared(stated, regression, scales, warnings)
 
 

@@ -17,7 +17,7 @@ from mrjax.gwas.trait import ABSENT, Trait, chi2_limit
 from mrjax.methods.catalogue import Design
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.workflows.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
-from mrjax.workflows.plan import Plan
+from mrjax.workflows.plan import Plan, method_of
 
 _ADJUST_ABOVE = 5e-6
 
@@ -51,10 +51,10 @@ class Selector:
         self.linkage = Linkage(exposure.named(sites, self.rows), panel)
 
     def select(self, pair: Pair) -> dict[str, Selected]:
-        """Each method's instruments. Methods with one design share them."""
+        """The instruments of each of the plan's labels. Methods with one design share them."""
         designs = self.plan.designs
         selected = {design: self._select(pair, design) for design in dict.fromkeys(designs.values())}
-        return {name: selected[design] for name, design in designs.items()}
+        return {label: selected[designs[method_of(label)]] for label in self.plan.labels}
 
     def _select(self, pair: Pair, design: Design) -> Selected:
         ranker = _ranker(design, self.exposure, self.third)
