@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 DEFAULT = ",".join(DEFAULT_METHODS)
 _FETCHED = "what mrjax fetch stored"
 
-Methods = Annotated[str, Option(help=f"Comma-separated, or all. From: {', '.join(METHODS)}.")]
+_OTHERS = ", ".join(name for name in METHODS if name not in DEFAULT_METHODS)
+Methods = Annotated[
+    str,
+    Option(
+        help=f"Comma-separated, or all. Besides the defaults: {_OTHERS}.",
+        show_default=", ".join(DEFAULT_METHODS),
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     Option(
