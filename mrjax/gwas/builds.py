@@ -9,7 +9,7 @@ from mrjax.errors import InputError
 from mrjax.gwas.cells import Mask, Rows
 from mrjax.gwas.keys import Lookup, site_keys
 
-# Common, much-studied variants that genome-wide files have: chromosome, then GRCh37 and GRCh38 (dbSNP).
+# Common, much-studied variants that genome-wide files have: chromosome, then GRCh37 and GRCh38.
 LANDMARKS = {
     "rs1801133": (1, 11856378, 11796321),
     "rs2476601": (1, 114377568, 113834946),

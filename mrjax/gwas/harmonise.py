@@ -139,8 +139,8 @@ def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) ->
         table, name, build = source, f"the {role}", None
     else:
         raise InputError(
-            f"The {role} must be a path, the result of read_gwas or a DataFrame, such as the .index of mr.clump, "
-            f"but got {type(source).__name__}."
+            f"The {role} must be a path, the result of read_gwas or a DataFrame, such as the .index of "
+            f"mr.clump, but got {type(source).__name__}."
         )
     for column in ("snp", "effect_allele", *(() if "z" in table else ("beta", "se"))):
         if column not in table:

@@ -74,7 +74,8 @@ def _read_file(file: Path) -> dict[str, pa.Array]:
     cells = read_cells(file)
     names = [name.upper() for name in cells.names]
     if missing := [name for name in ("SNP", "CHR", "BP", "L2") if name not in names]:
-        raise InputError(f"{file} has no {missing[0]} column. Partitioned LD scores are not supported.")
+        hint = " Partitioned LD scores are not supported." * (missing == ["L2"])
+        raise InputError(f"{file} has no {missing[0]} column.{hint}")
     columns = {"snp": cells.column(names.index("SNP")).cast(pa.large_string())}
     for name, (ours, dtype) in _NUMBERS.items():
         values = parse(cells.column(names.index(name)), cells.decimal).values

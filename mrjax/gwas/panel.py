@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath
-from mrjax.gwas.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites, tidy_ids
+from mrjax.gwas.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
 from mrjax.gwas.plink import read_bed, read_bim
 from mrjax.parallel import ahead
 
@@ -109,9 +109,7 @@ class Panel:
 
 
 def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
-    if "snp" not in variants:
-        return np.zeros(len(variants), np.int64)
-    return id_keys(tidy_ids(as_text(variants["snp"])))
+    return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
 
 
 def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:
@@ -145,9 +143,7 @@ def _read_rows(names: Lookup, places: Lookup, bed: Path) -> tuple[pa.Table, list
     batches, rows, count = [], [], 0
     for batch in read_bim(bed.with_suffix(".bim")):
         sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
-        wanted = np.flatnonzero(
-            (names.find(id_keys(tidy_ids(batch["snp"]))) >= 0) | (places.find(sites) >= 0)
-        )
+        wanted = np.flatnonzero((names.find(id_keys(batch["snp"])) >= 0) | (places.find(sites) >= 0))
         batches.append(batch.take(wanted))
         rows.append(wanted + count)
         count += len(batch)

@@ -15,13 +15,13 @@ from mrjax.gwas.blocks import TextTable, existing
 from mrjax.gwas.cells import mask, parse, trimmed
 from mrjax.gwas.keys import Lookup, id_keys, positions, tidy_ids
 
-_COLUMNS = 6
+_MOST_COLUMNS = 5000  # Some tools add phenotypes to a .fam file.
 _GENOTYPES_AT_ONCE = 1 << 21
 
 
 def read_bim(path: Path) -> Iterator[pa.RecordBatch]:
     """The chrom, snp, pos, a1 and a2 of each variant, a batch at a time."""
-    table = _six_columns(path)
+    table = _headless(path, range(6, 7))
     for cells in table.batches([0, 1, 3, 4, 5]):
         chrom, snp, pos, first, second = map(trimmed, cells)
         values, unreadable = parse(pos, table.dialect.decimal)
@@ -38,8 +38,10 @@ def read_bim(path: Path) -> Iterator[pa.RecordBatch]:
 def read_founders(path: Path) -> NDArray[np.bool_]:
     """Whether each person of a .fam file has no parents in it, and so counts towards LD."""
     founders = []
-    for cells in _six_columns(path).batches([1, 2, 3]):
-        person, *parents = map(trimmed, cells)
+    for cells in _headless(path, range(4, _MOST_COLUMNS)).batches(range(4)):
+        family, person, *parents = map(trimmed, cells)
+        if len(stray := family.filter(person.is_null()).drop_null()):
+            raise InputError(f"{path} has a line that is no person: {stray[0].as_py()[:120]!r}")
         unknown = [mask(pc.is_in(parent.fill_null("0"), pa.array(["0", "0.0"]))) for parent in parents]
         founders.append((unknown[0] & unknown[1])[mask(pc.not_equal(pc.ascii_upper(person), "IID"))])
     found = np.concatenate(founders)
@@ -85,11 +87,14 @@ def other_alleles(bim: StrPath, snp: pa.Array, effect: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(other, "0"), None, other)
 
 
-def _six_columns(path: Path) -> TextTable:
+def _headless(path: Path, widths: range) -> TextTable:
     """A table whose first line is a row like the others."""
-    table = TextTable(path, lambda _: False, 100)
+    table = TextTable(path, lambda _: False, _MOST_COLUMNS)
     names = table.dialect.names
-    if len(names) < _COLUMNS or any(names[_COLUMNS:]) or not names[0]:
+    if len(names) < 6:  # To PLINK, tabs and spaces are alike, even within a line.
+        names = tuple(" ".join(names).split())
+        table.dialect = replace(table.dialect, names=names, separator=" ", padded=True)
+    if sum(map(bool, names)) not in widths or not names[0]:
         raise InputError(f"{path} is not a PLINK {path.suffix} file of six columns: {' '.join(names)[:200]}")
     table.dialect = replace(table.dialect, start=0)
     return table

@@ -8,6 +8,9 @@ import pytest
 
 import mrjax as mr
 from mrjax.gwas.ld_scores import read_ld_scores
+from mrjax.gwas.ldsc import regress
+from mrjax.gwas.pair import pair_up
+from mrjax.gwas.trait import load_trait
 from mrjax.simulate.genome import Genome, write_genome
 
 
@@ -60,6 +63,17 @@ def test_a_trait_without_heritability_has_a_status_and_a_valid_background(genome
     with pytest.warns(mr.FitWarning, match="no_heritability"):
         result = mr.ldsc(genome.exposure, noise, genome.ld_scores)
     assert result.background.omega[1, 1] == max(result.h2[1], 0) / 39_600
+
+
+def test_xla_agrees_with_numpy_when_sizes_vary_and_whole_chromosomes_are_absent(genome):
+    scores, outcome = read_ld_scores(genome.ld_scores), mr.read_gwas(genome.outcome)
+    part = outcome.variants[~outcome.variants["chrom"].isin([1, 9, 10, 22])].sample(frac=0.8, random_state=0)
+    part["n"] *= np.random.default_rng(0).uniform(0.7, 1, len(part))
+    traits = (load_trait(one, scores.variants) for one in (genome.exposure, replace(outcome, variants=part)))
+    pair = pair_up(scores.variants, *traits)
+    xla, plain = (regress(pair, scores.m, compiled=compiled) for compiled in (True, False))
+    for name in ("covariance", "covariance_se", "intercepts", "intercepts_se", "r_g_se"):
+        np.testing.assert_allclose(getattr(xla, name), getattr(plain, name), rtol=1e-9)
 
 
 def test_top_hits_are_refused(genome):

@@ -112,3 +112,16 @@ def test_an_ids_key_depends_on_all_of_it_and_on_nothing_else():
     assert keys[0] == 0
     assert len(set(keys)) == len(ids) + 1
     assert [id_keys(pa.array([name]))[0] for name in ids[-5:]] == keys[-5:].tolist()
+
+
+@pytest.mark.parametrize("below", [1e-3, 1e-200])
+def test_a_threshold_alone_keeps_just_the_strong_variants(cut, below):
+    gwas, strong = cut(TABLE, None, keep_below=below), TABLE[TABLE.p < below]
+    assert_same(gwas.variants, strong, SHOWN)
+    assert dropped(gwas.ledger) == {f"p above {below:g}": len(TABLE) - len(strong)}
+
+
+def test_writing_to_a_column_that_the_file_lacks_leaves_the_others_missing(cut):
+    variants = cut(TABLE.drop(columns="eaf"), None).variants
+    variants.loc[0, "info"] = 0.5
+    assert variants.loc[0, ["info", "eaf", "maf"]].isna().tolist() == [False, True, True]
