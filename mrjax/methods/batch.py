@@ -10,12 +10,11 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.kernels.base import by_device
 from mrjax.methods import catalogue
 from mrjax.methods.estimator import Estimator, Problem, solve_many, warn_about
 from mrjax.parallel import side_by_side
 from mrjax.result import COLUMNS, Result, Unfitted
-
-_TABLES_AT_ONCE = 4096
 
 
 def fit_many(
@@ -58,7 +57,7 @@ def fit_many(
         for row, table in enumerate(frames)
     )
     with progress.task(f"Fitting {name}", len(frames)) as advance:
-        fits = solve_rows(stated, index or range(len(frames)), _TABLES_AT_ONCE, advance)
+        fits = solve_rows(stated, index or range(len(frames)), by_device(cpu=1024, accelerator=8192), advance)
     if len(fits) and (fits["status"] == "invalid_input").all():
         raise InputError(fits["reason"].iloc[0])
     return fits

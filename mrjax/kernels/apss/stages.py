@@ -135,6 +135,7 @@ def solve(
     idle = _Trials(Found(nowhere, starts[0], no, none, none), Bracket(zero, zero, zero), none, no)
     heights = jnp.full(len(_STAGES), -jnp.inf)
     first = _Progress(nowhere, starts[0], heights, no, Estimate(zero, zero, zero), idle, none)
-    done, (held, ends) = jax.lax.scan(run, first, jnp.array(_STAGES))
+    done, record = jax.lax.scan(run, first, jnp.array(_STAGES))
+    held, ends = record
     held = jax.tree.map(lambda leaf: leaf[np.array([_NULL, _SILENT, _LOWER_CHECK, _UPPER_CHECK])], held)
     return Solutions(done.free, done.estimate, held, ends[_LOWER_CHECK::2], done.rough, done.steps)

@@ -1,0 +1,1 @@
+"""Timings of every public function and command, beside their peers: ``python -m benchmarks``."""

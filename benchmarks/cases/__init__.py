@@ -1,0 +1,5 @@
+"""Every row of the table, in its order."""
+
+from benchmarks.cases import apss, comparators, models, pipeline
+
+CASES = [*pipeline.CASES, *apss.CASES, *models.CASES, *comparators.CASES]
