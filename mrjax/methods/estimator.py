@@ -1,6 +1,7 @@
 """An estimator states its problem; this module runs problems, one at a time or in batches."""
 
 import functools
+import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -57,6 +58,8 @@ class Estimator(Generic[P, R]):
     def __init__(self, problem: Callable[P, Problem[R]]) -> None:
         self.problem = problem
         functools.update_wrapper(self, problem)
+        # Or Jupyter's help would say that a call returns the problem.
+        self.__signature__ = inspect.signature(problem).replace(return_annotation=inspect.Signature.empty)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result = self.problem(*args, **kwargs).solve()
