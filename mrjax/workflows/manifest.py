@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from mrjax.files import StrPath
 from mrjax.gwas.read import trait_name
 from mrjax.gwas.text import read_cells, typed
 
-Manifest = StrPath | pd.DataFrame | Mapping[str, StrPath]
+Manifest: TypeAlias = StrPath | pd.DataFrame | Mapping[str, StrPath]
 Names = str | Iterable[str] | None
 
 MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
