@@ -62,7 +62,7 @@ def study(
         Names, or a dictionary from labels to a ``method`` and its options. Each also takes ``threshold``,
         the p-value that selects its instruments, and a smaller number of ``replicates``. MR-APSS takes a
         ``background`` (``"estimated"``, ``"true"`` or an ``mr.Background``) and ``without`` (``"omega"``,
-        ``"c"`` or ``"both"``). By default, the methods of ``mr.analyse`` that suit all scenarios.
+        ``"c"`` or ``"both"``). By default RAPS, IVW, Egger, dIVW and, given LD scores, MR-APSS.
     replicates, seed
         A replicate's data depend only on its number, the seed and the scenario's numbers.
     alpha

@@ -26,6 +26,8 @@ _PILOT = pd.DataFrame(
     dict(zip(EFFECTS, (np.linspace(1, 2, 8), 0.1, np.linspace(1, 0, 8), 0.1), strict=True))
 ).assign(ld_score=1.0, pval_selection=0.0)
 _ANY_NUISANCE = CauseNuisance(np.ones(1), np.ones(1), np.ones(1), rho=0)
+# Those of a run, less the two whose bootstraps would take most of the time.
+_USUAL_METHODS = ("apss", "raps", "ivw", "egger", "divw")
 _NEED_OTHER_DATA = ("ld", "exposures")
 
 
@@ -88,7 +90,7 @@ def variants(methods: Methods | None, scenarios: Iterable[Scenario]) -> dict[str
     """Each variant's settings by its label, with the estimator's name under ``method``."""
     if methods is None:
         scored = all(isinstance(scenario, Standardised) for scenario in scenarios)
-        methods = [name for name in catalogue.DEFAULT_METHODS if scored or name != "apss"]
+        methods = [name for name in _USUAL_METHODS if scored or name != "apss"]
     if not isinstance(methods, Mapping):
         names = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
         return {name: {"method": name} for name in catalogue.method_names(",".join(map(str, names)))}

@@ -158,12 +158,26 @@ class Study:
     def __repr__(self) -> str:
         table = self.summary
         shown = table[["method", "replicates"]].assign(unfitted=table["unfitted"].map("{:.1%}".format))
-        for name, form in zip(MEASURES, ("{:.1%} ± {:.1%}",) * 2 + ("{:.3g} ± {:.2g}",) * 2, strict=True):
-            pairs = zip(*self.measure(name), strict=True)
-            shown[name] = ["NA" if np.isnan(value) else form.format(value, error) for value, error in pairs]
+        for name in MEASURES:
+            shown[name] = list(
+                map(_percent if name in ("rejected", "coverage") else _rounded, *self.measure(name))
+            )
         parts = []
         for name, rows in shown.groupby(table["scenario"], sort=False):
             beta = self.scenarios[name].beta
             named = rows.rename(columns={"rejected": "power" if beta else "type I error"})
             parts.append(f"{name} (true effect {beta:g})\n{named.to_string(index=False)}")
         return "\n\n".join([*parts, f"Tests at {self.alpha:g}, 95% intervals, ± one Monte Carlo error."])
+
+
+def _percent(value: float, error: float) -> str:
+    places = 2 if 0 < error < 0.001 else 1
+    return "NA" if np.isnan(value) else f"{value:.{places}%} ± {error:.{places}%}"
+
+
+def _rounded(value: float, error: float) -> str:
+    """To the second digit of the error."""
+    if not 0 < error < np.inf:
+        return "NA" if np.isnan(value) else f"{value:.3g}"
+    places = max(0, 1 - int(np.floor(np.log10(error))))
+    return f"{value:z.{places}f} ± {error:.{places}f}"

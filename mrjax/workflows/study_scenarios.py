@@ -13,6 +13,8 @@ from mrjax.errors import InputError
 from mrjax.simulate.scenarios import MODELS, Scenario
 
 MOST_SCENARIOS = 10_000
+# Any other unknown column is refused, since it may be a misspelt number.
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 
 Given = Scenario | Mapping[str, Any]
 Scenarios: TypeAlias = Given | Iterable[Given] | pd.DataFrame
@@ -88,7 +90,9 @@ def _expand(number: int, item: object) -> Iterator[Scenario]:
 
 
 def _build(given: dict[str, Any], grid: Iterable[str]) -> Scenario:
-    values = {name: value for name, value in given.items() if pd.isna(value) is not True}
+    values = {
+        name: value for name, value in given.items() if name not in _REMARKS and pd.isna(value) is not True
+    }
     model, name = _plain(values.pop("model", "polygenic")), values.pop("name", None)
     if model not in MODELS:
         raise InputError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")

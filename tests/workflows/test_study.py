@@ -180,7 +180,7 @@ def test_a_grid_compiles_once_and_makes_no_table_per_replicate(monkeypatch):
 
 def test_a_tables_blank_cells_take_their_models_defaults():
     table = pd.DataFrame({"Scenario": ["a", None], "Model": ["Weak", "pleiotropic"], "mean F": [9, np.nan]})
-    found = mr.study(table, "ivw", replicates=2)
+    found = mr.study(table.assign(Notes="for the appendix"), "ivw", replicates=2)
     assert found.scenarios == {"a": Weak(name="a", mean_f=9), "pleiotropic": Pleiotropic()}
 
 

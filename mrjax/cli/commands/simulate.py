@@ -30,7 +30,7 @@ def simulate(
         str | None,
         Option(
             help="Comma-separated, or all. LABEL=METHOD adds a variant, which --set knows by its label.",
-            show_default="those of mrjax run",
+            show_default="apss, raps, ivw, egger and divw",
         ),
     ] = None,
     settings: options.Settings = None,
