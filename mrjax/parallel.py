@@ -75,7 +75,7 @@ def ahead(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator
     with ThreadPoolExecutor(threads) as pool:
         for item in itertools.chain(first, items):
             pending.append(pool.submit(function, item))
-            if len(pending) >= threads:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -37,15 +37,14 @@ class Store:
 
     def program(self, call: Any, build: Callable[[], Any]) -> Any:
         """The stored program for ``call``, or else the ``jax.stages.Compiled`` that ``build`` gives."""
-        import jax
-        from jax.experimental.serialize_executable import deserialize_and_load, serialize
-
-        # A program that JAX's cache loaded loses its machine code when it is saved again.
-        if jax.config.values["jax_compilation_cache_dir"]:
-            return build()
         try:
+            from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
             text = json.dumps([call, self._source, _environment()], default=_importable_name)
-        except TypeError:
+        except (TypeError, ImportError, AttributeError, RuntimeError):
+            # The call has no lasting name, or this JAX or this device cannot say what it compiles for.
+            text = None
+        if text is None or _jax_caches():
             return build()
         path = self._folder / hashlib.sha256(text.encode()).hexdigest()
         # Whatever is wrong with a file or with the disk, it must only cost the time to compile.
@@ -80,6 +79,13 @@ def _importable_name(value: Any) -> str:
         if name.startswith("mrjax.") and pkgutil.resolve_name(name) is value:
             return name
     raise TypeError
+
+
+def _jax_caches() -> bool:
+    """A program that JAX's own cache loaded loses its machine code when it is saved again."""
+    import jax
+
+    return bool(jax.config.values["jax_compilation_cache_dir"])
 
 
 def _environment() -> list[Any]:
