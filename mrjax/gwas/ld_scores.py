@@ -12,7 +12,7 @@ from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.files import StrPath
 from mrjax.gwas.cells import parse
-from mrjax.gwas.keys import as_text, id_keys
+from mrjax.gwas.keys import as_text, id_keys, tidy_ids
 from mrjax.gwas.selection import SnpList, read_snp_list
 from mrjax.gwas.text import read_cells
 from mrjax.parallel import ahead
@@ -41,7 +41,7 @@ def read_ld_scores(source: StrPath | LdScores, hapmap3: StrPath | None = None) -
     scores = source if isinstance(source, LdScores) else _read(Path(source))
     if hapmap3 is None:
         return scores
-    listed = SnpList(read_snp_list(hapmap3)).by_id.find(id_keys(as_text(scores.variants["snp"])))
+    listed = SnpList(read_snp_list(hapmap3)).by_id.find(id_keys(tidy_ids(as_text(scores.variants["snp"]))))
     variants = scores.variants[listed >= 0].reset_index(drop=True)
     if variants.empty:
         raise InputError(f"No variant of {hapmap3} has an LD score.")
@@ -62,7 +62,7 @@ def _read(path: Path) -> LdScores:
             tables.append(table)
             advance(1)
     columns = {name: pa.concat_arrays([table.pop(name) for table in tables]) for name in [*tables[0]]}
-    variants = pa.table(columns).to_pandas(split_blocks=True)
+    variants = pa.table(columns).to_pandas()
     pa.default_memory_pool().release_unused()
     places = (variants["chrom"].to_numpy(np.int64) << 32) + variants["pos"].to_numpy()
     if (places[1:] < places[:-1]).any():

@@ -1,6 +1,5 @@
 """Heritabilities, genetic correlation and MR-APSS's background, by LD score regression."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from mrjax import progress
 from mrjax.background import Background
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.files import StrPath
 from mrjax.gwas.fetch import cached_hapmap3, cached_ld_scores
 from mrjax.gwas.ld_scores import LdScores, read_ld_scores
@@ -109,7 +108,7 @@ def ldsc(
     pair = pair_up(scores.variants, traits[0], traits[-1])
     result = regress(pair, scores.m, compiled=False)
     if result.status != "ok":
-        warnings.warn(f"ldsc: {result.status}. {advice(result.status)}", FitWarning, stacklevel=2)
+        warn(f"ldsc: {result.status}. {advice(result.status)}")
     return replace(
         result, ledger=(traits[0].study.ledger if outcome is None else pair.ledger) + result.ledger
     )
