@@ -126,7 +126,9 @@ def long_gwas(folder: Path, rows: int) -> None:
                 }
             )
             file.write(b"" if start else "\t".join(table.column_names).encode() + b"\n")
-            csv.write_csv(table, file, csv.WriteOptions(False, delimiter="\t", quoting_style="none"))
+            csv.write_csv(
+                table, file, csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+            )
             sites = table.select(["rsid", "chromosome", "base_pair_location"])
             listed.append(sites.filter(random.random(len(index)) < 0.12))
     pa.concat_tables(listed).rename_columns(["snp", "chrom", "pos"]).to_pandas().to_parquet(

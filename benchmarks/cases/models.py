@@ -131,7 +131,7 @@ CASES = [
         partial(_cate, n_factors=10),
         _GENES,
         _GENES // 10,
-        peer=Peer("cate", 21.6),
+        peer=Peer("cate", 65.8),
         targets=(Target("warm", times=10), Target("megabytes", 1526)),
         # Six steps, each of two products with the matrix, of 10 and 30 columns. Four more passes prepare it.
         work=Work(flops=6 * 2 * 500 * _GENES * 40, bytes=16 * 500 * _GENES * 8),

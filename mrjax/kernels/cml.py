@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels import draws, ratios
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
 from mrjax.status import Status
 
 MINIMUM = 3
@@ -69,9 +69,9 @@ def _refine(data: Effects, valid: ratios.Mask, beta: Scalar) -> Model:
         true_x, precision = _true_effects(data, data.y, beta), valid / data.se_y**2
         spread = data.se_y**2 + beta**2 * data.se_x**2
         coupling = (2 * beta * true_x - data.y) ** 2 * data.se_x**2 / spread
-        information = jnp.sum(precision * (true_x**2 - coupling))
-        score = jnp.sum(precision * true_x * (data.y - beta * true_x))
-        move = score / jnp.maximum(information, jnp.sum(valid * true_x**2 / spread) / 4)
+        terms = precision * (true_x**2 - coupling), precision * true_x * (data.y - beta * true_x)
+        information, score, least = sums([*terms, valid * true_x**2 / spread])
+        move = score / jnp.maximum(information, least / 4)
         return beta + move, information, move
 
     beta, information, move = jax.lax.fori_loop(0, _NEWTON_STEPS, step, (beta, beta, beta))
@@ -92,7 +92,7 @@ def solve(data: Effects, n_invalid: Count, start: Scalar) -> tuple[Model, ratios
         invalid = _largest(score, used, n_invalid)
         y = jnp.where(invalid, beta * true_x, data.y)
         true_x = _true_effects(data, y, beta)
-        new = jnp.sum(precision * true_x * y) / jnp.sum(precision * true_x**2)
+        new = jnp.divide(*sums([precision * true_x * y, precision * true_x**2]))
         return passes + 1, new, jnp.abs(new - beta), true_x, (data.y - new * true_x) ** 2 * precision, invalid
 
     _, beta, _, _, _, invalid = jax.lax.while_loop(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mrjax.kernels import draws, ratios
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
 from mrjax.status import Status
 
 MINIMUM = 3
@@ -34,9 +34,9 @@ def _climb(start: Scalar, values: PerVariant, weight: PerVariant, steps: int) ->
     def step(_: int, point: Scalar) -> Scalar:
         offset = values - point
         height = weight * jnp.exp(-(offset**2) / 2)
-        total = height.sum()
-        shift = jnp.sum(height * offset) / total
-        curvature = 1 + shift**2 - jnp.sum(height * offset**2) / total
+        total, first, second = sums([height, height * offset, height * offset**2])
+        shift = first / total
+        curvature = 1 + shift**2 - second / total
         return point + jnp.clip(shift / jnp.maximum(curvature, 0.01), -0.5, 0.5)
 
     return jax.lax.fori_loop(0, steps, step, start)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mrjax.kernels import draws, ratios
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select, sums
 from mrjax.status import Status
 
 MINIMUM = 3
@@ -67,10 +67,10 @@ def _mixture(data: Effects, typical: Pair, slope: Scalar) -> Mixture:
             blame * (pull + 0.5 - (1 - blame) * pull**2),
             pull * valid * invalid / total**2,
         )
-        value, *sums = jnp.where(used, jnp.stack(terms), 0).sum(axis=1)
-        new_share = share + share * (1 - share) * sums[0] / used.sum()
-        growth = jnp.log(jnp.maximum(1 + 2 * sums[1] / ((1 - new_share) * used.sum()), 1e-8))
-        return value, jnp.stack(sums[:2]), jnp.stack(sums[2:]), jnp.stack([new_share - share, growth])
+        value, *totals = sums([jnp.where(used, term, 0) for term in terms])
+        new_share = share + share * (1 - share) * totals[0] / used.sum()
+        growth = jnp.log(jnp.maximum(1 + 2 * totals[1] / ((1 - new_share) * used.sum()), 1e-8))
+        return value, jnp.stack(totals[:2]), jnp.stack(totals[2:]), jnp.stack([new_share - share, growth])
 
     def newton(point: Pair, gradient: Pair, information: Array) -> Pair:
         free = ~(((point <= lower) & (gradient < 0)) | ((point >= upper) & (gradient > 0)))

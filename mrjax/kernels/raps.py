@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from mrjax.errors import InputError
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select, sums
 from mrjax.kernels.raps_prior import Prior, fit_prior
 from mrjax.kernels.raps_roots import crossing, largest_variance
 from mrjax.kernels.robust import THRESHOLDS, Loss, named_loss
@@ -107,9 +107,8 @@ class Model(NamedTuple):
         """The equation for τ², scaled to be about the variance that is still missing."""
         loss, scale = self.settings.loss, jax.lax.rsqrt(variance)
         t = error * scale
-        terms = jnp.stack([(t * loss.psi(t) - loss.delta) * scale**2, loss.delta * scale**4])
-        total, slope = terms @ (self.data.weight * self.dispersion_weight)
-        return total / slope
+        weight = self.data.weight * self.dispersion_weight * scale**2
+        return jnp.divide(*sums([weight * (t * loss.psi(t) - loss.delta), weight * loss.delta * scale**2]))
 
     def tau2(self, beta: Array, tolerance: float) -> Array:
         """The largest solution for τ² at each β, or 0."""
@@ -223,7 +222,7 @@ def _variances(model: Model, beta: Scalar, tau2: Scalar) -> tuple[Scalar, Scalar
         (loss.delta + loss.c3) / 2 * w / v**2,
         (w / v) ** 2,
     ]
-    a11, a12, b1, a22, b2 = jnp.stack(terms) @ weight
+    a11, a12, b1, a22, b2 = sums([weight * term for term in terms])
     estimated = overdispersion & (profile | (tau2 > 0))
     var_tau2 = jnp.where(estimated, loss.c2 * b2 / jnp.where(estimated, a22, 1) ** 2, 0)
     return (loss.c1 * b1 + a12**2 * var_tau2) / a11**2, var_tau2, a11 > 0

@@ -10,6 +10,7 @@ Mask = Bool[Array, "variants"]
 
 WEIGHTINGS = ("second_order", "first_order", "equal")
 CHI2_95 = 3.841458820694124
+_LARGEST = 2**63 - 1
 
 
 def variance(data: Effects, weighting: str) -> PerVariant:
@@ -35,22 +36,32 @@ def standard_deviation(values: PerVariant, used: Mask) -> Scalar:
     return jnp.std(values, ddof=1, where=used)
 
 
+def _turned(bits: Array) -> Array:
+    """From a float's bits to an integer that sorts as the float does, and back."""
+    return bits ^ (bits >> 63 & _LARGEST)
+
+
+def _gather(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
+    return one[0] + other[0], jnp.maximum(one[1], other[1]), jnp.minimum(one[2], other[2])
+
+
 def order_statistic(values: PerVariant, weight: PerVariant, level: Scalar | float) -> Scalar:
     """The smallest value at which the running total of ``weight``, in sorted order, reaches ``level``.
 
     Bisects, with both ends snapped to values. On a CPU that is ten times as fast as XLA's sort.
     """
-    counted = weight > 0
+    counted, keys = weight > 0, _turned(jnp.asarray(values).view(jnp.int64))
 
     def narrow(ends: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
         low, high = ends
         middle = (low + high) / 2
         under = values <= jnp.where(middle < high, middle, low)
-        reached = jnp.sum(jnp.where(under, weight, 0)) >= level
-        # The nearest value on the side that holds the answer, found with one reduction for either side.
-        side = jnp.where(reached, -1.0, 1.0)
-        nearest = side * jnp.min(jnp.where(counted & (under == reached), side * values, jnp.inf))
-        return jnp.where(reached, low, nearest), jnp.where(reached, nearest, high)
+        # One pass finds the weight so far and the nearest value on each side. On integers, it is vectorised.
+        sides = jnp.where(counted & under, keys, ~_LARGEST), jnp.where(counted & ~under, keys, _LARGEST)
+        terms = jnp.where(under, weight, 0), *sides
+        total, *nearest = jax.lax.reduce(terms, (0.0, ~_LARGEST, _LARGEST), _gather, [0])
+        below, above = (_turned(key).view(float) for key in nearest)
+        return jnp.where(total >= level, low, above), jnp.where(total >= level, below, high)
 
     ends = jnp.min(jnp.where(counted, values, jnp.inf)), jnp.max(jnp.where(counted, values, -jnp.inf))
     return jax.lax.while_loop(lambda ends: ends[0] < ends[1], narrow, ends)[1]
