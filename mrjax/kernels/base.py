@@ -56,6 +56,14 @@ def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
     return sums(primals[0], axis), jax.tree.map(partial(jnp.sum, axis=axis), tangents[0])
 
 
+def stored(values: Array) -> Array:
+    """``values``, written to memory once. XLA would otherwise work them out again within each of their uses.
+
+    A CPU drops ``optimization_barrier`` before it fuses operations, but cannot fuse across a branch.
+    """
+    return jax.lax.cond(jax.lax.optimization_barrier(True), lambda: values, lambda: jnp.zeros_like(values))
+
+
 def bucket(n: int, sizes: tuple[int, ...] = _BUCKETS) -> int:
     """The padded length for ``n`` rows: one of six ``sizes``, or a closer one beyond them."""
     if n <= sizes[-1]:

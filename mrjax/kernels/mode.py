@@ -28,6 +28,19 @@ def _density(point: Scalar, values: PerVariant, weight: PerVariant) -> Scalar:
     return jnp.sum(weight * jnp.exp(-((values - point) ** 2) / 2))
 
 
+def _about_highest(points: Float[Array, "points"], values: PerVariant, weight: PerVariant) -> Scalar:
+    """The point of highest density, to five digits of that density.
+
+    With a polynomial for the exponential, and several sums at once, XLA keeps the whole search in registers.
+    """
+
+    def height(points: Array) -> Array:
+        t = jnp.minimum((values - points[:, None]) ** 2 / 64, 1)
+        return weight * (1 - t * (1 - t * (1 / 2 - t * (1 / 6 - t / 24)))) ** 32
+
+    return points[jnp.argmax(jnp.concatenate(sums([height(part) for part in points.reshape(4, -1)])))]
+
+
 def _climb(start: Scalar, values: PerVariant, weight: PerVariant, steps: int) -> Scalar:
     """Newton's method on the log density, for a bandwidth of 1. Plain mean shift is slow on a flat peak."""
 
@@ -61,13 +74,13 @@ def fit(data: Effects, phi: Scalar, seed: draws.Seed, *, weighting: str, n_boot:
 
     def resample(draw: Array) -> tuple[Scalar, Scalar]:
         # Draw 0 is the observed data, so that the bandwidth is compiled once.
-        values = ratio + (draw > 0) * jnp.where(ratio < 0, -error, error) * jax.random.normal(
-            keys[draw], (size,)
-        )
+        values = ratio + (draw > 0) * jnp.where(ratio < 0, -error, error) * draws.normal(keys[draw], size)
         spread = jnp.minimum(ratios.standard_deviation(values, used), ratios.mad(values, used))
         width = jnp.maximum(narrowest, phi * 0.9 * spread * used.sum().astype(float) ** -0.2)
         values /= width
-        return width * _climb(highest(values[starts], values), values, weight, _DRAW_STEPS), width
+        return width * _climb(
+            _about_highest(values[starts], values, weight), values, weight, _DRAW_STEPS
+        ), width
 
     modes, widths = draws.map_chunks(resample, jnp.arange(n_boot + 1), size)
     values = ratio / widths[0]
