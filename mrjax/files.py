@@ -5,11 +5,14 @@ import json
 import math
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from mrjax.errors import InputError
+from mrjax.parallel import ahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,9 +48,22 @@ def staged(folder: StrPath, stale: Iterable[str] = ()) -> Iterator[Path]:
         (target / name).unlink(missing_ok=True)
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def require_folder(out: StrPath, without: str | None = None) -> None:
+    """Refuse a file, or a folder with the record ``without`` of another command, whose files would be lost."""
+    if Path(out).exists() and not Path(out).is_dir():
+        raise InputError(f"out (--out) names a folder, but {out} is a file.")
+    if without and Path(out, without).exists():
+        raise InputError(f"{out} holds the results of a {Path(without).stem}. Choose another out folder.")
+
+
+def checksums(paths: Sequence[Path]) -> dict[str, str]:
+    """Each file's SHA-256."""
+
+    def sha256(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return dict(zip(map(str, paths), ahead(sha256, paths), strict=True))
 
 
 def write_table(table: "pd.DataFrame", path: StrPath) -> None:

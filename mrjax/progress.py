@@ -16,6 +16,12 @@ def task(description: str, total: float | None = None) -> AbstractContextManager
     return listener(description, total) if listener else nullcontext(lambda _: None)
 
 
+def tell(message: str) -> None:
+    """A step that takes no time. It is a line in a log, and unseen among bars."""
+    with task(message):
+        pass
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     """Send the tasks of this block to ``listener``."""

@@ -19,42 +19,33 @@ from mrjax.workflows.screen_result import HEAT_MAPS, QQ_PLOTS, Screen
 
 _TITLES = {"r_g": "Genetic correlation", "c12": "Cross-trait intercept"}
 _UNITS = {"beta": "β, in outcome SDs per exposure SD", "r_g": "$r_g$", "c12": "$c_{12}$"}
+# What the key says, the marker, and its face and edge.
+_BONFERRONI = "● Bonferroni p < 0.05", "o", "black", "white"
+_FDR = "○ FDR < 0.05", "o", "white", "black"
+_CARE = "× needs care", "X", "black", "white"
 _LEVEL, _MOST_LABELS, _CELL_INCHES = 0.05, 100, 0.24
 
 
 def heat_map(screen: Screen, column: str = "beta", method: str | None = None, ax: Axes | None = None) -> Axes:
-    """Exposures by outcomes. A dot marks Bonferroni significance, and a cross a status that needs care."""
+    """Exposures by outcomes, with the significant cells marked, and those whose status needs care."""
     require_choice("column", column, HEAT_MAPS)
     table = screen.matrix(column, method)
-    values = table.to_numpy(float)
-    if column == "beta":
-        care = ~screen.matrix("status", method).isin(HARMLESS).to_numpy() & np.isfinite(values)
-        significant = (screen.matrix("pvalue_bonferroni", method) < _LEVEL).to_numpy() & ~care
-        title = f"Causal effects by {method_label(method or screen.methods[0])}"
-    else:
-        pvalues = p_of_z(values / screen.matrix(f"{column}_se").to_numpy(float))
-        # Both orders of a pair are one test.
-        tests = len(
-            set(map(frozenset, screen.of_method().dropna(subset=column)[["exposure", "outcome"]].to_numpy()))
-        )
-        care, significant, title = np.zeros(values.shape, bool), pvalues * tests < _LEVEL, _TITLES[column]
-
+    values, marks = table.to_numpy(float), _marks(screen, column, method)
+    title = _TITLES.get(column) or f"Causal effects by {method_label(method or screen.methods[0])}"
     if ax is None:
         height, width = np.clip(_CELL_INCHES * np.array(values.shape), 2.4, _CELL_INCHES * _MOST_LABELS)
         longest = [0.07 * max(len(short(name)) for name in names) for names in table.axes]
-        ax = panels(size=(max(width, 3.2) + longest[0] + 1.8, height + longest[1] + 1.3))
-    limit, colours = (
-        _limit(values[~care], significant[~care]),
-        mpl.colormaps["RdBu_r"].with_extremes(bad="0.8"),
-    )
+        ax = panels(size=(max(width, 4.2) + longest[0] + 1.8, height + longest[1] + 1.3))
+    limit = _limit(np.where(marks.get(_CARE, False), np.nan, values), marks[_BONFERRONI])
+    colours = mpl.colormaps["RdBu_r"].with_extremes(bad="0.8")
     image = ax.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")
     beyond = "both" if (np.abs(values) > limit).any() else "neither"
     ax.figure.colorbar(image, ax=ax, label=_UNITS[column], extend=beyond, aspect=30)
     size = min(1, _MOST_LABELS / max(values.shape))
-    ax.plot(*np.nonzero(significant.T), "o", color="black", mec="white", ms=6 * size, mew=0.7 * size)
-    ax.plot(*np.nonzero(care.T), "X", color="black", mec="white", ms=7 * size, mew=0.7 * size)
+    for (_, marker, face, edge), cells in marks.items():
+        ax.plot(*np.nonzero(cells.T), marker, mfc=face, mec=edge, ms=6 * size, mew=0.8 * size)
     ax.set_title(f"{title}\n", fontsize="large")
-    key = "● Bonferroni p < 0.05" + "    × status needs care" * bool(care.any()) + "    grey: no estimate"
+    key = "   ".join([*(mark[0] for mark, cells in marks.items() if cells.any()), "grey: no estimate"])
     ax.text(0.5, 1, key + "\n", transform=ax.transAxes, ha="center", va="center", size="small")
     for axis, names, rotation in zip((ax.yaxis, ax.xaxis), table.axes, (0, 90), strict=True):
         shown = range(0, len(names), -(-len(names) // _MOST_LABELS))
@@ -100,7 +91,21 @@ def write_figures(screen: Screen, folder: Path) -> None:
         save(grid[0], folder / QQ_PLOTS)
 
 
+def _marks(screen: Screen, column: str, method: str | None) -> dict[tuple[str, str, str, str], np.ndarray]:
+    def cells(name: str) -> np.ndarray:
+        return screen.matrix(name, method).to_numpy(float)
+
+    if column != "beta":
+        # Both orders of a pair are one test.
+        pairs = screen.of_method().dropna(subset=column)[["exposure", "outcome"]].to_numpy()
+        pvalues = p_of_z(cells(column) / cells(f"{column}_se"))
+        return {_BONFERRONI: pvalues * len(set(map(frozenset, pairs))) < _LEVEL}
+    sound = screen.matrix("status", method).isin(HARMLESS).to_numpy()
+    strict, loose = (sound & (cells(name) < _LEVEL) for name in ("pvalue_bonferroni", "pvalue_fdr"))
+    return {_BONFERRONI: strict, _FDR: loose & ~strict, _CARE: ~sound & np.isfinite(cells(column))}
+
+
 def _limit(values: np.ndarray, significant: np.ndarray) -> float:
     """The end of the colour scale, which a few noisy estimates must not set."""
-    sizes = pd.Series(np.abs(values))
-    return float(np.nanmax([sizes.quantile(0.95), sizes[significant].quantile(0.95), 0.05]))
+    sizes = pd.Series(np.abs(values).ravel())
+    return float(np.nanmax([sizes.quantile(0.95), sizes[significant.ravel()].quantile(0.95), 0.05]))

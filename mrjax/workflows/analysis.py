@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.files import StrPath, sha256, staged, write_json, write_table
+from mrjax.files import StrPath, checksums, require_folder, staged, write_json, write_table
 from mrjax.gwas.ldsc import Ldsc
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.scales import Scales
@@ -90,6 +90,7 @@ class Analysis:
 
     def save(self, folder: StrPath) -> None:
         """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
+        require_folder(folder, without="screen.json")
         with staged(folder, stale=_SOMETIMES_WRITTEN) as stage:
             self._write(stage)
 
@@ -115,9 +116,7 @@ class Analysis:
             "layouts": self.layouts,
             "options": self.options,
             "seed": self.seed,
-            "inputs": {
-                role: {str(path): sha256(path) for path in paths} for role, paths in self.inputs.items()
-            },
+            "inputs": {role: checksums(paths) for role, paths in self.inputs.items()},
         }
         write_json(record, folder / "run.json")
 

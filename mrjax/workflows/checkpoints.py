@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.errors import InputError
-from mrjax.files import StrPath, atomic
+from mrjax.files import StrPath, atomic, require_folder
 from mrjax.programs import source_digest
 
 _PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
@@ -88,8 +88,7 @@ def checkpoints(out: StrPath | None) -> Iterator[Checkpoints]:
         with tempfile.TemporaryDirectory(prefix="mrjax-") as folder:
             yield Checkpoints(Path(folder))
         return
-    if Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"out names a folder, but {out} is a file.")
+    require_folder(out)
     resume = Path(out).resolve() / ".resume"
     resume.mkdir(parents=True, exist_ok=True)
     yield Checkpoints(resume)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from mrjax.files import StrPath
 from mrjax.gwas.read import trait_name
 from mrjax.gwas.text import read_cells, typed
 
-Manifest: TypeAlias = StrPath | pd.DataFrame | Mapping[str, StrPath]
+Manifest: TypeAlias = StrPath | pd.DataFrame | Mapping[str, StrPath] | Sequence[StrPath]
 Names = str | Iterable[str] | None
 
 MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
@@ -43,7 +43,7 @@ class Entry:
 
 
 def read_manifest(source: Manifest) -> list[Entry]:
-    """From a file, whose paths start at its own folder, a table, or a mapping from names to paths."""
+    """From a file, whose paths start at its own folder, a table, or the GWAS files' paths."""
     folder, origin = Path(), "The manifest"
     if isinstance(source, Mapping):
         table = pd.DataFrame({"trait": list(source), "path": list(source.values())})
@@ -51,12 +51,14 @@ def read_manifest(source: Manifest) -> list[Entry]:
         table = source
     elif isinstance(source, str | PathLike):
         table, folder, origin = _read(Path(source)), Path(source).parent, str(source)
+    elif isinstance(source, Iterable):
+        table = pd.DataFrame({"path": list(source)})
     else:
-        raise InputError("A manifest is a file, a DataFrame, or a dict from trait names to paths.")
+        raise InputError("A manifest is a file, a DataFrame, a list of paths or a dict from names to paths.")
+    columns = _columns(table.columns, origin)
     if len(table) > MOST_TRAITS:
         raise InputError(f"{origin} has {len(table):,} rows. A screen takes at most {MOST_TRAITS:,} traits.")
 
-    columns = _columns(table.columns, origin)
     rows = table.dropna(how="all")[list(columns.values())].set_axis(list(columns), axis="columns")
     entries = [
         _entry({name: value for name, value in row.items() if not pd.isna(value)}, folder, origin)
@@ -84,16 +86,20 @@ def _chosen(entries: list[Entry], names: Names, role: str) -> list[Entry]:
     by_name, chosen = {entry.trait: entry for entry in entries}, []
     for text in [names] if isinstance(names, str) else map(str, names):
         for name in [text] if text in by_name else map(str.strip, text.split(",")):
-            if name not in by_name:
+            alike = [name] if name in by_name else [key for key in by_name if key.lower() == name.lower()]
+            if len(alike) != 1:
                 listed = ", ".join(list(by_name)[:30]) + ", …" * (len(by_name) > 30)
                 raise InputError(f"The {role} {name!r} is not in the manifest, which has {listed}.")
-            chosen.append(by_name[name])
+            chosen.append(by_name[alike[0]])
     return list(dict.fromkeys(chosen))
 
 
 def _read(path: Path) -> pd.DataFrame:
-    if path.is_file() and path.stat().st_size > _LARGEST_FILE:
-        raise InputError(f"{path} is too large for a manifest, which lists at most {MOST_TRAITS:,} files.")
+    if path.is_dir() or (path.is_file() and path.stat().st_size > _LARGEST_FILE):
+        raise InputError(
+            f"{path} is {'a folder' if path.is_dir() else 'too large for a manifest'}. "
+            "Give a table with the columns trait and path, or the GWAS files themselves."
+        )
     cells = read_cells(path, lambda name: _meaning(name) in (*_TEXTS, *_NUMBERS), totals=True)
     table = typed(cells)
     for index, name in enumerate(cells.names):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.files import StrPath, sha256
+from mrjax.files import StrPath, checksums, require_folder
 from mrjax.gwas.blocks import existing
 from mrjax.gwas.clump import required_panel
 from mrjax.gwas.keys import as_text, id_keys
@@ -61,7 +61,7 @@ def screen(
     ----------
     manifest
         A file or table with the columns ``trait`` and ``path``, and perhaps ``role``, ``negative_control``,
-        ``n``, ``prevalence`` and ``case_share``. Or a dict from names to paths.
+        ``n``, ``prevalence`` and ``case_share``. Or a list of paths, or a dict from names to paths.
     ld_scores, panel, methods, options, window_kb, hapmap3, seed
         As for ``mr.analyse``.
     exposures, outcomes
@@ -81,17 +81,16 @@ def screen(
     used = set(itertools.chain(*wanted))
     entries = [entry for entry in listed if entry in used]
     if out is not None:
+        require_folder(out, without="run.json")
         _refuse_to_overwrite(Path(out), [manifest, *(entry.path for entry in listed)])
     require_references(ld_scores, panel)
     reference, scores = required_panel(panel), required_ld_scores(ld_scores, hapmap3)
 
     with checkpoints(out) as done, connected(executor) as pool:
         with progress.task("Checking the files"):
-            found = side_by_side(*(partial(_checksums, entry.path) for entry in entries))
+            found = side_by_side(*(partial(_checksums_or_failure, entry.path) for entry in entries))
             sums = dict(zip(entries, found, strict=True))
-            of_panel, of_scores = (
-                {str(path): sha256(path) for path in files} for files in (reference.files(), scores.files)
-            )
+            of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
         sites_key = fingerprint(_digest(scores.variants), scores.m)
         keys = {entry: fingerprint(sites_key, entry.trait, entry.n, sums[entry]) for entry in entries}
         common = fingerprint(plan, plan.labels, list(of_panel.values()))
@@ -127,6 +126,8 @@ class _Stages:
 
     def finish(self, pairs: Pairs, sites: pd.DataFrame, panel: Panel) -> None:
         arrays = self.jobs.arrays
+        if finished := sum(key in self.done for key in pairs):
+            progress.tell(f"Reusing {finished:,} finished pairs of {len(pairs):,}")
         if any(key not in self.done for key in (*pairs, *self.keys.values())):
             arrays.put_sites(self.jobs.sites_key, sites)
             self._read([entry for entry, key in self.keys.items() if key not in self.done])
@@ -173,10 +174,10 @@ class _Stages:
                     advance(rows["key"].nunique())
 
 
-def _checksums(path: Path) -> dict[str, str] | str:
+def _checksums_or_failure(path: Path) -> dict[str, str] | str:
     """Of a GWAS and its metadata file, or why they cannot be opened."""
     try:
-        return {str(file): sha256(file) for file in with_notes(existing(path))}
+        return checksums(with_notes(existing(path)))
     except (InputError, OSError) as error:
         return str(error)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, warn
-from mrjax.files import StrPath, staged, write_json, write_table
+from mrjax.files import StrPath, require_folder, staged, write_json, write_table
 from mrjax.options import require_choice
 from mrjax.result import COLUMNS
 from mrjax.status import HARMLESS, Status
@@ -134,6 +134,7 @@ class Screen:
             "seed": self.seed,
             "inputs": self.inputs,
         }
+        require_folder(folder, without="run.json")
         with staged(folder, stale=FILES) as stage:
             write_table(self.results, stage / "results.tsv")
             write_table(self.ledger, stage / "ledger.tsv")

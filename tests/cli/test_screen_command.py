@@ -37,6 +37,16 @@ def test_writes_tables_and_figures_in_which_names_stay_text(cli, traits, tmp_pat
     )
 
 
+def test_a_run_and_a_screen_keep_out_of_each_others_folder(cli, traits, tmp_path):
+    files = sorted(traits.manifest.parent.glob("trait*.gz"))
+    options = ["--ld-scores", traits.ld_scores, "--panel", traits.panel, "--methods", "ivw", "--out"]
+    assert cli("run", *files, "--no-report", *options, tmp_path / "run").code == 0
+    assert cli("screen", *files, "--no-figures", *options, tmp_path / "screen").out.startswith("2 pairs")
+    assert "results of a run" in cli("screen", *files, *options, tmp_path / "run").err
+    assert "results of a screen" in cli("run", *files, *options, tmp_path / "screen").err
+    assert "Reusing 2 finished" in cli("screen", *files, "--no-figures", *options, tmp_path / "screen").err
+
+
 def test_figures_show_the_table(traits):
     screen = mr.screen(*traits, methods="ivw,egger")
     for column in ("beta", "r_g", "c12"):

@@ -38,6 +38,7 @@ def test_a_trait_may_be_called_total(tmp_path):
 def test_a_mapping_or_a_table_of_paths_alone():
     named = read_manifest({"bmi": "bmi.tsv.gz", "t2d": Path("t2d.regenie")})
     assert named == read_manifest(pd.DataFrame({"path": ["bmi.tsv.gz", "t2d.regenie"]}))
+    assert named == read_manifest(["bmi.tsv.gz", "t2d.regenie"])
     assert named[1].path == Path.cwd() / "t2d.regenie"
 
 
@@ -67,7 +68,7 @@ def test_pairs_follow_roles_unless_names_are_given():
         return [(x.trait, y.trait) for x, y in pairs_of(entries, exposures, outcomes)]
 
     assert names() == [("a", "b, c"), ("a", "d"), ("b, c", "d")]
-    assert names("d, a", ["b, c"]) == [("d", "b, c"), ("a", "b, c")]
+    assert names("D, a", ["b, c"]) == [("d", "b, c"), ("a", "b, c")]
     with pytest.raises(mr.InputError, match="'e' is not in the manifest, which has a, b, c, d"):
         names("e")
     with pytest.raises(mr.InputError, match="other than it"):

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
-from mrjax.errors import InputError
 
 Name = Annotated[str | None, Option(help="What the results call it.", show_default="the file's name")]
 Prevalence = Annotated[
@@ -54,12 +53,11 @@ def run(
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
     import mrjax as mr
-    from mrjax.files import write_table
+    from mrjax.files import require_folder, write_table
     from mrjax.result import COLUMNS
 
     options.check_sensitivity(sensitivity, methods)
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out names a folder, but {out} is a file.")
+    require_folder(out, without="screen.json")
     analysis = mr.analyse(
         exposure,
         outcome,

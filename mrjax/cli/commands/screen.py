@@ -17,7 +17,7 @@ Names = Annotated[
 
 
 def screen(
-    manifest: Annotated[Path, Argument(help="A table with a row per trait.")],
+    manifest: Annotated[list[Path], Argument(help="A table with a row per trait, or else the GWAS files.")],
     out: Annotated[Path, Option(help="The folder for the results. Give it again to resume.")],
     ld_scores: options.LdScores = None,
     panel: options.Panel = None,
@@ -41,7 +41,7 @@ def screen(
 
     with options.executor(workers, scheduler) as executor:
         result = mr.screen(
-            manifest,
+            manifest if len(manifest) > 1 else manifest[0],
             ld_scores,
             panel,
             exposures=exposures,
