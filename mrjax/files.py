@@ -49,7 +49,7 @@ def staged(folder: StrPath, stale: Iterable[str] = ()) -> Iterator[Path]:
 
 
 def require_folder(out: StrPath, without: str | None = None) -> None:
-    """Refuse a file, or a folder with the record ``without`` of another command, whose files would be lost."""
+    """Refuse a file, or a folder with the record ``without`` of a command whose files would be lost."""
     if Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"out (--out) names a folder, but {out} is a file.")
     if without and Path(out, without).exists():
