@@ -6,20 +6,19 @@ import typer
 
 import mrjax as mr
 from mrjax.report.figure import panels, save
-from mrjax.report.study import styles
+from mrjax.report.study import styles, wilson
 
 NULLS = [{"name": "No effect, r_g = 0.2", "r_g": 0.2}, {"name": "No effect, c₁₂ = 0.15", "c12": 0.15}]
 EFFECTS = [0.05, 0.15, 0.25, 0.35, 0.45]
-PUBLISHED = {"method": "apss", "threshold": 5e-4, "selection": "threshold"}
+APSS = {"method": "apss", "threshold": 5e-4}
 OTHERS = {
     "IVW": "ivw", "dIVW": "divw", "RAPS": "raps", "MRMix": "mrmix", "cML-MA": "cml", "Egger": "egger",
     "Weighted median": "median", "Weighted mode": "mode",
 }  # fmt: skip
 METHODS = {
-    "MR-APSS": PUBLISHED,
-    "MR-APSS (default)": {"method": "apss", "threshold": 5e-4},
-    "MR-APSS (Ω = 0)": PUBLISHED | {"without": "omega"},
-    "MR-APSS (C = I)": PUBLISHED | {"without": "c"},
+    "MR-APSS": APSS,
+    "MR-APSS (Ω = 0)": APSS | {"without": "omega"},
+    "MR-APSS (C = I)": APSS | {"without": "c"},
 } | {label: {"method": name, "threshold": 5e-6} for label, name in OTHERS.items()}
 
 
@@ -31,7 +30,14 @@ def draw(null, power, path):
         legend.remove()
     looks = styles(null.summary["method"].unique())
     for label, rows in power.summary.groupby("method"):
-        right.errorbar(rows["true_beta"], rows["power"], 1.96 * rows["power_se"], ms=4, lw=1, **looks[label])
+        right.errorbar(
+            rows["true_beta"],
+            rows["power"],
+            wilson(rows["power"], rows["replicates"]),
+            ms=4,
+            lw=1,
+            **looks[label],
+        )
     right.set(xlabel="Causal effect", ylabel="Power", title="r_g = c₁₂ = 0.1")
     right.figure.legend(legend.legend_handles, looks, loc="outside right", frameon=False, fontsize=8)
     save(right, path)
@@ -40,16 +46,12 @@ def draw(null, power, path):
 def main(quick: bool = False, out: Path | None = None):
     def run(name, scenarios, methods, slowest):
         methods = methods | {"CAUSE": {"method": "cause", "replicates": 1 if quick else slowest}}
-        if quick:
-            methods |= {slow: methods[slow] | {"replicates": 2} for slow in ("cML-MA",) if slow in methods}
-        found = mr.study(scenarios, methods, replicates=16 if quick else 1000, out=out and out / name)
+        found = mr.study(scenarios, methods, replicates=8 if quick else 1000, out=out and out / name)
         print(found, end="\n\n", flush=True)
         return found
 
     null = run("null", NULLS, METHODS, 200)
-    calibrated = {
-        label: METHODS[label] for label in ("MR-APSS", "MR-APSS (default)", "Egger", "Weighted mode")
-    }
+    calibrated = {label: METHODS[label] for label in ("MR-APSS", "Egger", "Weighted mode")}
     power = run("power", {"beta": [0.25] if quick else EFFECTS, "r_g": 0.1, "c12": 0.1}, calibrated, 100)
     if out:
         draw(null, power, out / "figure2.png")

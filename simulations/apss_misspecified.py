@@ -13,10 +13,8 @@ SCENARIOS = [
     SharedFactor(name="q = 0.3", q=0.3),
     SharedFactor(name="an effect", q=0, beta=0.1),
 ]
-METHODS = {
-    "MR-APSS": {"method": "apss", "threshold": 5e-4, "selection": "threshold"},
-    "MR-APSS (default)": {"method": "apss", "threshold": 5e-4},
-} | {name: {} for name in ("ivw", "divw", "raps", "mrmix", "egger", "weighted_median", "weighted_mode")}
+OTHERS = ("ivw", "divw", "raps", "mrmix", "egger", "weighted_median", "weighted_mode")
+METHODS = {"apss": {"threshold": 5e-4}} | {name: {} for name in OTHERS}
 SLOWEST = {"cml": {"replicates": 250}, "cause": {"replicates": 100}}
 
 

@@ -12,7 +12,7 @@ SCENARIOS = [
 ]
 THRESHOLDS = [5e-8, 5e-7, 5e-6, 5e-5, 5e-4]
 METHODS = {
-    "MR-APSS": {"method": "apss", "selection": "threshold"},
+    "MR-APSS": {"method": "apss"},
     "MR-APSS (uncorrected)": {"method": "apss", "selection": "none"},
     "IVW": {"method": "ivw"},
     "Egger": {"method": "egger"},

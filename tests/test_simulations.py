@@ -22,7 +22,7 @@ def test_the_studies_of_the_apss_paper(tmp_path):
     """One test, so that the three scripts share their compiled programs."""
     null, power = apss_figure2.main(quick=True, out=tmp_path)
     bias = measured(null, "bias")
-    assert len(bias) == 13
+    assert len(bias) == 12
     assert not null.summary["unfitted"].any()
     assert (abs(bias.loc["MR-APSS"]) < 0.02).all()
     assert bias.loc["MR-APSS (Ω = 0)"].iloc[0] > 0.03 < bias.loc["MR-APSS (C = I)"].iloc[1]
@@ -33,7 +33,7 @@ def test_the_studies_of_the_apss_paper(tmp_path):
     rejected = measured(apss_thresholds.main(quick=True), "type1_error")["no effect"]
     assert rejected["MR-APSS at 5e-04"] < 0.4 < 0.9 < rejected["MR-APSS (uncorrected) at 5e-04"]
 
-    bias = measured(apss_misspecified.main(quick=True), "bias").loc["MR-APSS"]
+    bias = measured(apss_misspecified.main(quick=True), "bias").loc["apss"]
     assert abs(bias["no shared factor"]) < 0.02
     assert abs(bias["q = 0.3"] - 0.3 * 0.2) < 0.02
 

@@ -26,9 +26,19 @@ def styles(names: Any) -> dict[str, dict[str, Any]]:
     }
 
 
+def wilson(rate: pd.Series, count: pd.Series) -> np.ndarray:
+    """How far the 95% interval reaches below and above each rate. Even a rate of 0 or 1 has one."""
+    pull = Z95**2 / count
+    centre = (rate + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return np.maximum([rate - centre + half, centre + half - rate], 0)
+
+
 def measures(study: "Study", measure: str, ax: Axes | None = None) -> Axes:
     """A line of points for each method, and a colour for each scenario."""
     (value, error), table = study.measure(measure), study.summary
+    is_rate = measure in ("rejected", "coverage")
+    reach = wilson(value, table["replicates"]) if is_rate else Z95 * np.array([error, error])
     row, methods = pd.factorize(table["method"])
     count = len(study.scenarios)
     if ax is None:
@@ -37,7 +47,7 @@ def measures(study: "Study", measure: str, ax: Axes | None = None) -> Axes:
     for index, (name, style) in enumerate(styles(study.scenarios).items()):
         own = (table["scenario"] == name).to_numpy()
         height = row[own] + 0.7 * ((index + 0.5) / count - 0.5)
-        marks.append(ax.errorbar(value[own], height, xerr=Z95 * error[own], ls="", ms=4, lw=1, **style))
+        marks.append(ax.errorbar(value[own], height, xerr=reach[:, own], ls="", ms=4, lw=1, **style))
     for edge in np.arange(len(methods) - 1) + 0.5:
         ax.axhline(edge, color="0.92", lw=0.8, zorder=0)
     ax.axvline({"rejected": study.alpha, "coverage": 0.95}.get(measure, 0), color=GREY, ls="--", lw=1)

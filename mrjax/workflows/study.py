@@ -1,6 +1,5 @@
 """Simulation studies: scenarios by replicates by methods."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.files import StrPath
 from mrjax.options import checked_seed, number, whole_number
 from mrjax.simulate.scenarios import Scenario
@@ -165,10 +164,8 @@ def _warn_of_unfitted(summary: pd.DataFrame) -> None:
     many = summary[summary["unfitted"] > _MANY_UNFITTED]
     if len(many):
         worst = many.loc[many["unfitted"].idxmax()]
-        warnings.warn(
+        warn(
             f"study: {worst['method']} gave no estimate in {worst['unfitted']:.0%} of the replicates of "
             f"{worst['scenario']}. The share is over {_MANY_UNFITTED:.0%} in {len(many)} of the summary's "
-            f"{len(summary)} rows. Such a replicate neither rejects nor covers, and its status says why.",
-            FitWarning,
-            stacklevel=3,
+            f"{len(summary)} rows. Such a replicate neither rejects nor covers, and its status says why."
         )

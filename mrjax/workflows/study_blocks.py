@@ -14,7 +14,7 @@ from mrjax.background import Background
 from mrjax.columns import EFFECTS
 from mrjax.errors import InputError
 from mrjax.gwas.ldsc import background_of
-from mrjax.kernels.base import Effects, bucket
+from mrjax.kernels.base import Effects, bucket, by_device
 from mrjax.methods.apss import selection_model
 from mrjax.methods.batch import attempt
 from mrjax.methods.cause_nuisance import estimate_nuisance
@@ -30,9 +30,7 @@ from mrjax.workflows.study_designs import Design, pilot, unlinked
 NUMBERS = COLUMNS[1:]
 """What a job returns of each replicate. The status is still a code."""
 
-# Variants in a block, and elements worked on at once: a CPU is fastest in cache, a GPU when it is full.
-_LIMITS = {"cpu": (1 << 19, 1 << 13)}
-_ACCELERATOR_LIMITS = (1 << 24, 1 << 23)
+_FEWEST_LANES = 8
 _LONGEST_BLOCK = 4096
 
 
@@ -47,16 +45,12 @@ def run(scenario: Scenario, seed: int, designs: Mapping[str, Design], start: int
     return rows.assign(key=keys)
 
 
-def _limits() -> tuple[int, int]:
-    return _LIMITS.get(jax.default_backend(), _ACCELERATOR_LIMITS)
-
-
 def _power_of_two(room: int, most: int) -> int:
     return min(most, 1 << max(room, 1).bit_length() - 1)
 
 
 def _block_length(scenario: Scenario) -> int:
-    return _power_of_two(_limits()[0] // scenario.n_variants, _LONGEST_BLOCK)
+    return _power_of_two(by_device(cpu=1 << 19, accelerator=1 << 24) // scenario.n_variants, _LONGEST_BLOCK)
 
 
 class Block:
@@ -98,21 +92,27 @@ class Block:
             shared = design.options.get("selection_threshold", 1.0), problem.args[2]
 
         found = np.full((len(counts), len(kernels.Estimate._fields)), np.nan)
-        found[:, 2] = np.where(few, Status.TOO_FEW_INSTRUMENTS, Status.INVALID_INPUT)
-        found[:, 3] = counts
+        estimate = kernels.Estimate._make(found.T)
+        estimate.status[:] = np.where(few, Status.TOO_FEW_INSTRUMENTS, Status.INVALID_INPUT)
+        estimate.n_instruments[:] = counts
         for size in np.unique(sizes[sizes > 0]).tolist():
-            places = self.places[sizes == size]
-            found[sizes == size] = launch(
-                kernels.fit,
-                self._wanted(places, size * problem.width),
-                self._select(design.threshold, size),
-                own,
-                shared,
-                method=design.method,
-                estimator=problem.kernel,
-                static=tuple(problem.static.items()),
-            )[places]
-        return _tested(kernels.Estimate._make(found.T), design)
+            rows, elements = sizes == size, size * problem.width
+            # One slow fit would hold up the lanes beside it, so those give up at first and go again.
+            hasty = [problem.hasty] if problem.hasty and self._lanes(elements) > 1 else []
+            for haste in [*hasty, {}]:
+                if rows.any():
+                    found[rows] = launch(
+                        kernels.fit,
+                        self._wanted(self.places[rows], elements),
+                        self._select(design.threshold, size),
+                        own,
+                        shared,
+                        method=design.method,
+                        estimator=problem.kernel,
+                        static=tuple((problem.static | haste).items()),
+                    )[self.places[rows]]
+                rows &= estimate.status == Status.NOT_CONVERGED
+        return _tested(estimate, design)
 
     def result(self, design: Design, place: int) -> Result:
         """One replicate through the public estimator."""
@@ -137,8 +137,13 @@ class Block:
             return Unfitted.because(error, design.method, table)
         return attempt(design.method, table, options)
 
+    def _lanes(self, elements: int) -> int:
+        """How many replicates to work on at once. A few would not repay the longer compiling."""
+        lanes = _power_of_two(by_device(cpu=1 << 13, accelerator=1 << 27) // elements, self.length)
+        return lanes if lanes >= _FEWEST_LANES else 1
+
     def _wanted(self, places: np.ndarray, elements: int) -> kernels.Wanted:
-        lanes = _power_of_two(_limits()[1] // elements, self.length)
+        lanes = self._lanes(elements)
         groups = np.unique(places // lanes)
         return kernels.Wanted._make([np.resize(groups, self.length // lanes), np.int64(len(groups))])
 

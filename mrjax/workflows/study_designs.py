@@ -123,13 +123,12 @@ def design(
 
     background, without = None, None
     if method == "apss":
-        background, without = (
-            _background(options.pop("background", None), scenario),
-            options.pop("without", None),
-        )
+        given, without = options.pop("background", None), options.pop("without", None)
+        background = _background(given, scenario)
         if without is not None:
             require_choice("without", without, ("omega", "c", "both"))
-        options = {"selection": (background and background.selection) or "clumped"} | options
+        model = "threshold" if getattr(given, "kappa", None) is None else "clumped"
+        options.setdefault("selection", getattr(given, "selection", None) or model)
         options["threshold"] = threshold
     elif method == "cml":
         options.setdefault("n", scenario.sample_size)

@@ -158,10 +158,10 @@ class Study:
     def __repr__(self) -> str:
         table = self.summary
         shown = table[["method", "replicates"]].assign(unfitted=table["unfitted"].map("{:.1%}".format))
-        for name in MEASURES:
-            shown[name] = list(
-                map(_percent if name in ("rejected", "coverage") else _rounded, *self.measure(name))
-            )
+        for name in ("rejected", "coverage"):
+            shown[name] = list(map(_percent, *self.measure(name), table["replicates"]))
+        for name in ("bias", "rmse"):
+            shown[name] = list(map(_rounded, *self.measure(name)))
         parts = []
         for name, rows in shown.groupby(table["scenario"], sort=False):
             beta = self.scenarios[name].beta
@@ -170,8 +170,11 @@ class Study:
         return "\n\n".join([*parts, f"Tests at {self.alpha:g}, 95% intervals, ± one Monte Carlo error."])
 
 
-def _percent(value: float, error: float) -> str:
-    places = 2 if 0 < error < 0.001 else 1
+def _percent(value: float, error: float, count: int) -> str:
+    # An error of 0 would claim certainty.
+    if error == 0:
+        return f"{value * count:.0f} of {count}"
+    places = 2 if error < 0.001 else 1
     return "NA" if np.isnan(value) else f"{value:.{places}%} ± {error:.{places}%}"
 
 

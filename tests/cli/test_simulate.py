@@ -31,12 +31,19 @@ def test_the_built_in_scenarios_need_no_file(cli):
     assert (done.code, done.out.count("type I error"), done.out.count("power")) == (0, 3, 1)
 
 
+def test_a_scenario_can_be_typed(cli):
+    done = cli("simulate", "--scenario", "model=weak, beta=2", "--methods", "ivw", "--replicates", 8)
+    assert done.out.startswith("weak (true effect 2)")
+    assert "8 of 8" in done.out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--set", "cml.seed=1"], "not among the methods"),
         (["--methods", "a=ivw,a=egger"], "must be its own"),
         (["--methods", "ivw,none"], "no method 'none'"),
+        (["--scenario", "beta=0,2"], "each NAME=VALUE once"),
         (["missing.tsv"], "missing.tsv"),
     ],
 )

@@ -45,9 +45,9 @@ def test_a_replicate_is_the_public_estimator_on_its_table():
 def test_apss_gets_each_replicates_background_less_what_is_ablated():
     loose = {"method": "apss", "threshold": 5e-4}
     methods = {
-        "default": loose,
-        "no omega": loose | {"without": "omega"},
-        "no c": loose | {"without": "c", "selection": "threshold", "r_f": 0.2},
+        "widened": loose | {"selection": "clumped"},
+        "no omega": loose | {"without": "omega", "selection": "clumped"},
+        "no c": loose | {"without": "c", "r_f": 0.2},
         "scaled": loose | {"selection": "scaled"},
         "true": loose | {"background": "true"},
     }
@@ -57,11 +57,11 @@ def test_apss_gets_each_replicates_background_less_what_is_ablated():
     for _, row in found.replicates.query("replicate == 2").iterrows():
         assert_row_is(row, fits[row["method"]])
 
-    estimated = fits["default"].background
+    estimated = fits["widened"].background
     errors = np.sqrt(np.diag(estimated.cov))
     assert abs(estimated.omega[0, 1] - 0.3 * 0.5 / 47_049) < 4 * errors[1]
     assert abs(estimated.c[0, 1] - 0.2) < 4 * errors[4] < 0.1
-    assert fits["default"].widening > 1
+    assert fits["widened"].widening > 1
     assert not fits["no omega"].background.omega.any()
     assert np.array_equal(fits["no omega"].background.c, estimated.c)
     assert np.array_equal(fits["no c"].background.c, np.eye(2))

@@ -26,6 +26,12 @@ def simulate(
             show_default="four scenarios of MR-APSS's model",
         ),
     ] = None,
+    scenario: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE,...", help="A scenario without a table, such as beta=0.2,r_g=0.3. Repeatable."
+        ),
+    ] = None,
     methods: Annotated[
         str | None,
         Option(
@@ -44,14 +50,19 @@ def simulate(
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Measure methods' error rates, bias and coverage by simulation."""
+    """Measure methods' error rates, bias and coverage by simulation.
+
+    A scenario's model is polygenic (the default), shared_factor, selected, weak or pleiotropic.
+    """
     from mrjax.files import to_json
     from mrjax.gwas.text import read_table
     from mrjax.workflows.study import study
     from mrjax.workflows.study_designs import variants
     from mrjax.workflows.study_scenarios import named_scenarios
 
-    given = read_table(scenarios) if scenarios else _SCENARIOS
+    if scenarios and scenario:
+        raise InputError("Give a table of scenarios or --scenario, not both.")
+    given = read_table(scenarios) if scenarios else list(map(_typed, scenario)) if scenario else _SCENARIOS
     chosen = variants(None, named_scenarios(given).values()) if methods is None else _labelled(methods)
     for label, own in options.parse_settings(settings).items():
         chosen[_among(label, chosen)] |= own
@@ -65,6 +76,16 @@ def simulate(
 
         save(found.plot(), out / "study.png")
         note(f"Wrote {out}")
+
+
+def _typed(scenario: str) -> dict[str, str]:
+    pairs = [item.partition("=") for item in scenario.split(",")]
+    values = {name.strip(): value.strip() for name, _, value in pairs if value.strip()}
+    if len(values) < len(pairs):
+        raise InputError(
+            f"--scenario takes each NAME=VALUE once, such as beta=0.2,r_g=0.3; got {scenario!r}."
+        )
+    return values
 
 
 def _labelled(methods: str) -> dict[str, dict[str, Any]]:
