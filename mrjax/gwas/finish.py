@@ -140,9 +140,10 @@ def require_consistent(path: Path, plan: Plan, columns: Mapping[str, Any], optio
 
 def allele_categories(effect: pa.Array, other: pa.Array) -> tuple[pd.Categorical, pd.Categorical]:
     """Both allele columns on one sorted list of categories, so that they can be compared."""
-    coded = pc.dictionary_encode(pa.concat_arrays([effect, other]))
+    coded = pa.concat_arrays([effect.dictionary_encode(), other.dictionary_encode()])
     order = pc.sort_indices(coded.dictionary).to_numpy()
     dtype = pd.CategoricalDtype(pd.Index(coded.dictionary.take(order), dtype="str"))
-    codes = np.append(np.argsort(order), -1).astype(np.int32)[coded.indices.fill_null(-1).to_numpy()]
+    ranks = np.append(np.argsort(order), -1).astype(np.min_scalar_type(-len(order) - 1))
+    codes = ranks[coded.indices.fill_null(-1).to_numpy()]
     first, second = (pd.Categorical.from_codes(half, dtype=dtype) for half in np.split(codes, 2))
     return first, second

@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from mrjax.files import StrPath
 from mrjax.gwas.cells import parse
 from mrjax.gwas.keys import as_text, id_keys, tidy_ids
 from mrjax.gwas.selection import SnpList, read_snp_list
-from mrjax.gwas.text import read_cells
+from mrjax.gwas.text import Cells, stream_cells
 from mrjax.parallel import ahead
 
 _SUFFIXES = (".l2.ldscore.gz", ".l2.ldscore")
@@ -58,11 +60,12 @@ def _read(path: Path) -> LdScores:
     counts = [Path(f"{stem.removesuffix('.rsid')}.l2.M_5_50") for stem in found]
     tables = []
     with progress.task("Reading LD scores", len(found)) as advance:
-        for table in ahead(_read_file, found.values()):
-            tables.append(table)
+        for parts in ahead(lambda file: stream_cells(file, partial(_columns, file)), found.values()):
+            tables += parts
             advance(1)
-    columns = {name: pa.concat_arrays([table.pop(name) for table in tables]) for name in [*tables[0]]}
-    variants = pa.table(columns).to_pandas()
+    columns = {"snp": pd.array(pa.concat_arrays([table.pop("snp") for table in tables]), dtype="str")}
+    columns |= {name: np.concatenate([table.pop(name) for table in tables]) for name, _ in _NUMBERS.values()}
+    variants = pd.DataFrame(columns, copy=False)
     pa.default_memory_pool().release_unused()
     places = (variants["chrom"].to_numpy(np.int64) << 32) + variants["pos"].to_numpy()
     if (places[1:] < places[:-1]).any():
@@ -70,18 +73,17 @@ def _read(path: Path) -> LdScores:
     return LdScores(variants, sum(map(_count, counts)), (*found.values(), *counts))
 
 
-def _read_file(file: Path) -> dict[str, pa.Array]:
-    cells = read_cells(file)
+def _columns(file: Path, cells: Cells) -> dict[str, Any]:
     names = [name.upper() for name in cells.names]
     if missing := [name for name in ("SNP", "CHR", "BP", "L2") if name not in names]:
         hint = " Partitioned LD scores are not supported." * (missing == ["L2"])
         raise InputError(f"{file} has no {missing[0]} column.{hint}")
-    columns = {"snp": cells.column(names.index("SNP")).cast(pa.large_string())}
+    columns = {"snp": pa.concat_arrays([cells.column(names.index("SNP"))])}  # A slice would keep every cell.
     for name, (ours, dtype) in _NUMBERS.items():
         values = parse(cells.column(names.index(name)), cells.decimal).values
         if not np.isfinite(values).all():
             raise InputError(f"{file} has a value in {name} that is missing or not a number.")
-        columns[ours] = pa.array(values.astype(dtype))
+        columns[ours] = values.astype(dtype)
     return columns
 
 

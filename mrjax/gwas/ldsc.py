@@ -1,7 +1,6 @@
 """Heritabilities, genetic correlation and MR-APSS's background, by LD score regression."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from mrjax.gwas.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import Source, load_trait
 from mrjax.kernels.ldsc_model import BLOCKS, NUMPY, Line, Variants, in_blocks, solve
-from mrjax.parallel import side_by_side
 from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
@@ -101,17 +99,13 @@ def ldsc(
     """
     scores = required_ld_scores(ld_scores, hapmap3)
     listed = SnpList(scores.variants)
-    sources = [exposure] if outcome is None else [exposure, outcome]
-    traits = side_by_side(
-        *(partial(load_trait, one, listed, size) for one, size in zip(sources, n, strict=False))
-    )
-    pair = pair_up(scores.variants, traits[0], traits[-1])
+    first = load_trait(exposure, listed, n[0])
+    second = first if outcome is None else load_trait(outcome, listed, n[1])
+    pair = pair_up(scores.variants, first, second)
     result = regress(pair, scores.m, compiled=False)
     if result.status != "ok":
         warn(f"ldsc: {result.status}. {advice(result.status)}")
-    return replace(
-        result, ledger=(traits[0].study.ledger if outcome is None else pair.ledger) + result.ledger
-    )
+    return replace(result, ledger=(first.study.ledger if outcome is None else pair.ledger) + result.ledger)
 
 
 def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:

@@ -103,6 +103,8 @@ class Pass:
                 name: values.filter(usable) if isinstance(values, pa.Array) else values[usable]
                 for name, values in columns.items()
             }
+        for name in ("effect_allele", "other_allele"):
+            columns[name] = columns[name].dictionary_encode()
         return _Piece(len(batch), passed, dropped, changed, columns)
 
     def _chosen(self, batch: Batch, first: bool) -> tuple[Mask, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from mrjax.errors import InputError
 from mrjax.files import StrPath
 from mrjax.gwas.blocks import TextTable, existing
 from mrjax.gwas.cells import Floats, Mask, mask, parse, trimmed
+from mrjax.parallel import ahead
+
+T = TypeVar("T")
 
 _MOST_COLUMNS = 500_000
 _TOTALS = ("total", "totals", "total:", "grand total")
@@ -50,8 +53,20 @@ def read_cells(
     ``totals`` keeps a last row that is labelled as one.
     """
     source = TextTable(existing(path), known, _MOST_COLUMNS)
+    return _tidied(source, list(source.batches(range(len(source.dialect.names)))), totals)
+
+
+def stream_cells(path: StrPath, convert: Callable[[Cells], T]) -> list[T]:
+    """What ``convert`` makes of each few megabytes of a table, which is never held whole as text."""
+    source = TextTable(existing(path), lambda _: False, _MOST_COLUMNS)
+    batches = source.batches(range(len(source.dialect.names)))
+    parts = list(ahead(lambda batch: convert(_tidied(source, [batch])), batches))
+    return parts or [convert(_tidied(source, []))]
+
+
+def _tidied(source: TextTable, batches: list[list[pa.Array]], totals: bool = False) -> Cells:
+    """Batches as one table, without the rows and columns that hold no data."""
     header = source.dialect.names
-    batches = list(source.batches(range(len(header))))
     pieces = [piece for column in zip(*batches, strict=True) for piece in column]
     text = trimmed(pa.chunked_array(pieces, pa.string()).combine_chunks())
     filled = mask(text.is_valid()).reshape(len(header), -1)

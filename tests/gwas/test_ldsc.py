@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from mrjax.gwas import blocks
 from mrjax.gwas.ld_scores import read_ld_scores
 from mrjax.gwas.ldsc import regress
 from mrjax.gwas.pair import pair_up
@@ -103,6 +104,15 @@ def test_ld_scores_ignore_stray_files_and_follow_a_list(genome, tmp_path):
     )
     with pytest.raises(mr.InputError, match="no L2 column"):
         read_ld_scores(folder)
+
+
+def test_ld_scores_joined_end_to_end_in_any_order_read_as_the_folder_does(genome, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100_000)
+    parts = sorted(genome.ld_scores.glob("*.ldscore.gz"), reverse=True)
+    (tmp_path / "all.l2.ldscore.gz").write_bytes(b"".join(part.read_bytes() for part in parts))
+    (tmp_path / "all.l2.M_5_50").write_text("39600")
+    joined, split = read_ld_scores(tmp_path / "all"), read_ld_scores(genome.ld_scores)
+    pd.testing.assert_frame_equal(joined.variants, split.variants)
 
 
 def test_reads_the_published_european_scores(shared):
