@@ -108,4 +108,4 @@ def _marks(screen: Screen, column: str, method: str | None) -> dict[tuple[str, s
 def _limit(values: np.ndarray, significant: np.ndarray) -> float:
     """The end of the colour scale, which a few noisy estimates must not set."""
     sizes = pd.Series(np.abs(values).ravel())
-    return float(np.nanmax([sizes.quantile(0.95), sizes[significant.ravel()].quantile(0.95), 0.05]))
+    return float(np.nanmax([sizes.quantile(0.95), sizes[significant.ravel()].max(), 0.05]))

@@ -137,7 +137,7 @@ def _as_regenie(sites: pa.Table, z: Floats, n: int, random: np.random.Generator)
             "BETA": np.float32(np.where(turned, -z, z) * se),
             "SE": np.float32(se),
             "CHISQ": np.float32(z**2),
-            "LOG10P": np.float32(mlog10p_from_z(z)),
+            "LOG10P": np.float32(mlog10p_from_z(z.astype(float))),
         }
     )
 

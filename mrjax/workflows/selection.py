@@ -66,7 +66,7 @@ class Selector:
         usable, dropped = sift(len(pair.sign), reasons)
         shared, strength = len(usable) - dropped.pop(""), np.abs(ranker.z[self.rows])
         among = usable[self.rows] & (strength >= z_of_p(design.threshold))
-        dropped[f"p above {design.threshold:g}"] = np.count_nonzero(usable) - np.count_nonzero(among)
+        dropped[f"p above {design.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
 
         index, sizes, clumped = self.linkage.clump(strength, among, design.r2, self.plan.window_kb)
         table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), design.threshold
