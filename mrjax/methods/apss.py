@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.background import Background
 from mrjax.columns import TRAITS
@@ -17,7 +16,7 @@ from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Floats, Instruments
-from mrjax.normal import z_of_p
+from mrjax.normal import p_of_z, z_of_p
 from mrjax.options import number, p_threshold, require_choice
 from mrjax.result import Result
 from mrjax.status import word
@@ -198,7 +197,8 @@ def selection_model(
     level = background.threshold if threshold is None and not learned else threshold
     if level is None:
         z = float(learned.z_threshold if learned else strengths.min())
-        level = 2 * special.ndtr(-z)
+        # Rounded, so that a threshold which came from a p-value reads as that p-value.
+        level = float(f"{p_of_z(z):.12g}")
     else:
         z = z_of_p(p_threshold("threshold", level))
 

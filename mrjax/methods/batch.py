@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import InputError
+from mrjax.errors import InputError, warn
 from mrjax.kernels.base import by_device
 from mrjax.methods import catalogue
-from mrjax.methods.estimator import Estimator, Problem, solve_many, warn_about
+from mrjax.methods.estimator import Estimator, Problem, concerns, solve_many
 from mrjax.parallel import side_by_side
 from mrjax.result import COLUMNS, Result, Unfitted
 
@@ -96,7 +96,8 @@ def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
     if len(failed) == len(results):
         raise InputError(failed[0].reason)
     for result in results:
-        warn_about(result.method, result, cautions=cautions)
+        for concern in concerns(result.method, result, cautions=cautions):
+            warn(concern)
     return results
 
 

@@ -155,6 +155,7 @@ def cate(
             factor_evidence=count.evidence,
             loss=loss if controls is None else None,
             status=word(next((status for status, found in findings.items() if found), Status.OK)),
+            _of_counts=expression.looks_like_counts(),
         )
 
     if count.factors == 0:

@@ -44,6 +44,11 @@ class Expression(NamedTuple):
         labels = y.axes if isinstance(y, pd.DataFrame) else map(pd.RangeIndex, values.shape)
         return cls(values, *labels)
 
+    def looks_like_counts(self) -> bool:
+        """Whether a thousand genes hold only whole numbers from 0 up, some too large for logarithms."""
+        some = self.values[:, :: -(-len(self.genes) // 1000)]
+        return bool(some.min() >= 0 and some.max() > 100 and (some % 1 == 0).all())
+
     def controls(self, given: Any) -> NDArray[np.bool_]:
         """Negative controls as a mask, from gene names or a mask. A named mask is matched by name."""
         values = np.ravel(list(given) if isinstance(given, Set) else given)

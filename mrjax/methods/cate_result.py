@@ -60,9 +60,12 @@ class CateResult:
     factor_evidence: pd.Series | None
     loss: str | None
     status: str
+    _of_counts: bool
 
     @property
     def caution(self) -> str | None:
+        if self._of_counts:
+            return "the values look like raw counts. Normalise them and take logarithms first."
         untested = self.gene_status.index[self.noise_variance.to_numpy() == 0]
         if untested.empty:
             return None

@@ -65,7 +65,7 @@ def _compare(elpd: dict[str, np.ndarray]) -> pd.DataFrame:
 @Estimator
 def cause(
     table: pd.DataFrame,
-    nuisance: CauseNuisance | pd.DataFrame,
+    nuisance: CauseNuisance | pd.DataFrame | None = None,
     *,
     sigma_g: float | None = None,
     q_prior: tuple[float, float] = (1, 10),
@@ -77,7 +77,7 @@ def cause(
     table
         Independent variants, usually those with exposure p < 1e-3. Every row is used.
     nuisance
-        The result of ``cause_nuisance``, or its ``to_frame()``, in the units of ``table``.
+        The result of ``cause_nuisance``, or its ``to_frame()``, in the units of ``table``. It is required.
     sigma_g
         The prior standard deviation of γ and η. By default the largest absolute ratio estimate among
         variants with exposure p < 1e-3, over 1.96.
@@ -86,7 +86,10 @@ def cause(
     """
     parameters = CauseNuisance.from_frame(nuisance) if isinstance(nuisance, pd.DataFrame) else nuisance
     if not isinstance(parameters, CauseNuisance):
-        raise InputError("cause needs nuisance parameters. mr.cause_nuisance fits them to genome-wide data.")
+        raise InputError(
+            "cause needs nuisance parameters (nuisance=, or --nuisance). "
+            "mr.cause_nuisance fits them to genome-wide data."
+        )
     if np.shape(q_prior) != (2,):
         raise InputError(f"q_prior is the two parameters of a Beta distribution; got {q_prior!r}.")
     instruments = Instruments(table, "cause", kernel.MINIMUM)

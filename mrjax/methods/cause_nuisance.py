@@ -1,13 +1,12 @@
 """CAUSE's nuisance parameters: the mixture of direct effects, and the correlation of the errors."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import FitWarning, InputError, TooFewInstruments
+from mrjax.errors import InputError, TooFewInstruments, warn
 from mrjax.kernels.base import Effects
 from mrjax.kernels.cause_likelihood import Mixture
 from mrjax.methods.cause_mixture import candidates, fit_shares, padded_mixture
@@ -83,10 +82,7 @@ def cause_nuisance(table: pd.DataFrame) -> CauseNuisance:
         )
     data = variants.unpadded()
     if variants.count < _ADVISED:
-        message = (
-            f"cause_nuisance: {variants.count:,} variants are few. Give at least {_ADVISED:,}, unselected."
-        )
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warn(f"cause_nuisance: {variants.count:,} variants are few. Give at least {_ADVISED:,}, unselected.")
     return estimate_nuisance(data)
 
 

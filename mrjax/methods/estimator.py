@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from mrjax.errors import FitWarning
+from mrjax.errors import warn
 from mrjax.kernels.base import by_device
 from mrjax.normal import Z95
 from mrjax.parallel import cores
@@ -63,7 +62,8 @@ class Estimator(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result = self.problem(*args, **kwargs).solve()
-        warn_about(self.problem.__name__, result)
+        for concern in concerns(self.problem.__name__, result):
+            warn(concern)
         return result
 
     def __repr__(self) -> str:
@@ -73,14 +73,13 @@ class Estimator(Generic[P, R]):
         return self.problem.__qualname__
 
 
-def warn_about(name: str, result: Any, *, cautions: bool = True) -> None:
-    """Warn of a status that needs care, and of a result's ``caution``, which holds whatever the status."""
+def concerns(name: str, result: Any, *, cautions: bool = True) -> Iterator[str]:
+    """What to warn of: a status that needs care, and a result's ``caution``, whatever its status."""
     status = getattr(result, "status", "ok")
     if status not in HARMLESS:
-        explanation = getattr(result, "reason", None) or advice(status)
-        warnings.warn(f"{name}: {status}. {explanation}", FitWarning, stacklevel=3)
+        yield f"{name}: {status}. {getattr(result, 'reason', None) or advice(status)}"
     if cautions and (caution := getattr(result, "caution", None)):
-        warnings.warn(f"{name}: {caution}", FitWarning, stacklevel=3)
+        yield f"{name}: {caution}"
 
 
 def solve_many(problems: Sequence[Problem[R]]) -> list[R]:

@@ -1,7 +1,6 @@
 """Posterior draws for MR-APSS, RAPS and CATE."""
 
 import importlib.util
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.methods.apss import BACKGROUND, ApssResult
 from mrjax.methods.cate_result import CateResult
 from mrjax.methods.estimator import Problem, solve_many
@@ -93,7 +92,7 @@ def posterior(
             labels["beta"] = {"primary": fit.variables.index, "gene": fit.loadings.index[rows]}
     result = Posterior(method, values, statistics, target.priors, labels)
     if result.problems:
-        warnings.warn(f"posterior: {' '.join(result.problems)}", FitWarning, stacklevel=2)
+        warn(f"posterior: {' '.join(result.problems)}")
     return result
 
 

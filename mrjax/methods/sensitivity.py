@@ -1,7 +1,6 @@
 """How an MR-APSS estimate depends on r_f, which the data cannot tell."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.methods.apss import ApssResult, restate
 from mrjax.methods.estimator import solve_many
 from mrjax.methods.instruments import Floats
@@ -87,8 +86,7 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
     table = pd.DataFrame([refit.to_dict() for refit in refits], columns=_COLUMNS)
     for status, count in table.status.value_counts().items():
         if status not in HARMLESS and status != fit.status:
-            message = f"sensitivity: {status} at {count} values of r_f. {advice(status)}"
-            warnings.warn(message, FitWarning, stacklevel=2)
+            warn(f"sensitivity: {status} at {count} values of r_f. {advice(status)}")
 
     # The data fix the foreground's covariance, and β is zero where r_f is that covariance's correlation.
     along = fit.beta * math.sqrt(fit.sigma2) + fit.r_f * math.sqrt(fit.tau2)

@@ -1,6 +1,5 @@
 """Steiger's test of the causal direction (Hemani, Tilling and Davey Smith 2017)."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.columns import TRAITS
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError, warn
 from mrjax.methods.checks import Check
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.normal import p_of_z
@@ -52,11 +51,9 @@ def steiger(table: pd.DataFrame, *, n: SampleSizes = (None, None), log_odds: Col
     variants, sizes = _per_variant(table, n, log_odds)
     totals = [variants[f"r2_{trait}"].sum() for trait in TRAITS]
     if max(totals) >= 1:
-        warnings.warn(
+        warn(
             f"steiger: the instruments explain {max(totals):.0%} of a trait's variance, so there is no test. "
-            "Check the sample sizes, and that the instruments are independent.",
-            FitWarning,
-            stacklevel=2,
+            "Check the sample sizes, and that the instruments are independent."
         )
     z = float(_z(totals, [size.mean() for size in sizes])) if max(totals) < 1 else np.nan
     return Steiger(

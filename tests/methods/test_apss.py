@@ -104,6 +104,14 @@ def test_likelihood_and_interval_are_those_of_the_plain_formula(table, kappa, r_
         assert 2 * drop == pytest.approx(stats.chi2.isf(0.05, 1), abs=1e-5)
 
 
+@pytest.mark.parametrize(("seed", "beta", "r_f"), [(461, 0.2, -0.77), (182, 1.5, -0.2)])
+def test_a_second_maximum_without_direct_effects_is_found(seed, beta, r_f):
+    table = selected_instruments(60, BACKGROUND, beta=beta, share=0.7, sigma2=1e-5, tau2=2e-7, seed=seed)
+    result = fit(table, r_f=r_f)
+    drops = [result.loglik - maximum(table, BACKGROUND, held, r_f=r_f) for held in (0, result.ci[0])]
+    assert drops == pytest.approx([result.lrt / 2, stats.chi2.isf(0.05, 1) / 2], abs=1e-4)
+
+
 def test_results_ignore_row_order_allele_coding_and_units(table):
     turned = table.sample(frac=1, random_state=1)
     turned.iloc[::2, turned.columns.str.startswith("beta")] *= -1

@@ -184,6 +184,12 @@ def test_tables_are_matched_by_name_and_keep_their_labels(tmp_path):
     save(fit.plot()[0, 0], tmp_path / "statistics.png")
 
 
+def test_raw_counts_get_a_warning():
+    with pytest.warns(mr.FitWarning, match="raw counts"):
+        mr.cate(np.round(50 * np.exp(STUDY.y / 3)), STUDY.group, n_factors=5)
+    assert mr.cate(STUDY.y, STUDY.group, n_factors=5).caution is None
+
+
 def test_genes_without_noise_get_a_status_and_change_nothing():
     y = STUDY.y.copy()
     y[:, 0], y[:, 1], y[:, 2] = 0, 7.3, 0.1 + STUDY.group

@@ -7,11 +7,18 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import print_table
+from mrjax.methods import catalogue
 
 
 def fit(
     table: Annotated[Path, Argument(help="Harmonised, independent instruments.")],
-    methods: options.Methods,
+    methods: Annotated[
+        str | None,
+        Option(
+            help=f"Comma-separated, or all. From: {', '.join(catalogue.METHODS)}.",
+            show_default="those of mrjax run; apss only with --background",
+        ),
+    ] = None,
     background: Annotated[
         Path | None, Option(help="A JSON file with omega and c, as mrjax run and mrjax ldsc write.")
     ] = None,
@@ -33,10 +40,11 @@ def fit(
     from mrjax.files import to_json
     from mrjax.gwas.instruments import read_instruments
     from mrjax.gwas.text import read_table
-    from mrjax.methods import catalogue
     from mrjax.methods.batch import fit_each
     from mrjax.result import COLUMNS
 
+    if methods is None:
+        methods = ",".join(name for name in catalogue.DEFAULT_METHODS if background or name != "apss")
     options.check_sensitivity(sensitivity, methods)
     names, instruments = catalogue.method_names(methods), read_instruments(table)
     model = Background.read(background) if background else None

@@ -62,27 +62,37 @@ def search(
     """Climb from ``first``, then from the other ``starts``: ``least`` in all, or all on a rough surface.
 
     It proves rough if two climbs end at different heights, or if a free β finds only a faint foreground.
+    With β held and r_f not 0, a valley can part τ = 0 from larger τ, so one last climb starts across it.
     """
 
-    def unfinished(found: Found) -> Bool[Array, ""]:
+    two_sided = (hypothesis.r_f != 0) & ~hypothesis.free & ~hypothesis.silent
+
+    def regular(found: Found) -> Int[Array, ""]:
         every = jnp.where(hypothesis.silent, _SILENT_STARTS, len(starts) + 1)
-        return found.starts < jnp.where(found.rough & thorough, every, least)
+        return jnp.where(found.rough & thorough, every, least)
+
+    def unfinished(found: Found) -> Bool[Array, ""]:
+        return found.starts < regular(found) + two_sided
 
     def climb(found: Found) -> Found:
         # The first start comes again last, unless ``first`` took its place.
         start = Mixture(*jnp.where(found.starts == 0, first, starts[found.starts % len(starts)]))
-        maximum = solver(sample, hypothesis, point_near(start, hypothesis))
+        crossing, best = found.starts == regular(found), found.maximum.point
+        point = jnp.where(crossing, best.at[3].set(best[3] == 0), point_near(start, hypothesis))
+        maximum = solver(sample, hypothesis, point)
         mixture = mixture_at(maximum.point, hypothesis)
         rise = maximum.taylor.value - found.maximum.taylor.value
         faint = (maximum.taylor.value < _CLEAR_GAIN) | (mixture.share * sample.weight.sum() < _CLEAR_VARIANTS)
-        differs = (found.starts > 0) & (jnp.abs(rise) > _SAME_HEIGHT)
+        differs = (found.starts > 0) & ~crossing & (jnp.abs(rise) > _SAME_HEIGHT)
         rough = (
-            found.rough | (faint & hypothesis.free) | (~hypothesis.silent & (differs | ~maximum.converged))
+            found.rough
+            | (faint & hypothesis.free)
+            | (~hypothesis.silent & (differs | ~(maximum.converged | crossing)))
         )
         # Between equal heights, prefer a climb that converged.
         better = rise > 1e-8 * (1 * found.maximum.converged - 1 * maximum.converged)
-        best = select(better, (maximum, jnp.array(mixture)), (found.maximum, found.mixture))
-        return Found(*best, rough, found.starts + 1, found.steps + maximum.steps)
+        kept = select(better, (maximum, jnp.array(mixture)), (found.maximum, found.mixture))
+        return Found(*kept, rough, found.starts + 1, found.steps + maximum.steps)
 
     first_state = Found(newton.unvisited(jnp.zeros(4)), first, rough, jnp.array(0, int), jnp.array(0, int))
     return jax.lax.while_loop(unfinished, climb, first_state)
