@@ -33,7 +33,7 @@ Settings = Annotated[
         "--set", metavar="METHOD.OPTION=VALUE", help="A method's option, such as raps.loss=tukey. Repeatable."
     ),
 ]
-Seed = Annotated[int, Option(min=0, help="For the methods that draw random numbers.")]
+Seed = Annotated[int, Option(min=0, metavar="<int>", help="For the methods that draw random numbers.")]
 LdScores = Annotated[Path | None, Option(help="A folder of LD scores.", show_default=_FETCHED)]
 Panel = Annotated[
     Path | None, Option(help="A PLINK panel's prefix, whole or split by chromosome.", show_default=_FETCHED)
@@ -47,7 +47,12 @@ Sensitivity = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    Option(min=1, help="Run on this many local processes.", show_default="threads of this process"),
+    Option(
+        min=1,
+        metavar="<int>",
+        help="Run on this many local processes.",
+        show_default="threads of this process",
+    ),
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://127.0.0.1:8786.")

@@ -14,7 +14,7 @@ from mrjax.cli.terminal import note
 def demo(
     out: Annotated[Path, Option(help="The folder for the simulated files and the results.")] = Path("demo"),
     methods: options.Methods = options.DEFAULT,
-    seed: Annotated[int, Option(min=0, help="For the simulation and the methods.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="<int>", help="For the simulation and the methods.")] = 0,
     report: options.Report = True,
 ) -> None:
     """Simulate two GWAS with a known effect, and run on them."""
