@@ -12,7 +12,8 @@ _WORDS = {"first": "first", "warm": "warm", "cpu": "CPU time", "megabytes": "mem
 
 
 def _number(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}" if value < 1e6 else f"{value / 1e6:.2g}M"
+    """To two digits, but to the unit in the hundreds."""
+    return f"{value:.0f}" if 100 <= value < 1000 else f"{float(f'{value:.2g}'):,.12g}"
 
 
 def _time(seconds: float | None) -> str:

@@ -85,7 +85,7 @@ CASES = [
         lambda size: partial(mr.cause, *tables.for_cause(size)),
         526,
         5260,
-        (8, _many_cause),
+        (4, _many_cause),
         Peer("cause", 122.0),
         (Target("warm", times=50),),
         # Five rounds, of 305 slopes with 12 components each and of 49 × 128 × 32 cells.

@@ -12,6 +12,8 @@ PerVariant = Float[Array, "variants"]
 Tree = TypeVar("Tree")
 
 _BUCKETS = (64, 192, 576, 1536, 3072, 12288)
+# For methods that take longer to run on thousands of rows than to compile.
+CLOSE_BUCKETS = (192, 576, 1536, 3072, 6144, 12288)
 
 
 class Effects(NamedTuple):

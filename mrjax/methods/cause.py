@@ -8,6 +8,7 @@ from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.kernels import cause as kernel
+from mrjax.kernels.base import CLOSE_BUCKETS, bucket
 from mrjax.methods.cause_nuisance import CauseNuisance
 from mrjax.methods.estimator import Estimator, Problem
 from mrjax.methods.instruments import Instruments
@@ -93,6 +94,7 @@ def cause(
     if np.shape(q_prior) != (2,):
         raise InputError(f"q_prior is the two parameters of a Beta distribution; got {q_prior!r}.")
     instruments = Instruments(table, "cause", kernel.MINIMUM)
+    instruments.size = bucket(instruments.count, CLOSE_BUCKETS)
     width = _prior_width(instruments) if sigma_g is None else number("sigma_g", sigma_g)
     prior = kernel.Prior._make([width, *(number("q_prior", value) for value in q_prior)])
 

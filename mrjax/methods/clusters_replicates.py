@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrjax.kernels import clusters as kernel
-from mrjax.kernels.base import bucket, by_device
+from mrjax.kernels.base import CLOSE_BUCKETS, bucket, by_device
 from mrjax.methods.estimator import over_chunks
 from mrjax.methods.instruments import Floats
 from mrjax.runtime import launch
@@ -15,8 +15,6 @@ Replicates = kernel.Replicates[Floats]
 
 _FULL_JACKKNIFE = 10_000
 _JACKKNIFE_GROUPS = 1000
-# A call makes thousands of replicates, so long tables are padded less than for other methods.
-_SIZES = (192, 576, 1536, 3072, 6144, 12288)
 _MAX_CHUNK_ROWS = 2048
 
 
@@ -30,7 +28,7 @@ class Clustering:
         self, z: Floats, x: Floats, y: Floats, max_clubs: int, max_subgroups: int, seed: int
     ) -> None:
         self.count = count = len(z)
-        self.size = bucket(count + 1, _SIZES)
+        self.size = bucket(count + 1, CLOSE_BUCKETS)
         self._rows = min(max(1, by_device(cpu=1 << 15, accelerator=1 << 24) // self.size), _MAX_CHUNK_ROWS)
         self.n_jackknife = count if count <= _FULL_JACKKNIFE else _JACKKNIFE_GROUPS
         fold = np.random.default_rng(seed).permutation(count) % self.n_jackknife

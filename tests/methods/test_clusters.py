@@ -75,7 +75,7 @@ def test_a_seed_fixes_the_answer_for_any_chunk_size_and_padding(monkeypatch):
     fit = mr.late_clusters(table, n_boot=300, n_null=300)
     assert not np.allclose(fit.pairs.se, mr.late_clusters(table, n_boot=300, n_null=0, seed=1).pairs.se)
     monkeypatch.setattr(clusters_replicates, "_MAX_CHUNK_ROWS", 7)
-    monkeypatch.setattr(clusters_replicates, "_SIZES", (320,))
+    monkeypatch.setattr(clusters_replicates, "CLOSE_BUCKETS", (320,))
     assert_same(fit, mr.late_clusters(table, n_boot=300, n_null=300))
 
 

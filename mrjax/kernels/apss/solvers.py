@@ -16,7 +16,7 @@ from mrjax.kernels.newton import Maximum, Vector
 
 Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
 
-_BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 24, 4000, 400, 10
+_BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 32, 4000, 400, 10
 
 
 def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector, steps: int = 200) -> Maximum:
