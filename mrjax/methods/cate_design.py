@@ -1,5 +1,6 @@
 """CATE's inputs: a checked expression matrix, its design, and the regression of one on the other."""
 
+import gc
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
@@ -177,6 +178,8 @@ class Design:
     def rotate(self, y: Expression) -> Rotated:
         """Regress every gene on the design. This makes the only copy of the matrix."""
         count, genes = y.values.shape
+        # JAX lets go of the last fit's residuals only at its next call or at a collection.
+        gc.collect(0)
         residuals = empty_aligned(count - self.rank, genes)
         variance, effects = np.empty(genes), np.empty((len(self.names), genes))
         width = max(_BLOCK_VALUES // count, 64)
