@@ -20,7 +20,7 @@ _MOST_POINTS, _MOST_NAMES, _TALLEST = 150, 20, 30
 
 def styles(names: Any) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each name."""
-    looks = itertools.cycle(itertools.product("os^Dv", (BLUE, RED, GREEN, ORANGE, PURPLE, "black")))
+    looks = itertools.cycle(itertools.product("ox^+s", (BLUE, RED, GREEN, ORANGE, PURPLE, "black")))
     return {
         name: {"marker": marker, "color": color} for name, (marker, color) in zip(names, looks, strict=False)
     }
@@ -65,11 +65,14 @@ def qq(study: "Study", scenario: str, ax: Axes | None = None) -> Axes:
     rows = study.replicates[study.fitted & (study.replicates["scenario"] == scenario)]
     looks = styles(study.summary["method"].unique())
     groups = {name: np.sort(pvalues) for name, pvalues in rows.groupby("method")["pvalue"]}
-    marks, most = [], max(map(len, groups.values()), default=1)
+    marks: list[Any] = []
+    most = max(map(len, groups.values()), default=1)
     for name, pvalues in groups.items():
         rank = _ranks(len(pvalues))
         expected, observed = rank / (len(pvalues) + 1), np.maximum(pvalues[rank - 1], 1e-300)
-        marks.append(ax.plot(-np.log10(expected), -np.log10(observed), ls="", ms=2.5, **looks[name])[0])
+        # The first method is the one of most interest, so it is drawn over the rest.
+        looks[name] |= {"ls": "", "ms": 3, "mew": 0.7, "zorder": 2 if marks else 3}
+        marks.append(ax.plot(-np.log10(expected), -np.log10(observed), **looks[name])[0])
     rank = _ranks(most)
     expected = -np.log10(rank / (most + 1))
     band = (-np.log10(special.betaincinv(rank, most + 1 - rank, level)) for level in (0.025, 0.975))

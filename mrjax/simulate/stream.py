@@ -9,6 +9,9 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
+from mrjax.kernels.base import stored
+from mrjax.kernels.draws import uniform
+
 Columns = dict[str, Any]
 
 
@@ -20,7 +23,8 @@ class Stream:
 
     def __init__(self, key: jax.Array, draws: int, length: int) -> None:
         # Half a step keeps the values off 0, where the inverse of the normal is infinite.
-        self._rows = list(jax.random.uniform(key, (draws * length,)).reshape(draws, length) + 2.0**-53)
+        values = stored(uniform(jax.random.key_data(key), draws * length) + 2.0**-53)
+        self._rows = list(values.reshape(draws, length))
 
     def random(self, size: int | None = None) -> jax.Array:
         return self._rows.pop()
@@ -29,8 +33,7 @@ class Stream:
         return low + (high - low) * self.random()
 
     def standard_normal(self, size: int | None = None) -> jax.Array:
-        # Without the barrier, XLA works the inverse out again for every use.
-        return jax.lax.optimization_barrier(math.sqrt(2) * jax.lax.erf_inv(2 * self.random() - 1))
+        return stored(math.sqrt(2) * jax.lax.erf_inv(2 * self.random() - 1))
 
     def normal(self, mean: Any, sd: Any, size: int | None = None) -> jax.Array:
         return mean + sd * self.standard_normal()

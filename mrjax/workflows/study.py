@@ -110,7 +110,7 @@ def study(
 
     result = Study(_rows(pieces, found, named), named, designs, seed, alpha)
     if out is not None:
-        result.write(out)
+        result.save(out)
     _warn_of_unfitted(result.summary)
     return result
 

@@ -52,10 +52,8 @@ def _sweep(function: Callable[..., Any], wanted: Wanted, *block: Any) -> Any:
 
     def fill(index: int, done: Any) -> Any:
         group = wanted.groups[index]
-        # Work that is fused with the update is not vectorised.
-        fresh = jax.lax.optimization_barrier(outputs(group))
         return jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, group, 0), done, fresh
+            lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, group, 0), done, outputs(group)
         )
 
     one = jax.eval_shape(outputs, wanted.groups[0])

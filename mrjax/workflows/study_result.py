@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
-from mrjax.files import StrPath, staged, write_json, write_table
+from mrjax.files import StrPath, require_folder, staged, write_json, write_table
 from mrjax.options import require_choice, whole_number
 from mrjax.result import Result
 from mrjax.simulate.scenarios import Scenario
@@ -137,7 +137,7 @@ class Study:
         require_choice("scenario", name, self.scenarios)
         return qq(self, name, ax)
 
-    def write(self, folder: StrPath) -> None:
+    def save(self, folder: StrPath) -> None:
         """Write ``summary.tsv``, ``replicates.parquet`` and ``study.json``."""
         record = {
             "format_version": FORMAT_VERSION,
@@ -150,6 +150,7 @@ class Study:
                 for (name, label), design in self.designs.items()
             ],
         }
+        require_folder(folder)
         with staged(folder, stale=["study.png"]) as scratch:
             write_table(self.to_frame(), scratch / "summary.tsv")
             self.replicates.to_parquet(scratch / "replicates.parquet", index=False)
