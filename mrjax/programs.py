@@ -11,6 +11,7 @@ import json
 import os
 import pickle
 import pkgutil
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,13 +50,19 @@ class Store:
         path = self._folder / hashlib.sha256(text.encode()).hexdigest()
         # Whatever is wrong with a file or with the disk, it must only cost the time to compile.
         with suppress(Exception):
-            return deserialize_and_load(*pickle.loads(zlib.decompress(path.read_bytes())))
+            uses_lapack, stored = pickle.loads(zlib.decompress(path.read_bytes()))
+            if uses_lapack:
+                _link_lapack()
+            return deserialize_and_load(*stored)
         program = build()
         with suppress(Exception):
+            # Tracing is what links the libraries that a program calls, and without them it would crash.
+            calls = re.findall(r'custom_call_target="([^"]*)"', program.as_text())
+            linkable = all(name.startswith("lapack_") for name in calls)
             # After an upgrade under a running process, there is no telling which source was traced.
-            if source_digest() == self._source:
+            if linkable and source_digest() == self._source:
                 with atomic(path) as scratch:
-                    scratch.write_bytes(zlib.compress(pickle.dumps(serialize(program)), 1))
+                    scratch.write_bytes(zlib.compress(pickle.dumps((bool(calls), serialize(program))), 1))
         return program
 
 
@@ -70,6 +77,13 @@ def open_store(name: str) -> Store | None:
         return None
     shared = os.name == "posix" and (details.st_uid != os.getuid() or details.st_mode & 0o022)
     return None if shared else Store(folder)
+
+
+@functools.cache
+def _link_lapack() -> None:
+    import jax
+
+    jax.jit(jax.numpy.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
 
 
 def _importable_name(value: Any) -> str:

@@ -82,3 +82,19 @@ def test_a_command_keeps_its_programs_for_the_next_and_only_in_a_private_folder(
     assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(0o777)
     assert programs.open_store(str(folder)) is None
+
+
+def test_a_stored_program_that_calls_lapack_runs_in_a_new_process(tmp_path):
+    script = (
+        "import mrjax as mr; from mrjax.simulate.expression import expression; "
+        "study = expression(20, 50); print(mr.cate(study.y, study.group, n_factors=1).beta.sum())"
+    )
+    environment = os.environ | {"MRJAX_COMPILED": str(tmp_path / "kept"), "JAX_LOG_COMPILES": "1"}
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+        )
+        for _ in "12"
+    )
+    assert first.stdout == second.stdout
+    assert ("Compiling" in first.stderr, "Finished XLA compilation" in second.stderr) == (True, False)
