@@ -21,6 +21,8 @@ from typing import Any
 
 from mrjax.files import atomic
 
+_BUILT_INTO_XLA = {"TopK"}
+
 
 def source_digest() -> str:
     """A hash of this package's source, as it is on disk now."""
@@ -57,7 +59,7 @@ class Store:
         program = build()
         with suppress(Exception):
             # Tracing is what links the libraries that a program calls, and without them it would crash.
-            calls = re.findall(r'custom_call_target="([^"]*)"', program.as_text())
+            calls = set(re.findall(r'custom_call_target="([^"]*)"', program.as_text())) - _BUILT_INTO_XLA
             linkable = all(name.startswith("lapack_") for name in calls)
             # After an upgrade under a running process, there is no telling which source was traced.
             if linkable and source_digest() == self._source:

@@ -72,7 +72,7 @@ def test_a_command_keeps_its_programs_for_the_next_and_only_in_a_private_folder(
     table.write_text("beta_exposure se_exposure beta_outcome se_outcome\n1 .1 2 .1\n2 .1 4.1 .1\n3 .1 6 .1\n")
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
     environment.pop("MRJAX_COMPILED", None)
-    command = [sys.executable, "-m", "mrjax", "fit", table, "--methods", "divw"]
+    command = [sys.executable, "-m", "mrjax", "fit", table, "--methods", "divw,raps"]
     first, second = (subprocess.run(command, env=environment, capture_output=True, text=True) for _ in "12")
     assert "divw" in first.stdout
     assert first.stdout == second.stdout
