@@ -7,12 +7,12 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.normal import p_of_z
 from mrjax.options import require_choice
-from mrjax.report.figure import BLUE, GREY, panels, save, short
+from mrjax.report.figure import BLUE, panels, save, short
+from mrjax.report.qq import null_band, points
 from mrjax.report.words import method_label
 from mrjax.status import HARMLESS
 from mrjax.workflows.screen_result import HEAT_MAPS, QQ_PLOTS, Screen
@@ -63,15 +63,12 @@ def negative_controls(screen: Screen, method: str | None = None, ax: Axes | None
     if not rows["negative_control"].any():
         raise InputError("No outcome is a negative control. Mark some in the manifest's negative_control.")
     ax = ax or panels(size=(4.2, 4.0))
-    pvalues = np.sort(rows.loc[rows["negative_control"], "pvalue"].dropna().to_numpy(float))
-    count, rank = len(pvalues), np.arange(1, len(pvalues) + 1)
-    expected, low, high = -np.log10(special.betaincinv(rank, count + 1 - rank, [[0.5], [0.975], [0.025]]))
-    ax.fill_between(expected, low, high, color=GREY, alpha=0.25, linewidth=0)
-    ax.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    ax.plot(expected, -np.log10(np.maximum(pvalues, 1e-300)), "o", color=BLUE, markersize=4)
-    summary = f"{np.sum(pvalues < _LEVEL)} of {count} with p < 0.05"
+    pvalues = rows.loc[rows["negative_control"], "pvalue"].dropna().to_numpy(float)
+    null_band(ax, len(pvalues))
+    points(ax, pvalues, marker="o", color=BLUE, markersize=4)
+    summary = f"{np.sum(pvalues < _LEVEL)} of {len(pvalues)} with p < 0.05"
     ax.set_title(f"{method_label(rows['method'].iloc[0])}\n{summary}", fontsize="medium")
-    ax.set(xlabel="Expected $-\\log_{10} p$", ylabel="Observed $-\\log_{10} p$", xlim=0, ylim=0)
+    ax.set(xlim=0, ylim=0)
     return ax
 
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import special
 
 from mrjax.normal import Z95
 from mrjax.report.figure import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
+from mrjax.report.qq import null_band, points
 
 if TYPE_CHECKING:
     from mrjax.workflows.study_result import Study
 
 _LABELS = {"coverage": "Coverage of 95% intervals", "bias": "Bias", "rmse": "Root mean square error"}
-_MOST_POINTS, _MOST_NAMES, _TALLEST = 150, 20, 30
+_MOST_NAMES, _TALLEST = 20, 30
 
 
 def styles(names: Any) -> dict[str, dict[str, Any]]:
@@ -64,29 +64,16 @@ def qq(study: "Study", scenario: str, ax: Axes | None = None) -> Axes:
     ax = ax or panels(size=(6.5, 4.2))
     rows = study.replicates[study.fitted & (study.replicates["scenario"] == scenario)]
     looks = styles(study.summary["method"].unique())
-    groups = {name: np.sort(pvalues) for name, pvalues in rows.groupby("method")["pvalue"]}
-    marks: list[Any] = []
-    most = max(map(len, groups.values()), default=1)
-    for name, pvalues in groups.items():
-        rank = _ranks(len(pvalues))
-        expected, observed = rank / (len(pvalues) + 1), np.maximum(pvalues[rank - 1], 1e-300)
-        # The first method is the one of most interest, so it is drawn over the rest.
-        looks[name] |= {"ls": "", "ms": 3, "mew": 0.7, "zorder": 2 if marks else 3}
-        marks.append(ax.plot(-np.log10(expected), -np.log10(observed), **looks[name])[0])
-    rank = _ranks(most)
-    expected = -np.log10(rank / (most + 1))
-    band = (-np.log10(special.betaincinv(rank, most + 1 - rank, level)) for level in (0.025, 0.975))
-    ax.fill_between(expected, *band, color=GREY, alpha=0.25, lw=0)
-    ax.plot(expected, expected, color=GREY, lw=1)
-    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
+    groups = dict(list(rows.groupby("method")["pvalue"]))
+    # The first method is the one of most interest, so it is drawn over the rest.
+    marks = [
+        points(ax, pvalues, ms=3, mew=0.7, zorder=2 if place else 3, **looks[name])
+        for place, (name, pvalues) in enumerate(groups.items())
+    ]
+    null_band(ax, max(map(len, groups.values()), default=0))
     ax.set_title(short(scenario), parse_math=False)
     _legend(ax, marks, list(groups))
     return ax
-
-
-def _ranks(count: int) -> np.ndarray:
-    """All of the smallest, and ever fewer of the rest, which would only overlap."""
-    return np.unique(np.geomspace(1, count, _MOST_POINTS).round().astype(int))
 
 
 def _legend(ax: Axes, marks: list[Any], names: list[str]) -> None:

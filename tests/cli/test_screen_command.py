@@ -56,8 +56,8 @@ def test_figures_show_the_table(traits):
     np.testing.assert_array_equal(marked, np.argwhere(screen.matrix("pvalue_bonferroni") < 0.05))
     assert [0, 1] in marked.tolist()
     expected, observed = screen.plot_negative_controls().lines[-1].get_data()
-    # The medians of the smaller and the larger of two uniform numbers.
-    assert 10**-expected == pytest.approx([1 - 0.5**0.5, 0.5**0.5])
+    # The means of the smaller and the larger of two uniform numbers.
+    assert 10**-expected == pytest.approx([1 / 3, 2 / 3])
     assert 10**-observed == pytest.approx(sorted(screen.matrix("pvalue")["control1"].dropna()))
     plt.close("all")
 
