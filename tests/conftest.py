@@ -7,6 +7,8 @@ import pytest
 os.environ["MPLBACKEND"] = "agg"
 # Idle BLAS threads spin against XLA's and those of other test processes.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Test processes share a GPU, and each would reserve most of it.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 class Outcome(NamedTuple):

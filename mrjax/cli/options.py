@@ -1,6 +1,7 @@
 """Options that several commands share, and what they do."""
 
 import json
+import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,7 +83,11 @@ def executor(workers: int | None, scheduler: str | None) -> AbstractContextManag
 
     if workers and scheduler:
         raise InputError("Give --workers or --scheduler, not both.")
-    return fresh_processes(workers) if workers else nullcontext(scheduler)
+    if not workers:
+        return nullcontext(scheduler)
+    # The workers share any GPU, and each would reserve most of it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return fresh_processes(workers)
 
 
 def check_sensitivity(wanted: bool, methods: str) -> None:

@@ -41,7 +41,7 @@ def heat_map(screen: Screen, column: str = "beta", method: str | None = None, ax
     image = ax.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")
     beyond = "both" if (np.abs(values) > limit).any() else "neither"
     ax.figure.colorbar(image, ax=ax, label=_UNITS[column], extend=beyond, aspect=30)
-    size = min(1, _MOST_LABELS / max(values.shape))
+    size = np.clip(_MOST_LABELS / max(values.shape), 0.7, 1)
     for (_, marker, face, edge), cells in marks.items():
         ax.plot(*np.nonzero(cells.T), marker, mfc=face, mec=edge, ms=6 * size, mew=0.8 * size)
     ax.set_title(f"{title}\n", fontsize="large")
