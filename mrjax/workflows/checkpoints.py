@@ -77,7 +77,7 @@ class Checkpoints:
         for key in order:
             by_file.setdefault(self._files[key], []).append(key)
         tables = [pd.read_parquet(path, filters=[("key", "in", own)]) for path, own in by_file.items()]
-        rows = pd.concat(tables, ignore_index=True)
+        rows = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"key": order})
         return rows.take(order.get_indexer(rows["key"]).argsort(kind="stable")).reset_index(drop=True)
 
 

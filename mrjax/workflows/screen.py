@@ -31,7 +31,7 @@ from mrjax.workflows.multivariable import MULTIVARIABLE
 from mrjax.workflows.plan import Plan, require_references
 from mrjax.workflows.screen_arrays import Arrays
 from mrjax.workflows.screen_jobs import Jobs
-from mrjax.workflows.screen_result import FILES, Screen
+from mrjax.workflows.screen_result import FILES, Screen, counted
 from mrjax.workflows.workers import Workers, completed, connected
 
 Pairs = Mapping[str, tuple[Entry, Entry]]
@@ -98,16 +98,14 @@ def screen(
             fingerprint(common, [(keys[entry], entry.prevalence, entry.case_share) for entry in pair]): pair
             for pair in wanted
         }
-        for entry, own in sums.items():
-            if isinstance(own, str) and keys[entry] not in done:
-                done.add(pd.DataFrame({"key": [keys[entry]], "failure": own}))
         jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan)
-        _Stages(done, pool, jobs, keys, common).finish(pairs, scores.variants, reference)
-        results, traits = done.rows(pairs), done.rows(keys.values())
+        failures = {keys[entry]: own for entry, own in sums.items() if isinstance(own, str)}
+        results = _Stages(done, pool, jobs, keys, common, failures).finish(pairs, scores.variants, reference)
+        ledgers = done.rows(key for key in keys.values() if key in done)
 
     read = {entry.trait: own for entry, own in sums.items() if isinstance(own, dict)}
     inputs = {"traits": read, "ld_scores": of_scores, "panel": of_panel}
-    result = Screen.assembled(results, pairs, traits, keys, plan, inputs)
+    result = Screen.assembled(results, pairs, ledgers, failures, keys, plan, inputs)
     result.review()
     if out is not None:
         result.save(out)
@@ -116,43 +114,54 @@ def screen(
 
 @dataclass(frozen=True)
 class _Stages:
-    """Does what the checkpoints lack: first the traits, then the panel, then the pairs."""
+    """Does what the checkpoints lack: first the traits, then the panel, then the pairs.
+
+    ``failures`` says why traits could not be read. They are not kept, since a disk's fault may pass.
+    """
 
     done: Checkpoints
     pool: Executor
     jobs: Jobs
     keys: Mapping[Entry, str]
     common: str
+    failures: dict[str, str]
 
-    def finish(self, pairs: Pairs, sites: pd.DataFrame, panel: Panel) -> None:
+    def finish(self, pairs: Pairs, sites: pd.DataFrame, panel: Panel) -> pd.DataFrame:
+        """The rows of all pairs."""
         arrays = self.jobs.arrays
         if finished := sum(key in self.done for key in pairs):
-            progress.tell(f"Reusing {finished:,} finished pairs of {len(pairs):,}")
-        if any(key not in self.done for key in (*pairs, *self.keys.values())):
+            progress.tell(f"Reusing {counted(finished, 'finished pair')} of {len(pairs):,}")
+        if finished < len(pairs):
             arrays.put_sites(self.jobs.sites_key, sites)
-            self._read([entry for entry, key in self.keys.items() if key not in self.done])
-            if sound := self._without_bad_traits({key: pairs[key] for key in pairs if key not in self.done}):
-                needed = dict.fromkeys(itertools.chain(*sound.values()))
-                self._read([entry for entry in needed if self.keys[entry] not in arrays])
-                self._fit(sound, panel)
+            self._read(entry for entry, key in self.keys.items() if key not in self.done)
+            needed = dict.fromkeys(itertools.chain(*self._to_fit(pairs).values()))
+            self._read(entry for entry in needed if self.keys[entry] not in arrays)
+            if waiting := self._to_fit(pairs):
+                self._fit(waiting, panel)
         arrays.clear()
+        failed = [
+            row
+            for key, pair in pairs.items()
+            if key not in self.done
+            for row in self.jobs.failed(key, InputError(self._failure(pair)))
+        ]
+        return pd.concat([self.done.rows(key for key in pairs if key in self.done), pd.DataFrame(failed)])
 
-    def _read(self, entries: list[Entry]) -> None:
-        reads = [partial(self.jobs.read_trait, self.keys[entry], entry) for entry in entries]
-        self._run(f"Reading {len(reads):,} traits", reads, len(reads))
+    def _read(self, entries: Iterable[Entry]) -> None:
+        reads = [
+            partial(self.jobs.read_trait, self.keys[entry], entry)
+            for entry in entries
+            if self.keys[entry] not in self.failures
+        ]
+        if reads:
+            self._run(f"Reading {counted(len(reads), 'trait')}", reads, len(reads))
 
-    def _without_bad_traits(self, pairs: Pairs) -> Pairs:
-        """The pairs of two usable traits. The others are recorded as failed."""
-        traits = self.done.rows(self.keys.values()).reindex(columns=["key", "failure"])
-        failures, sound, rows = dict(traits.dropna().to_numpy()), {}, []
-        for key, pair in pairs.items():
-            if bad := [entry for entry in pair if self.keys[entry] in failures]:
-                rows += self.jobs.failed(key, InputError(f"{bad[0].trait}: {failures[self.keys[bad[0]]]}"))
-            else:
-                sound[key] = pair
-        if rows:
-            self.done.add(pd.DataFrame(rows))
-        return sound
+    def _failure(self, pair: tuple[Entry, Entry]) -> str | None:
+        bad = (entry for entry in pair if self.keys[entry] in self.failures)
+        return next((f"{entry.trait}: {self.failures[self.keys[entry]]}" for entry in bad), None)
+
+    def _to_fit(self, pairs: Pairs) -> Pairs:
+        return {key: pair for key, pair in pairs.items() if key not in self.done and not self._failure(pair)}
 
     def _fit(self, pairs: Pairs, panel: Panel) -> None:
         exposures = list(dict.fromkeys(self.keys[exposure] for exposure, _ in pairs.values()))
@@ -164,14 +173,16 @@ class _Stages:
             outcomes = ((key, (self.keys[outcome], outcome)) for key, (_, outcome) in own)
             while block := dict(itertools.islice(outcomes, _PAIRS_PER_JOB)):
                 fits.append(partial(self.jobs.fit_pairs, panel_key, (self.keys[exposure], exposure), block))
-        self._run(f"Fitting {len(pairs):,} pairs", fits, len(pairs))
+        self._run(f"Fitting {counted(len(pairs), 'pair')}", fits, len(pairs))
 
     def _run(self, description: str, jobs: Sequence[Callable[[], pd.DataFrame]], total: int) -> None:
-        if jobs:
-            with progress.task(description, total) as advance:
-                for rows in completed(self.pool, jobs):
+        with progress.task(description, total) as advance:
+            for rows in completed(self.pool, jobs):
+                if "failure" in rows:
+                    self.failures.update(zip(rows["key"], rows["failure"], strict=True))
+                else:
                     self.done.add(rows)
-                    advance(rows["key"].nunique())
+                advance(rows["key"].nunique())
 
 
 def _checksums_or_failure(path: Path) -> dict[str, str] | str:

@@ -51,10 +51,13 @@ class Jobs:
         sites = _snp_list(self.arrays, self.sites_key)
         try:
             trait = load_trait(entry.path, sites, entry.n, name=entry.trait)
-        except InputError as error:
+        # Whatever one file does to the reader must not stop the other traits.
+        except Exception as error:
             if not entry.path.exists():
                 raise InputError(f"A worker cannot see {entry.path}. All workers must share it.") from None
-            return pd.DataFrame({"key": [key], "failure": str(error)})
+            return pd.DataFrame(
+                {"key": [key], "failure": str(error) if isinstance(error, InputError) else repr(error)}
+            )
         self.arrays.put_trait(key, trait)
         return trait.study.ledger.to_frame().assign(key=key, layout=trait.layout)
 

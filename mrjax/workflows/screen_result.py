@@ -55,7 +55,8 @@ class Screen:
         cls,
         fits: pd.DataFrame,
         pairs: Mapping[str, tuple[Entry, Entry]],
-        read: pd.DataFrame,
+        ledgers: pd.DataFrame,
+        failures: Mapping[str, str],
         keys: Mapping[Entry, str],
         plan: Plan,
         inputs: dict[str, Any],
@@ -66,17 +67,17 @@ class Screen:
             list(pairs),
             ["exposure", "outcome", "negative_control"],
         )
-        results = fits.dropna(axis="columns", how="all").join(named, on="key").drop(columns="key")
-        results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results.columns])))
+        results = named.join(fits.dropna(axis="columns", how="all").set_index("key"))
+        results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results]))).reset_index(drop=True)
         by_method = results.groupby("method")["pvalue"]
         results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
         results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
 
-        read = read.set_index("key").rename({key: entry.trait for entry, key in keys.items()})
-        facts = read.reindex(columns=["layout", "failure"]).groupby("key").first()
-        traits = pd.DataFrame(list(keys)).astype({"path": "str"}).join(facts, on="trait")
-        steps = read.reindex(columns=["step", "action", "reason", "variants"]).dropna(subset="step")
-        ledger = steps.astype({"variants": int}).reset_index(names="trait")
+        ledger = ledgers.reindex(columns=["key", "step", "action", "reason", "variants", "layout"])
+        layouts, own = dict(zip(ledger["key"], ledger.pop("layout"), strict=True)), pd.Series(keys.values())
+        traits = pd.DataFrame(list(keys)).assign(layout=own.map(layouts), failure=own.map(failures))
+        traits = traits.astype(dict.fromkeys(["path", "layout", "failure"], "str"))
+        ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
         texts = results.astype({"reason": "str", "warning": "str"})
         return cls(texts, traits, ledger, plan.to_dict(), plan.seed, inputs)
 
@@ -120,9 +121,11 @@ class Screen:
         first = self.of_method()
         if counts := first["status"][~first["status"].isin(HARMLESS)].value_counts().to_dict():
             listed = ", ".join(f"{status} ({count:,})" for status, count in counts.items())
-            warn(f"{self.methods[0]} needs care in some of the {len(first):,} pairs: {listed}.")
+            warn(f"{self.methods[0]} needs care in {counted(sum(counts.values()), 'pair')}: {listed}.")
         if len(warned := first["warning"].dropna()):
-            warn(f"{len(warned):,} of the pairs have a note in the column warning, such as: {warned.iloc[0]}")
+            warn(
+                f"The column warning has a note for {counted(len(warned), 'pair')}, such as: {warned.iloc[0]}"
+            )
 
     def save(self, folder: StrPath) -> None:
         """Write the files of ``mrjax screen``, but for the figures. They replace earlier ones together."""
@@ -144,12 +147,17 @@ class Screen:
         first = self.of_method()
         found = first[first["pvalue_fdr"] < 0.05].sort_values("pvalue")
         head = (
-            f"{len(first):,} pairs of {len(self.traits):,} traits. {self.methods[0]} gives a p-value for "
-            f"{first['pvalue'].count():,}, and finds {len(found):,} at a false discovery rate of 5%"
+            f"{counted(len(first), 'pair')} of {len(self.traits):,} traits. {self.methods[0]} gives a "
+            f"p-value for {first['pvalue'].count():,}, and finds {len(found):,} "
+            "at a false discovery rate of 5%"
         )
         shown = found[["exposure", "outcome", "beta", "ci_low", "ci_high", "pvalue", "pvalue_fdr", "status"]]
         table = shown.head(20).to_string(index=False, float_format="{:.3g}".format)
         return f"{head}{'. The first 20' * (len(found) > 20)}:\n{table}" if len(found) else f"{head}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:

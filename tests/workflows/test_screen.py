@@ -14,6 +14,7 @@ import mrjax as mr
 from mrjax.gwas.ld_scores import read_ld_scores
 from mrjax.gwas.panel import Panel
 from mrjax.simulate.traits import Traits
+from mrjax.workflows import screen_jobs
 from mrjax.workflows.screen_jobs import Jobs
 
 QUICK = {"methods": "ivw"}
@@ -126,10 +127,30 @@ def test_a_bad_trait_fails_only_its_own_pairs(traits, copied, tmp_path):
     )
 
 
+def test_a_passing_fault_is_tried_again(traits, tmp_path, work, monkeypatch):
+    load = screen_jobs.load_trait
+
+    def faulty(path, *rest, name):
+        if name == "trait2":
+            raise OSError("Input/output error")
+        return load(path, *rest, name=name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(screen_jobs, "load_trait", faulty)
+        first = mr.screen(*traits, **QUICK, out=tmp_path)
+    assert first.results["reason"].str.contains("Input/output").sum() == 4
+    work.clear()
+    again = mr.screen(*traits, **QUICK, out=tmp_path)
+    assert work["pairs"] == 4
+    assert_frame_equal(again.results, mr.screen(*traits, **QUICK).results, rtol=1e-10)
+
+
 def test_nothing_usable_is_an_error_that_keeps_earlier_results(traits, tmp_path):
     (tmp_path / "results.tsv").write_text("earlier")
     with pytest.raises(mr.InputError, match=r"No pair could be analysed.*no file"):
         mr.screen({"a": "absent.gz", "b": file_of(traits, "trait1")}, *traits[1:], out=tmp_path)
+    with pytest.raises(mr.InputError, match="No pair could be analysed"):
+        mr.screen(["absent.gz", "missing.gz"], *traits[1:], out=tmp_path)
     assert (tmp_path / "results.tsv").read_text() == "earlier"
 
 
