@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -22,7 +23,7 @@ def _between(default: float, low: float, high: float) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario:
+class Scenario(ABC):
     """What all models have: the true causal effect ``beta``, a size, and a ``name`` for the results."""
 
     model: ClassVar[str]
@@ -65,13 +66,13 @@ class Scenario:
         return scenario
 
     @property
+    @abstractmethod
     def sample_size(self) -> float:
         """The smaller GWAS's, which cML needs."""
-        raise NotImplementedError
 
+    @abstractmethod
     def draw(self, key: jax.Array) -> Columns:
         """One replicate, as the columns of an instrument table. A constant column is a scalar."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -253,3 +253,10 @@ def test_results_never_replace_an_input(copied):
     with pytest.raises(mr.InputError, match="which is an input"):
         mr.screen(manifest, *copied[1:], out=manifest.parent)
     assert manifest.read_text().startswith("trait\tpath")
+
+
+def test_a_screen_without_any_instrument_keeps_its_correlations(traits):
+    result = mr.screen(*traits, **QUICK, options={"ivw": {"threshold": 1e-300}}).results
+    assert (result["status"] == "too_few_instruments").all()
+    assert result["r_g"].notna().all()
+    assert result["pvalue_fdr"].isna().all()
