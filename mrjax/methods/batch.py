@@ -1,7 +1,7 @@
 """Many tables through one method, and one table through many methods."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,8 @@ from mrjax.methods import catalogue
 from mrjax.methods.estimator import Estimator, Problem, concerns, solve_many
 from mrjax.parallel import side_by_side
 from mrjax.result import COLUMNS, Result, Unfitted
+
+Stated = Problem[Any] | Unfitted
 
 
 def fit_many(
@@ -64,7 +66,7 @@ def fit_many(
 
 
 def solve_rows(
-    stated: Iterable[Problem[Any] | Unfitted],
+    stated: Iterable[Stated],
     labels: Iterable[Hashable],
     at_once: int,
     advance: progress.Advance,
@@ -74,13 +76,18 @@ def solve_rows(
     index: list[Hashable] = []
     rows: list[dict[str, Any]] = []
     while block := list(itertools.islice(items, at_once)):
-        solved = iter(solve_many([item for _, item in block if isinstance(item, Problem)]))
-        for label, item in block:
-            own = (next(solved) if isinstance(item, Problem) else item).to_rows()
+        for (label, _), result in zip(block, solve_stated([item for _, item in block]), strict=True):
+            own = result.to_rows()
             index += [label] * len(own)
             rows += own
         advance(len(block))
     return pd.DataFrame(rows, index, None if rows else list(COLUMNS))
+
+
+def solve_stated(stated: Sequence[Stated]) -> list[Result]:
+    """Each problem's result, solved in batches. What could not be stated keeps its place."""
+    solved = iter(solve_many([item for item in stated if isinstance(item, Problem)]))
+    return [next(solved) if isinstance(item, Problem) else item for item in stated]
 
 
 def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> list[Result]:
@@ -107,9 +114,7 @@ def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Resul
     return stated.solve() if isinstance(stated, Problem) else stated
 
 
-def state(
-    estimator: Estimator[..., Any], table: pd.DataFrame, options: Mapping[str, Any]
-) -> Problem[Any] | Unfitted:
+def state(estimator: Estimator[..., Any], table: pd.DataFrame, options: Mapping[str, Any]) -> Stated:
     """The problem of fitting a table, or why there is none."""
     try:
         return estimator.problem(table, **options)

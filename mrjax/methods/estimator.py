@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -15,7 +14,7 @@ from scipy import special
 from mrjax.errors import warn
 from mrjax.kernels.base import by_device
 from mrjax.normal import Z95
-from mrjax.parallel import cores
+from mrjax.parallel import cores, meanwhile
 from mrjax.runtime import launch, launch_batch
 from mrjax.status import HARMLESS, Status, advice
 
@@ -101,11 +100,9 @@ def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
 
 def over_chunks(function: Callable[[Any], R], chunks: Iterable[Any]) -> Iterator[R]:
     """``map`` on every core. On an accelerator, one thread readies a chunk while another runs its own."""
-    pool = ThreadPoolExecutor(by_device(cpu=cores(), accelerator=2))
-    try:
-        yield from pool.map(function, chunks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with meanwhile(by_device(cpu=cores(), accelerator=2)) as start:
+        for wait in [start(functools.partial(function, chunk)) for chunk in chunks]:
+            yield wait()
 
 
 def _chunks(problems: dict[int, Problem[Any]]) -> list[tuple[list[int], int]]:

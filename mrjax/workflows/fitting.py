@@ -13,14 +13,12 @@ from mrjax.gwas.pair import Pair, pair_up
 from mrjax.gwas.scales import Scales
 from mrjax.gwas.trait import Trait
 from mrjax.methods import catalogue
-from mrjax.methods.batch import state
-from mrjax.methods.estimator import Problem
+from mrjax.methods.batch import Stated, state
 from mrjax.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.plan import Plan, method_of
 from mrjax.workflows.selection import Selected
 
-Stated = Problem[Any] | Unfitted
 Learn = Callable[[], Mapping[str, Any]]
 
 # A fault of the background says more than these, so it takes their place.

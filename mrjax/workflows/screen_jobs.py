@@ -14,10 +14,9 @@ from mrjax.gwas.panel import Panel
 from mrjax.gwas.scales import Scales, find_scales
 from mrjax.gwas.selection import SnpList
 from mrjax.gwas.trait import load_trait
-from mrjax.methods.estimator import Problem, solve_many
+from mrjax.methods.batch import Stated, solve_stated
 from mrjax.result import Unfitted
 from mrjax.workflows.fitting import (
-    Stated,
     as_reported,
     distinct_pair,
     regress_for,
@@ -87,13 +86,9 @@ class Jobs:
                 prepared[key] = self._prepare(selector, learned, exposure[1], *outcome)
             except InputError as error:
                 frames.append(pd.DataFrame(self.failed(key, error)))
-        everything = [item for pair in prepared.values() for item in pair.stated.values()]
-        solved = iter(solve_many([item for item in everything if isinstance(item, Problem)]))
+        solved = iter(solve_stated([item for pair in prepared.values() for item in pair.stated.values()]))
         for key, (stated, regression, scales, warnings) in prepared.items():
-            results = {
-                label: as_reported(label, next(solved) if isinstance(item, Problem) else item, regression)
-                for label, item in stated.items()
-            }
+            results = {label: as_reported(label, next(solved), regression) for label in stated}
             warning = " ".join(dict.fromkeys(of_exposure + warnings)) or None
             frames.append(
                 results_table(results, scales).assign(key=key, **_of_background(regression), warning=warning)
