@@ -12,7 +12,7 @@ import platformdirs
 from benchmarks import table
 from benchmarks.cases import CASES
 from benchmarks.measure import ROOT, measure
-from mrjax.files import write_json
+from mrjax.runtime.files import write_json
 
 
 def _arguments() -> argparse.Namespace:

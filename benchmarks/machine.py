@@ -22,8 +22,8 @@ def _rate(function: Callable, values: object, count: float) -> float:
     import jax
 
     from mrjax.kernels.base import by_device
-    from mrjax.parallel import cores, side_by_side
-    from mrjax.runtime import launch
+    from mrjax.runtime.launcher import launch
+    from mrjax.runtime.threads import cores, gather
 
     def loop(values: object, steps: int) -> object:
         return jax.lax.fori_loop(0, steps, lambda _, total: function(values, 1e-300 * total), 0.0)
@@ -32,7 +32,7 @@ def _rate(function: Callable, values: object, count: float) -> float:
 
     def seconds(steps: int) -> float:
         begun = time.perf_counter()
-        side_by_side(*[lambda: launch(loop, values, steps)] * threads)
+        gather(*[lambda: launch(loop, values, steps)] * threads)
         return time.perf_counter() - begun
 
     seconds(1)
@@ -45,7 +45,7 @@ def _describe() -> dict:
     import jax.numpy as jnp
 
     from mrjax.kernels.base import by_device, sums
-    from mrjax.parallel import cores
+    from mrjax.runtime.threads import cores
 
     with jax.enable_x64(True):
         values = jnp.linspace(0.1, 1, by_device(cpu=1 << 11, accelerator=1 << 24))

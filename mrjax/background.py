@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mrjax.errors import InputError
-from mrjax.files import StrPath, write_json
+from mrjax.runtime.files import StrPath, write_json
 
 FORMAT_VERSION = 1
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import typer
 
-from mrjax.gwas.panel import Panel, unpack
+from mrjax.gwas.reference.panel import Panel, unpack
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, Region
 from mrjax.workflows.calibration import simulate_chain

@@ -23,8 +23,8 @@ import typer
 
 import mrjax as mr
 from mrjax.cli import app
-from mrjax.gwas.fetch import RESOURCES
-from mrjax.methods.catalogue import METHODS
+from mrjax.gwas.reference.fetch import RESOURCES
+from mrjax.methods.registry import METHODS
 from mrjax.simulate.expression import expression
 from mrjax.simulate.margins import margins
 from mrjax.status import Status

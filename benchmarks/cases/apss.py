@@ -44,7 +44,7 @@ def _kernel(lanes, learned=False):
     import jax
 
     from mrjax.kernels import apss
-    from mrjax.runtime import launch_resident
+    from mrjax.runtime.launcher import launch_resident
     from mrjax.status import Status
 
     background = tables.background(learned=learned)

@@ -61,11 +61,11 @@ def _pyldsc(size):
 
 
 def _regression(size):
-    from mrjax.gwas.ld_scores import read_ld_scores
-    from mrjax.gwas.ldsc import regress
-    from mrjax.gwas.pair import pair_up
-    from mrjax.gwas.selection import SnpList
-    from mrjax.gwas.trait import load_trait
+    from mrjax.gwas.harmonise.pair import pair_up
+    from mrjax.gwas.harmonise.trait import load_trait
+    from mrjax.gwas.read.snp_list import SnpList
+    from mrjax.gwas.reference.ld_scores import read_ld_scores
+    from mrjax.gwas.reference.ldsc import regress
 
     scores = read_ld_scores(files.pair(size)[2])
     traits = [load_trait(path, SnpList(scores.variants), None) for path in files.pair(size)[:2]]

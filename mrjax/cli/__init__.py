@@ -52,7 +52,7 @@ def _options(
     ] = False,
 ) -> None:
     """Causal inference from GWAS summary statistics."""
-    from mrjax.programs import open_store
+    from mrjax.runtime.programs import open_store
 
     # These go through the environment so that worker processes have them too.
     folder = platformdirs.user_cache_path("mrjax") / "compiled"

@@ -10,12 +10,12 @@ from typer import Option
 
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.catalogue import DEFAULT_METHODS, METHODS, method_names
+from mrjax.methods.registry import DEFAULT_METHODS, METHODS, method_names
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mrjax.result import Result
+    from mrjax.methods.result import Result
 
 DEFAULT = ",".join(DEFAULT_METHODS)
 _FETCHED = "what mrjax fetch stored"
@@ -79,7 +79,7 @@ def parse_settings(settings: list[str] | None) -> dict[str, dict[str, Any]]:
 
 def executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:
     """The library's ``executor`` for ``--workers`` and ``--scheduler``."""
-    from mrjax.workflows.workers import fresh_processes
+    from mrjax.runtime.executors import fresh_processes
 
     if workers and scheduler:
         raise InputError("Give --workers or --scheduler, not both.")
@@ -98,7 +98,7 @@ def check_sensitivity(wanted: bool, methods: str) -> None:
 def vary_r_f(fit: "Result") -> "pd.DataFrame | None":
     """What ``--sensitivity`` finds, summarised on standard error. None if MR-APSS could not run."""
     import mrjax as mr
-    from mrjax.methods.apss import ApssResult
+    from mrjax.methods.apss.estimator import ApssResult
 
     if not isinstance(fit, ApssResult):
         return None

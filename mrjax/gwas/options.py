@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mrjax.errors import InputError
-from mrjax.files import StrPath
 from mrjax.options import require_choice
+from mrjax.runtime.files import StrPath
 
 SCALES = ("sd", "log_odds", "linear_binary", "raw", "unknown")
 N_KINDS = ("total", "effective")

@@ -58,7 +58,7 @@ def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
     return sums(primals[0], axis), jax.tree.map(partial(jnp.sum, axis=axis), tangents[0])
 
 
-def stored(values: Array) -> Array:
+def materialise(values: Array) -> Array:
     """``values``, written to memory once. XLA would otherwise work them out again within each of their uses.
 
     A CPU drops ``optimization_barrier`` before it fuses operations, but cannot fuse across a branch.

@@ -15,8 +15,8 @@ from mrjax.kernels import raps
 from mrjax.kernels.apss import Learned, Selection
 from mrjax.kernels.apss.likelihood import Mixture, gain, prepare
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
-from mrjax.kernels.newton import Vector
-from mrjax.kernels.robust import Loss
+from mrjax.kernels.numerics.newton import Vector
+from mrjax.kernels.numerics.robust import Loss
 
 Values = dict[str, Array]
 Priors = dict[str, Distribution]

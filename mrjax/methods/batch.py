@@ -11,10 +11,10 @@ import pandas as pd
 from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.kernels.base import by_device
-from mrjax.methods import catalogue
-from mrjax.methods.estimator import Estimator, Problem, concerns, solve_many
-from mrjax.parallel import side_by_side
-from mrjax.result import COLUMNS, Result, Unfitted
+from mrjax.methods import registry
+from mrjax.methods.base import Estimator, Problem, concerns, solve_many
+from mrjax.methods.result import COLUMNS, Result, Unfitted
+from mrjax.runtime.threads import gather
 
 Stated = Problem[Any] | Unfitted
 
@@ -41,7 +41,7 @@ def fit_many(
     """
     if isinstance(tables, pd.DataFrame):
         raise InputError("fit_many takes a list of tables. For one table, call the method itself.")
-    name, estimator = catalogue.full_name(method), catalogue.estimator(method)
+    name, estimator = registry.full_name(method), registry.estimator(method)
     index = list(tables) if isinstance(tables, Mapping) else None
     frames = list(tables.values() if isinstance(tables, Mapping) else tables)
     varying = {
@@ -52,7 +52,7 @@ def fit_many(
     for key, values in varying.items():
         if len(values) != len(frames):
             raise InputError(f"{key} has {len(values)} values for {len(frames)} tables.")
-    catalogue.check_options(name, options | {key: values[0] for key, values in varying.items() if values})
+    registry.check_options(name, options | {key: values[0] for key, values in varying.items() if values})
 
     stated = (
         state(estimator, table, options | {key: values[row] for key, values in varying.items()})
@@ -93,8 +93,8 @@ def solve_stated(stated: Sequence[Stated]) -> list[Result]:
 def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> list[Result]:
     """Fit each method named in ``options`` to one table."""
     for name, given in options.items():
-        catalogue.check_options(name, given)
-    return review(side_by_side(*(partial(attempt, name, table, given) for name, given in options.items())))
+        registry.check_options(name, given)
+    return review(gather(*(partial(attempt, name, table, given) for name, given in options.items())))
 
 
 def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
@@ -110,7 +110,7 @@ def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
 
 def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Result:
     """Fit one method. If it cannot run, the result says why."""
-    stated = state(catalogue.estimator(name), table, options)
+    stated = state(registry.estimator(name), table, options)
     return stated.solve() if isinstance(stated, Problem) else stated
 
 

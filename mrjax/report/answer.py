@@ -3,11 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from mrjax.methods.result import Result, Unfitted
 from mrjax.report.words import estimate, listed, method_label, method_name, number, p_equals
-from mrjax.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status, advice
-from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.multivariable import MULTIVARIABLE
+from mrjax.workflows.pair.analysis import Analysis
+from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 
 _FILE_UNITS = {
     "sd": "SD",

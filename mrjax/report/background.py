@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from mrjax.columns import EFFECTS
-from mrjax.methods.apss import ApssResult
+from mrjax.methods.apss.estimator import ApssResult
 from mrjax.report.figure import BLUE, GREY, ORANGE, ROLES, name_axes, panels
 
 

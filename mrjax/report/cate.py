@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mrjax.methods.cate_result import CateResult
+from mrjax.methods.cate.result import CateResult
 from mrjax.report.figure import BLUE, GREY, RED, panels
 
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
-from mrjax.methods.clusters import Clusters
+from mrjax.methods.clusters.estimator import Clusters
 from mrjax.report.figure import BLUE, GREEN, GREY, ORANGE, RED, panels
 
 _POOLED = {

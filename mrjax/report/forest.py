@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from mrjax.methods.result import Result
 from mrjax.report.figure import BLUE, GREY, RED, panels, short
 from mrjax.report.words import method_label
-from mrjax.result import Result
 from mrjax.status import HARMLESS
 
 _MOST_LEFT_OUT = 12

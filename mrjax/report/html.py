@@ -17,14 +17,13 @@ from matplotlib.figure import Figure
 import mrjax
 from mrjax import progress
 from mrjax.errors import FitWarning, InputError
-from mrjax.files import StrPath, atomic
-from mrjax.methods.apss import ApssResult
-from mrjax.methods.checks import instrument_strength
-from mrjax.methods.leave_one_out import leave_one_out
-from mrjax.methods.raps import RapsResult
-from mrjax.methods.regression import ivw
-from mrjax.methods.sensitivity import Sensitivity, sensitivity
-from mrjax.parallel import side_by_side
+from mrjax.methods.apss.estimator import ApssResult
+from mrjax.methods.classic.regression import ivw
+from mrjax.methods.diagnostics.checks import instrument_strength
+from mrjax.methods.diagnostics.leave_one_out import leave_one_out
+from mrjax.methods.diagnostics.sensitivity import Sensitivity, sensitivity
+from mrjax.methods.raps.estimator import RapsResult
+from mrjax.methods.result import Result, Unfitted
 from mrjax.report import words
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
@@ -32,10 +31,11 @@ from mrjax.report.forest import forest, left_out
 from mrjax.report.funnel import funnel
 from mrjax.report.methods_text import MethodsText
 from mrjax.report.scatter import scatter
-from mrjax.result import Result, Unfitted
+from mrjax.runtime.files import StrPath, atomic
+from mrjax.runtime.threads import gather
 from mrjax.status import HARMLESS, advice
-from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.multivariable import MULTIVARIABLE
+from mrjax.workflows.pair.analysis import Analysis
+from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 
 _STYLE = {
     # Text stays text, which is quicker to write and lets the browser find a font for any script.
@@ -75,7 +75,7 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         with style.context(["default", _STYLE]):
             # The refits leave Python, so they go on while the other figures are drawn.
-            varied, (found, figures) = side_by_side(partial(_vary_r_f, analysis), partial(_examine, analysis))
+            varied, (found, figures) = gather(partial(_vary_r_f, analysis), partial(_examine, analysis))
             if varied:
                 figures["sensitivity"] = _image(varied.plot, 0.75)
         page = _template().render(

@@ -6,12 +6,12 @@ from numbers import Real
 from typing import Any
 
 from mrjax.columns import TRAITS
-from mrjax.kernels.ldsc import BLOCKS
-from mrjax.methods.catalogue import METHODS, Design
+from mrjax.kernels.reference.ldsc import BLOCKS
+from mrjax.methods.registry import METHODS, Design
+from mrjax.methods.result import Unfitted
 from mrjax.report.words import listed, method_name, number
-from mrjax.result import Unfitted
-from mrjax.workflows.analysis import Analysis
-from mrjax.workflows.multivariable import MULTIVARIABLE
+from mrjax.workflows.pair.analysis import Analysis
+from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 
 REFERENCES = {
     "apss": "Hu X, Zhao J, Lin Z, et al. Mendelian randomization for causal inference accounting for "

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from mrjax.methods.raps_diagnostics import RapsDiagnostics
-from mrjax.methods.raps_multivariable import MultivariableResult
+from mrjax.methods.multivariable.raps import MultivariableResult
+from mrjax.methods.raps.diagnostics import RapsDiagnostics
 from mrjax.report.figure import BLUE, GREY, RED, panels
 
 _NAMED_OUTLIERS = 5

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mrjax.columns import EFFECTS
+from mrjax.methods.result import Result
 from mrjax.report.figure import BLUE, GREY, RED, ROLES, name_axes, panels
 from mrjax.report.words import estimate, method_label
-from mrjax.result import Result
 
 
 def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLES) -> Axes:

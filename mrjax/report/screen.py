@@ -15,7 +15,7 @@ from mrjax.report.figure import BLUE, panels, save, short
 from mrjax.report.qq import null_band, points
 from mrjax.report.words import method_label
 from mrjax.status import HARMLESS
-from mrjax.workflows.screen_result import HEAT_MAPS, QQ_PLOTS, Screen
+from mrjax.workflows.screen.result import HEAT_MAPS, QQ_PLOTS, Screen
 
 _TITLES = {"r_g": "Genetic correlation", "c12": "Cross-trait intercept"}
 _UNITS = {"beta": "β, in outcome SDs per exposure SD", "r_g": "$r_g$", "c12": "$c_{12}$"}

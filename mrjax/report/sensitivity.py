@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from mrjax.methods.influence import Influence
-from mrjax.methods.sensitivity import Sensitivity
+from mrjax.methods.diagnostics.influence import Influence
+from mrjax.methods.diagnostics.sensitivity import Sensitivity
 from mrjax.report.figure import BLUE, GREY, ORANGE, RED, panels
 
 

@@ -12,7 +12,7 @@ from mrjax.report.figure import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, 
 from mrjax.report.qq import null_band, points
 
 if TYPE_CHECKING:
-    from mrjax.workflows.study_result import Study
+    from mrjax.workflows.study.result import Study
 
 _LABELS = {"coverage": "Coverage of 95% intervals", "bias": "Bias", "rmse": "Root mean square error"}
 _MOST_NAMES, _TALLEST = 20, 30

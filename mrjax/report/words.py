@@ -2,7 +2,7 @@
 
 import math
 
-from mrjax.methods.catalogue import METHODS
+from mrjax.methods.registry import METHODS
 
 MISSING = "–"
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

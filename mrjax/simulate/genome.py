@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax import progress
-from mrjax.files import StrPath
-from mrjax.gwas.effects import mlog10p_from_z
+from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.normal import p_of_z
 from mrjax.options import checked_seed
-from mrjax.parallel import side_by_side
+from mrjax.runtime.files import StrPath
+from mrjax.runtime.threads import gather
 from mrjax.simulate.reference import Floats, chromosomes, reference_paths, write_gzipped
 
 Linear = Callable[[Floats], Floats]
@@ -95,7 +95,7 @@ def write_genome(folder: StrPath, genome: Genome = Genome(), seed: int = 0) -> F
         outcome.append(_as_regenie(sites, (shared + own).T.ravel(), genome.n[1], random))
         chromosome.write(sites, root, genome.panel_size, random)
     with progress.task("Writing the two GWAS"):
-        side_by_side(
+        gather(
             partial(write_gzipped, files.exposure, pa.concat_tables(exposure)),
             partial(write_gzipped, files.outcome, pa.concat_tables(outcome), " "),
         )

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.files import atomic
+from mrjax.runtime.files import atomic
 
 Floats = NDArray[np.floating]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mrjax.gwas.clump import greedy_clump
-from mrjax.gwas.panel import pack, unpack
+from mrjax.gwas.reference.clump import greedy_clump
+from mrjax.gwas.reference.panel import pack, unpack
 from mrjax.simulate.reference import BLOCK, Floats, ar1_dosages, ar1_parameters
 
 LENGTH = 800

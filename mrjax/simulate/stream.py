@@ -9,8 +9,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from mrjax.kernels.base import stored
-from mrjax.kernels.draws import uniform
+from mrjax.kernels.base import materialise
+from mrjax.kernels.numerics.draws import uniform
 
 Columns = dict[str, Any]
 
@@ -23,7 +23,7 @@ class Stream:
 
     def __init__(self, key: jax.Array, draws: int, length: int) -> None:
         # Half a step keeps the values off 0, where the inverse of the normal is infinite.
-        values = stored(uniform(jax.random.key_data(key), draws * length) + 2.0**-53)
+        values = materialise(uniform(jax.random.key_data(key), draws * length) + 2.0**-53)
         self._rows = list(values.reshape(draws, length))
 
     def random(self, size: int | None = None) -> jax.Array:
@@ -33,7 +33,7 @@ class Stream:
         return low + (high - low) * self.random()
 
     def standard_normal(self, size: int | None = None) -> jax.Array:
-        return stored(math.sqrt(2) * jax.lax.erf_inv(2 * self.random() - 1))
+        return materialise(math.sqrt(2) * jax.lax.erf_inv(2 * self.random() - 1))
 
     def normal(self, mean: Any, sd: Any, size: int | None = None) -> jax.Array:
         return mean + sd * self.standard_normal()

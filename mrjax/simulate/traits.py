@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax import progress
-from mrjax.files import StrPath, write_table
 from mrjax.options import checked_seed, number, whole_number
-from mrjax.parallel import side_by_side
+from mrjax.runtime.files import StrPath, write_table
+from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, as_gwas_ssf
 from mrjax.simulate.reference import Chromosome, Floats, chromosomes, reference_paths, write_gzipped
 
@@ -57,7 +57,7 @@ def write_traits(
 
     manifest = pd.DataFrame({"trait": names, "path": [f"{name}.tsv.gz" for name in names]})
     with progress.task(f"Writing {count} GWAS"):
-        side_by_side(*(partial(write, *file) for file in enumerate(manifest["path"])))
+        gather(*(partial(write, *file) for file in enumerate(manifest["path"])))
     write_table(manifest.assign(negative_control=np.arange(count) >= plain), root / "manifest.tsv")
     return Traits(root / "manifest.tsv", *reference_paths(root))
 

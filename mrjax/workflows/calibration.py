@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.gwas.ldsc import background_of
-from mrjax.gwas.trait import chi2_limit
-from mrjax.kernels import ldsc
-from mrjax.kernels.ldsc_model import MODEST_CHI2
+from mrjax.gwas.harmonise.trait import chi2_limit
+from mrjax.gwas.reference.ldsc import background_of
+from mrjax.kernels.reference import ldsc
+from mrjax.kernels.reference.ldsc_model import MODEST_CHI2
 from mrjax.methods.batch import fit_many
 from mrjax.normal import p_of_z, z_of_p
-from mrjax.parallel import side_by_side
-from mrjax.runtime import launch
+from mrjax.runtime.launcher import launch
+from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, z_parts
 from mrjax.simulate.regions import Region
-from mrjax.workflows.learning import REGIONS, Clumping, learn_selection
-from mrjax.workflows.selection import adjusted_threshold
+from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
+from mrjax.workflows.pair.selection import adjusted_threshold
 
 MODELS = ("threshold", "scaled", "kappa_1", "learned")
 _REPLICATES_PER_POOL = 250
@@ -110,7 +110,7 @@ def _pool(
         )
 
     streams = zip(regions, random.spawn(len(regions)), strict=True)
-    parts = side_by_side(*(partial(part, number * copies, *stream) for number, stream in enumerate(streams)))
+    parts = gather(*(partial(part, number * copies, *stream) for number, stream in enumerate(streams)))
     return _Pool(*map(np.concatenate, zip(*parts, strict=True)))
 
 

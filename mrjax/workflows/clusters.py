@@ -7,12 +7,12 @@ import pandas as pd
 
 from mrjax.columns import TRAITS
 from mrjax.errors import TooFewInstruments
-from mrjax.files import StrPath
-from mrjax.gwas.clump import check_settings, clump, required_panel
-from mrjax.gwas.harmonise import harmonise
+from mrjax.gwas.harmonise.studies import harmonise
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.read import Gwas, as_gwas
-from mrjax.parallel import side_by_side
+from mrjax.gwas.read.reader import Gwas, as_gwas
+from mrjax.gwas.reference.clump import check_settings, clump, required_panel
+from mrjax.runtime.files import StrPath
+from mrjax.runtime.threads import gather
 
 
 def cluster_instruments(
@@ -41,7 +41,7 @@ def cluster_instruments(
     check_settings(threshold, r2, window_kb)
     if clumping:
         required_panel(panel)
-    hits, second = side_by_side(lambda: _significant(_read(exposure), threshold), lambda: _read(outcome))
+    hits, second = gather(lambda: _significant(_read(exposure), threshold), lambda: _read(outcome))
     harmonised = harmonise(hits, second)
     complete = harmonised.variants[[f"{kind}_{trait}" for trait in TRAITS for kind in ("beta", "se")]].notna()
     ledger = hits.ledger + second.ledger + harmonised.ledger

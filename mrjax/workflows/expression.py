@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import FitWarning, InputError
-from mrjax.files import StrPath
-from mrjax.gwas.text import Cells, read_cells, typed
+from mrjax.gwas.io.text import Cells, read_cells, typed
+from mrjax.runtime.files import StrPath
 
 
 def read_controls(path: StrPath, genes: pd.Index) -> np.ndarray:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mrjax.methods import catalogue
+from mrjax.methods import registry
 from tests.methods.tables import simulate
 
 
@@ -20,5 +20,5 @@ def test_a_method_that_lacks_an_option_keeps_its_row(cli, table):
 
 
 def test_the_default_methods_leave_out_apss_without_a_background(cli, table, monkeypatch):
-    monkeypatch.setattr(catalogue, "DEFAULT_METHODS", ("apss", "ivw"))
+    monkeypatch.setattr(registry, "DEFAULT_METHODS", ("apss", "ivw"))
     assert [row["method"] for row in json.loads(cli("fit", table, "--json").out)] == ["ivw"]

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import mrjax as mr
-from mrjax.gwas import fetch
+from mrjax.gwas.reference import fetch
 
 
 def archive(name):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mrjax.gwas.keys import Lookup
+from mrjax.gwas.io.keys import Lookup
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 5000])

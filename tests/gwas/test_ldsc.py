@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.gwas import blocks
-from mrjax.gwas.ld_scores import read_ld_scores
-from mrjax.gwas.ldsc import regress
-from mrjax.gwas.pair import pair_up
-from mrjax.gwas.trait import load_trait
+from mrjax.gwas.harmonise.pair import pair_up
+from mrjax.gwas.harmonise.trait import load_trait
+from mrjax.gwas.io import blocks
+from mrjax.gwas.reference.ld_scores import read_ld_scores
+from mrjax.gwas.reference.ldsc import regress
 from mrjax.simulate.genome import Genome, write_genome
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.gwas.pair import pair_up
-from mrjax.gwas.scales import find_scales
-from mrjax.gwas.trait import ABSENT, load_trait
+from mrjax.gwas.harmonise.pair import pair_up
+from mrjax.gwas.harmonise.scales import find_scales
+from mrjax.gwas.harmonise.trait import ABSENT, load_trait
 
 COUNT = 400
 SITES = pd.DataFrame(

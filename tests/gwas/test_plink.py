@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 import mrjax as mr
-from mrjax.gwas.plink import read_bim, read_founders
+from mrjax.gwas.io.plink import read_bim, read_founders
 
 BIM = "1\trs1\t0\t100000\tA\tG\n1\t.\t0.5\t200123\tAT\tA\nX\trs3\t0\t7\tC\t0\n"
 FAM = "f a 0 0 1 -9\nf b 0 0 2 -9\nf c a b 1 -9\ng d 0 0 0 -9\n"

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 import mrjax as mr
-from mrjax.gwas import blocks
-from mrjax.gwas.read import as_gwas
+from mrjax.gwas.io import blocks
+from mrjax.gwas.read.reader import as_gwas
 from tests.gwas.reading import CORE, assert_same, dropped, save, simulated
 
 TABLE = simulated()

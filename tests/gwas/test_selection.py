@@ -4,10 +4,10 @@ import pyarrow as pa
 import pytest
 
 import mrjax as mr
-from mrjax.gwas import blocks
-from mrjax.gwas.builds import LANDMARKS
-from mrjax.gwas.keys import id_keys
-from mrjax.gwas.read import as_gwas
+from mrjax.gwas.formats.builds import LANDMARKS
+from mrjax.gwas.io import blocks
+from mrjax.gwas.io.keys import id_keys
+from mrjax.gwas.read.reader import as_gwas
 from tests.gwas.reading import assert_same, dropped, save, simulated
 
 TABLE = simulated(600)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.gwas.text import read_table
+from mrjax.gwas.io.text import read_table
 
 SHEET = pd.DataFrame(
     {

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.gwas import parquet
+from mrjax.gwas.formats import parquet
 from tests.gwas.reading import dropped, save, simulated
 
 TABLE = simulated()

@@ -9,7 +9,7 @@ import pytest
 
 import mrjax as mr
 from mrjax.kernels import apss
-from mrjax.runtime import _compiler_options, launch
+from mrjax.runtime.launcher import _compiler_options, launch
 from mrjax.status import word
 from tests.apss_models import BACKGROUNDS, TABLE
 from tests.apss_oracle import THRESHOLD, hard_table

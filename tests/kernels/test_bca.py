@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mrjax.kernels import bca
+from mrjax.kernels.numerics import bca
 
 
 @pytest.mark.parametrize("statistic", [np.mean, np.median, np.var])

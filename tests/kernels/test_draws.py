@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from mrjax.kernels import draws
+from mrjax.kernels.numerics import draws
 
 
 def test_the_streams_are_those_of_jax_random(x64):

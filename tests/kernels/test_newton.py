@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import optimize
 
-from mrjax.kernels import newton
+from mrjax.kernels.numerics import newton
 
 
 def valley(point):

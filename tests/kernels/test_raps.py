@@ -8,8 +8,8 @@ from scipy import optimize
 from mrjax.columns import EFFECTS
 from mrjax.kernels import raps
 from mrjax.kernels.base import Effects
-from mrjax.kernels.raps_prior import Prior
-from mrjax.kernels.robust import named_loss
+from mrjax.kernels.numerics.robust import named_loss
+from mrjax.kernels.raps.prior import Prior
 from mrjax.simulate.weak_instruments import weak_instruments
 from mrjax.status import Status
 

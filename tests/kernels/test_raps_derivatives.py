@@ -7,7 +7,7 @@ import pytest
 
 from mrjax.kernels import raps
 from mrjax.kernels.base import Effects
-from mrjax.runtime import launch_batch
+from mrjax.runtime.launcher import launch_batch
 
 
 def effects(tau):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mrjax.kernels import ratios
+from mrjax.kernels.numerics import ratios
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from mrjax.kernels.robust import named_loss
+from mrjax.kernels.numerics.robust import named_loss
 
 
 @pytest.mark.parametrize(

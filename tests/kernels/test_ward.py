@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from mrjax.kernels import ward
+from mrjax.kernels.clusters import ward
 from tests import clusters_oracle as oracle
 
 LENGTH, GROUPS, CAP = 1536, 4, 7

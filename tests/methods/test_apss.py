@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.methods import estimator
+from mrjax.methods import base as estimator
 from mrjax.simulate.instruments import selected_instruments
 from tests.apss_oracle import THRESHOLD, hard_table, likelihood, maximum
 

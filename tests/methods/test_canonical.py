@@ -8,8 +8,8 @@ import pytest
 
 import mrjax as mr
 from mrjax.methods import instruments
-from mrjax.methods.cause_nuisance import CauseNuisance
-from mrjax.methods.estimator import solve_many
+from mrjax.methods.base import solve_many
+from mrjax.methods.cause.nuisance import CauseNuisance
 from tests.methods.tables import frame, simulate
 
 RANDOM = ["weighted_median", "weighted_mode", "cml", "presso"]

@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.kernels.factors_count import bcv_errors
-from mrjax.methods import cate_count
-from mrjax.methods.cate_design import Design, Expression
+from mrjax.kernels.cate.count import bcv_errors
+from mrjax.methods.cate import count as cate_count
+from mrjax.methods.cate.design import Design, Expression
 from mrjax.report.figure import save
-from mrjax.runtime import launch
+from mrjax.runtime.launcher import launch
 from mrjax.simulate.expression import expression
 
 DESIGNS = {"gender": (["gender"], ["z1", "z2", "z3", "z4"]), "sim": (["x1"], ["intercept", "age", "x2"])}

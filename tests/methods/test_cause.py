@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 import mrjax as mr
-from mrjax.kernels.cause_likelihood import log_density
-from mrjax.methods.cause_nuisance import CauseNuisance
+from mrjax.kernels.cause.likelihood import log_density
+from mrjax.methods.cause.nuisance import CauseNuisance
 from mrjax.methods.instruments import Instruments
 from tests.methods.tables import arrays, simulate
 

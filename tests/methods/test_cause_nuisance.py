@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.files import write_table
-from mrjax.methods.cause_nuisance import CauseNuisance
+from mrjax.methods.cause.nuisance import CauseNuisance
+from mrjax.runtime.files import write_table
 from tests.methods.tables import arrays, frame
 
 

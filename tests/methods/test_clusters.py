@@ -4,8 +4,8 @@ import pytest
 from scipy import special, stats
 
 import mrjax as mr
-from mrjax.kernels import clusters as kernel
-from mrjax.methods import clusters_replicates
+from mrjax.kernels.clusters import clubs as kernel
+from mrjax.methods.clusters import replicates as clusters_replicates
 from mrjax.simulate.margins import margins
 from tests import clusters_oracle as oracle
 

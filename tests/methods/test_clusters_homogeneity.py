@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mrjax.methods import clusters_homogeneity as module
+from mrjax.methods.clusters import homogeneity as module
 
 
 @pytest.mark.parametrize("threshold", [0, 5.45])

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, stats
 
 import mrjax as mr
-from mrjax.kernels import cml as kernel
+from mrjax.kernels.classic import cml as kernel
 from mrjax.methods.instruments import Instruments
 from tests.methods.tables import REFERENCES, arrays, simulate
 from tests.methods.tables import reference_fixture as reference_fixture

@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.methods import catalogue, clusters_replicates, estimator
-from mrjax.methods.cause_nuisance import CauseNuisance
+from mrjax.methods import base as estimator
+from mrjax.methods import registry
+from mrjax.methods.cause.nuisance import CauseNuisance
+from mrjax.methods.clusters import replicates as clusters_replicates
 from tests.methods.tables import simulate
 
 LENGTHS = np.unique(np.geomspace(6, 12_000, 225).astype(int))
@@ -32,7 +34,7 @@ def programs(problems):
     return len({signature(problem.kernel, *problem.args, **problem.static) for problem in problems})
 
 
-@pytest.mark.parametrize("method", [name for name in catalogue.METHODS if name != "wald_ratio"])
+@pytest.mark.parametrize("method", [name for name in registry.METHODS if name != "wald_ratio"])
 def test_200_lengths_need_at_most_six_programs(tables, method, x64):
     assert len(tables) >= 200
     assert programs(getattr(mr, method).problem(table, **OPTIONS.get(method, {})) for table in tables) <= 6

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.result import COLUMNS
+from mrjax.methods.result import COLUMNS
 from tests.methods.tables import REFERENCES, simulate
 
 

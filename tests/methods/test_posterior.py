@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import mrjax as mr
 from mrjax.errors import FitWarning
-from mrjax.methods.posterior_result import Posterior
+from mrjax.methods.posterior.result import Posterior
 from tests.apss_models import BACKGROUNDS, ERRORS, TABLE
 from tests.apss_oracle import likelihood
 

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.kernels.raps_modes import modal_curve
-from mrjax.kernels.raps_prior import Prior
-from mrjax.kernels.robust import named_loss
-from mrjax.methods.estimator import solve_many
+from mrjax.kernels.numerics.robust import named_loss
+from mrjax.kernels.raps.modes import modal_curve
+from mrjax.kernels.raps.prior import Prior
+from mrjax.methods.base import solve_many
 from mrjax.report.figure import save
 from mrjax.simulate.weak_instruments import weak_instruments
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.methods.estimator import solve_many
+from mrjax.methods.base import solve_many
 
 TABLES = ["ldl_chd", "bmi_sbp", "bmi_t2d"]
 FIELDS = {

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mrjax.methods.result import Result
 from mrjax.report.forest import forest, left_out
-from mrjax.result import Result
 
 
 def result(method, beta, low, high, status="ok"):

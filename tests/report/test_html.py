@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 
 import mrjax as mr
 from mrjax.errors import TooFewInstruments
-from mrjax.methods.catalogue import METHODS
+from mrjax.methods.registry import METHODS
+from mrjax.methods.result import Unfitted
 from mrjax.report.answer import answer
 from mrjax.report.background import background
 from mrjax.report.funnel import funnel
 from mrjax.report.html import write_report
 from mrjax.report.methods_text import REFERENCES, MethodsText
-from mrjax.result import Unfitted
 from mrjax.status import HARMLESS, Status
 
 

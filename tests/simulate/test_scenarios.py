@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.runtime import launch
+from mrjax.runtime.launcher import launch
 from mrjax.simulate.instruments import selected_instruments
 from mrjax.simulate.margins import margins
 from mrjax.simulate.scenarios import Pleiotropic, Polygenic, Selected, SharedFactor, Weak

@@ -6,13 +6,13 @@ from bed_reader import open_bed, to_bed
 from scipy import integrate, optimize, stats
 
 import mrjax as mr
-from mrjax.gwas.clump import Linkage
-from mrjax.gwas.ld_scores import read_ld_scores
-from mrjax.gwas.panel import Panel
+from mrjax.gwas.reference.clump import Linkage
+from mrjax.gwas.reference.ld_scores import read_ld_scores
+from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, Region
 from mrjax.workflows.calibration import simulate_chain
-from mrjax.workflows.learning import Clumping, learn_selection, panel_regions
+from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions
 
 CLUMPING = Clumping(z_threshold=4.0556, z_limit=300**0.5)
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.workflows import manifest
-from mrjax.workflows.manifest import Entry, pairs_of, read_manifest
+from mrjax.workflows.screen import manifest
+from mrjax.workflows.screen.manifest import Entry, pairs_of, read_manifest
 
 CLEAN = "trait\tpath\tn\tprevalence\tnegative_control\n250.10\ta b.gz\t1000\t0.1\t\n007\tsub/c.gz\t\t\tyes\n"
 

@@ -11,11 +11,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mrjax as mr
-from mrjax.gwas.ld_scores import read_ld_scores
-from mrjax.gwas.panel import Panel
+from mrjax.gwas.reference.ld_scores import read_ld_scores
+from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.traits import Traits
-from mrjax.workflows import screen_jobs
-from mrjax.workflows.screen_jobs import Jobs
+from mrjax.workflows.screen import jobs as screen_jobs
+from mrjax.workflows.screen.jobs import Jobs
 
 QUICK = {"methods": "ivw"}
 

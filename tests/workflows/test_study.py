@@ -9,11 +9,11 @@ import pytest
 
 import mrjax as mr
 from mrjax import progress
-from mrjax.methods.catalogue import METHODS
-from mrjax.result import COLUMNS
+from mrjax.methods.registry import METHODS
+from mrjax.methods.result import COLUMNS
 from mrjax.simulate.scenarios import Pleiotropic, Polygenic, Selected, Weak
-from mrjax.workflows import study_blocks
-from mrjax.workflows.study_kernels import FORMS
+from mrjax.workflows.study import blocks as study_blocks
+from mrjax.workflows.study.kernels import FORMS
 
 GRID = {"model": "weak", "beta": [0, 0.4]}
 

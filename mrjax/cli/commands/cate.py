@@ -40,7 +40,7 @@ def cate(
 ) -> None:
     """Test many genes, adjusting for hidden confounders."""
     import mrjax as mr
-    from mrjax.files import staged, write_table
+    from mrjax.runtime.files import staged, write_table
     from mrjax.workflows.expression import read_controls, read_study
 
     tested, known = _names(primary), _names(nuisance)

@@ -21,7 +21,7 @@ def clump(
 ) -> None:
     """Find independent index variants, as PLINK's --clump does."""
     import mrjax as mr
-    from mrjax.files import write_table
+    from mrjax.runtime.files import write_table
 
     clumps = mr.clump(gwas, panel, threshold=threshold, r2=r2, window_kb=window_kb)
     note(clumps)

@@ -42,7 +42,7 @@ def cluster(
 ) -> None:
     """Estimate local effects from clubs of instruments."""
     import mrjax as mr
-    from mrjax.files import staged, write_json, write_table
+    from mrjax.runtime.files import staged, write_json, write_table
 
     selection = {"panel": panel, "threshold": threshold, "r2": r2, "window_kb": window_kb}
     given: dict[str, Any] = {name: value for name, value in selection.items() if value is not None}

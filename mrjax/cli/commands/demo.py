@@ -18,7 +18,7 @@ def demo(
     report: options.Report = True,
 ) -> None:
     """Simulate two GWAS with a known effect, and run on them."""
-    from mrjax.methods.catalogue import method_names
+    from mrjax.methods.registry import method_names
     from mrjax.simulate.genome import Genome, write_genome
 
     method_names(methods)

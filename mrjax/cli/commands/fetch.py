@@ -14,7 +14,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download LD scores and a reference panel (330 MB), once."""
-    from mrjax.gwas import fetch as references
+    from mrjax.gwas.reference import fetch as references
 
     for name, path in references.fetch(names or references.RESOURCES, mirror=mirror).items():
         print(f"{name}\t{path}")

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import print_table
-from mrjax.methods import catalogue
+from mrjax.methods import registry
 
 
 def fit(
@@ -15,7 +15,7 @@ def fit(
     methods: Annotated[
         str | None,
         Option(
-            help=f"Comma-separated, or all. From: {', '.join(catalogue.METHODS)}.",
+            help=f"Comma-separated, or all. From: {', '.join(registry.METHODS)}.",
             show_default="those of mrjax run; apss only with --background",
         ),
     ] = None,
@@ -37,16 +37,16 @@ def fit(
     import pandas as pd
 
     from mrjax.background import Background
-    from mrjax.files import to_json
-    from mrjax.gwas.instruments import read_instruments
-    from mrjax.gwas.text import read_table
+    from mrjax.gwas.io.text import read_table
+    from mrjax.gwas.read.instruments import read_instruments
     from mrjax.methods.batch import fit_each
-    from mrjax.result import COLUMNS
+    from mrjax.methods.result import COLUMNS
+    from mrjax.runtime.files import to_json
 
     if methods is None:
-        methods = ",".join(name for name in catalogue.DEFAULT_METHODS if background or name != "apss")
+        methods = ",".join(name for name in registry.DEFAULT_METHODS if background or name != "apss")
     options.check_sensitivity(sensitivity, methods)
-    names, instruments = catalogue.method_names(methods), read_instruments(table)
+    names, instruments = registry.method_names(methods), read_instruments(table)
     model = Background.read(background) if background else None
     common = {
         "background": model,
@@ -57,7 +57,7 @@ def fit(
         "nuisance": read_table(nuisance) if nuisance else None,
         "seed": seed,
     }
-    chosen = catalogue.options_by_method(names, options.parse_settings(settings), common)
+    chosen = registry.options_by_method(names, options.parse_settings(settings), common)
     results = dict(zip(names, fit_each(instruments, chosen), strict=True))
     varied = options.vary_r_f(results["apss"]) if sensitivity else None
     rows = [row for result in results.values() for row in result.to_rows()]

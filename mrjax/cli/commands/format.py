@@ -46,9 +46,9 @@ def format(
     ] = None,
 ) -> None:
     """Clean a GWAS file once, for reuse."""
-    from mrjax.gwas.read import read_gwas
-    from mrjax.gwas.selection import read_snp_list
-    from mrjax.gwas.write import check_target, write_gwas
+    from mrjax.gwas.formats.write import check_target, write_gwas
+    from mrjax.gwas.read.reader import read_gwas
+    from mrjax.gwas.read.snp_list import read_snp_list
 
     if unclear := [entry for entry in column or () if "=" not in entry]:
         raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")

@@ -22,7 +22,7 @@ def ldsc(
 ) -> None:
     """Estimate heritability and genetic correlation."""
     import mrjax as mr
-    from mrjax.files import to_json
+    from mrjax.runtime.files import to_json
 
     if out and not outcome:
         raise InputError("--out writes the background of a pair, so it needs two traits.")

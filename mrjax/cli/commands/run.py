@@ -53,8 +53,8 @@ def run(
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
     import mrjax as mr
-    from mrjax.files import require_folder, write_table
-    from mrjax.result import COLUMNS
+    from mrjax.methods.result import COLUMNS
+    from mrjax.runtime.files import require_folder, write_table
 
     options.check_sensitivity(sensitivity, methods)
     require_folder(out, without="screen.json")

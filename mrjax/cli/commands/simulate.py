@@ -8,7 +8,7 @@ from typer import Argument, Option
 from mrjax.cli import options
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.catalogue import full_name, method_names
+from mrjax.methods.registry import full_name, method_names
 
 _SCENARIOS = [
     {"name": "no confounding"},
@@ -54,11 +54,11 @@ def simulate(
 
     A scenario's model is polygenic (the default), shared_factor, selected, weak or pleiotropic.
     """
-    from mrjax.files import to_json
-    from mrjax.gwas.text import read_table
-    from mrjax.workflows.study import study
-    from mrjax.workflows.study_designs import variants
-    from mrjax.workflows.study_scenarios import named_scenarios
+    from mrjax.gwas.io.text import read_table
+    from mrjax.runtime.files import to_json
+    from mrjax.workflows.study.designs import variants
+    from mrjax.workflows.study.run import study
+    from mrjax.workflows.study.scenarios import named_scenarios
 
     if scenarios and scenario:
         raise InputError("Give a table of scenarios or --scenario, not both.")

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool
 
 from mrjax.kernels.apss.likelihood import Mixture, Sample, expand
 from mrjax.kernels.base import Scalar, select
-from mrjax.kernels.newton import Box, Taylor, Vector
+from mrjax.kernels.numerics.newton import Box, Taylor, Vector
 
 LEAST_SHARE = 1e-4
 _LARGEST = 40.0

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import FREE, box, mixture_at
 from mrjax.kernels.apss.likelihood import Sample, background_slopes
 from mrjax.kernels.base import Scalar
-from mrjax.kernels.newton import Taylor, Vector
+from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics.newton import Taylor, Vector
 
 
 class Estimate(NamedTuple):

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import Hypothesis, box, objective
 from mrjax.kernels.apss.likelihood import Sample
 from mrjax.kernels.base import Scalar, Tree
-from mrjax.kernels.newton import Taylor, Vector
+from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics.newton import Taylor, Vector
 
 
 @jax.custom_jvp

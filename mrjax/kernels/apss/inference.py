@@ -13,14 +13,7 @@ from mrjax.kernels.apss.coordinates import FREE, Hypothesis, box, mixture_at
 from mrjax.kernels.apss.estimate import estimate_at
 from mrjax.kernels.apss.implicit import as_computed, at_maximum, at_root
 from mrjax.kernels.apss.interval import excess
-from mrjax.kernels.apss.likelihood import (
-    Sample,
-    foreground_moments,
-    gain,
-    mix,
-    prepare,
-    selected_share,
-)
+from mrjax.kernels.apss.likelihood import Sample, foreground_moments, gain, mix, prepare, selected_share
 from mrjax.kernels.apss.selection import Learned, Selection
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.apss.stages import solve

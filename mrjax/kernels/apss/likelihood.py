@@ -30,7 +30,7 @@ from mrjax.kernels.apss.selection import (
     quadrature,
 )
 from mrjax.kernels.base import Effects, PerVariant, Scalar, sums
-from mrjax.kernels.newton import Taylor
+from mrjax.kernels.numerics.newton import Taylor
 
 # The odds of a learned model are scaled so that π is about the selected share at a foreground this large.
 _TYPICAL_FOREGROUND = 4.0

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import Hypothesis, mixture_at, point_near
 from mrjax.kernels.apss.likelihood import Mixture, Sample
 from mrjax.kernels.apss.solvers import Solver
 from mrjax.kernels.base import select, sums
-from mrjax.kernels.newton import Vector
+from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics.newton import Vector
 
 # A foreground is clear when it gains this much log-likelihood and holds this many variants.
 _CLEAR_GAIN, _CLEAR_VARIANTS = 25.0, 15.0

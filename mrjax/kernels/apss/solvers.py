@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
 from mrjax.kernels.apss.likelihood import Mixture, Sample, foreground_moments, gain, mix
 from mrjax.kernels.apss.selection import Selection, power_term
 from mrjax.kernels.base import Scalar
-from mrjax.kernels.newton import Maximum, Vector
+from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics.newton import Maximum, Vector
 
 Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
 

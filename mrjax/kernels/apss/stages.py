@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mrjax.kernels import newton
 from mrjax.kernels.apss.coordinates import Hypothesis
 from mrjax.kernels.apss.estimate import Estimate, estimate_at
 from mrjax.kernels.apss.interval import Bracket, excess, first_bracket, narrowed
@@ -20,7 +19,8 @@ from mrjax.kernels.apss.likelihood import Sample
 from mrjax.kernels.apss.search import Found, search, starting_mixtures
 from mrjax.kernels.apss.solvers import Solver, by_newton, by_newton_briefly
 from mrjax.kernels.base import Scalar, select
-from mrjax.kernels.newton import Maximum, Vector
+from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics.newton import Maximum, Vector
 
 _FREE, _NULL, _SILENT, _FREED, _LOWER, _LOWER_CHECK, _UPPER, _UPPER_CHECK = _STAGES = range(8)
 _MOST_TRIALS = 60

@@ -1,0 +1,1 @@
+"""What the columns and headers of GWAS files mean, and the formats that mrjax writes."""

@@ -1,0 +1,1 @@
+"""Putting two studies on the same variants, alleles and scales."""

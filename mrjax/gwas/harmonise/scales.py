@@ -1,0 +1,83 @@
+"""From a standardised causal effect to the files' own units and to the liability scale."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from mrjax.errors import InputError
+from mrjax.gwas.harmonise.pair import Pair
+from mrjax.gwas.read.reader import Gwas
+
+PerTrait = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Factors that turn β, in outcome SDs per exposure SD, into other units. NaN where one is not known."""
+
+    file_units: float
+    liability: float
+    exposure_scale: str
+    outcome_scale: str
+    exposure_n_kind: str | None
+    outcome_n_kind: str | None
+
+    def columns(self, results: pd.DataFrame) -> pd.DataFrame:
+        """The estimates and intervals of ``results`` on every scale that is known."""
+        values = results[["beta", "ci_low", "ci_high"]]
+        with np.errstate(over="ignore"):
+            scaled = {
+                "beta_file_units": values * self.file_units,
+                "odds_ratio": np.exp(values * self.file_units),
+                "beta_liability": values * self.liability,
+            }
+        known = {
+            "beta_file_units": not math.isnan(self.file_units),
+            "odds_ratio": not math.isnan(self.file_units) and self.outcome_scale == "log_odds",
+            "beta_liability": not math.isnan(self.liability),
+        }
+        columns = {
+            f"{name}{suffix}": table[source]
+            for name, table in scaled.items()
+            for suffix, source in (("", "beta"), ("_low", "ci_low"), ("_high", "ci_high"))
+            if known[name]
+        }
+        described = {name: value for name, value in vars(self).items() if name.endswith(("_scale", "_kind"))}
+        return pd.DataFrame(columns | described, index=results.index)
+
+
+def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scales:
+    """The scales of a pair. ``prevalence`` and ``case_share`` are None for a trait that is not binary."""
+    x, y = pair.exposure, pair.outcome
+    exposure, outcome = x.study, y.study
+    ratios = y.se / x.se * np.sqrt(y.n / x.n)
+    ratios = ratios[np.isfinite(ratios)]
+    of_exposure, of_outcome = map(_liability_factor, (exposure, outcome), prevalence, case_share)
+    return Scales(
+        float(np.median(ratios)) if len(ratios) else math.nan,
+        of_outcome / of_exposure if any(value is not None for value in prevalence) else math.nan,
+        exposure.scale,
+        outcome.scale,
+        exposure.n_kind,
+        outcome.n_kind,
+    )
+
+
+def _liability_factor(gwas: Gwas, prevalence: float | None, case_share: float | None) -> float:
+    """What turns a standardised effect on a 0/1 trait into SDs of liability, or 1 for other traits."""
+    if prevalence is None:
+        return 1.0
+    # An effective sample size is that of an equally powerful study with as many cases as controls.
+    share = 0.5 if gwas.n_kind == "effective" else gwas.case_share if case_share is None else case_share
+    if share is None:
+        raise InputError(
+            f"The liability scale needs the share of cases in {gwas.name}: give case_share= "
+            "(--exposure-case-share or --outcome-case-share), or 0.5 if its n is the effective one."
+        )
+    if not (0 < prevalence < 1 and 0 < share < 1):
+        raise InputError(f"A prevalence and a case share lie between 0 and 1; got {prevalence} and {share}.")
+    density = NormalDist().pdf(NormalDist().inv_cdf(prevalence))
+    return prevalence * (1 - prevalence) / (density * math.sqrt(share * (1 - share)))

@@ -1,0 +1,237 @@
+"""Putting an exposure's and an outcome's effects on the same allele."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrjax.errors import InputError
+from mrjax.gwas.harmonise.alleles import Alignment, Pair, align
+from mrjax.gwas.harmonise.pairing import Variants, pair
+from mrjax.gwas.io.cells import Floats, Mask, Rows
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.read.effects import completed_mlog10p, filled
+from mrjax.gwas.read.reader import Gwas, read_gwas
+from mrjax.options import require_choice
+from mrjax.runtime.files import StrPath
+
+PALINDROMES = ("infer", "drop", "keep")
+_PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")
+_SHARED = ("snp", "chrom", "pos", "effect_allele", "other_allele")
+_LOW, _HIGH = 0.42, 0.58  # A frequency between these does not tell the two alleles apart.
+_REPEATED = "the variant has several rows"
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonised:
+    """The shared variants, in the exposure's order and on its effect allele, and what became of the rest."""
+
+    variants: pd.DataFrame
+    ledger: Ledger
+
+    def __repr__(self) -> str:
+        return f"{len(self.variants):,} harmonised variants, in .variants\n{self.ledger!r}"
+
+
+def harmonise(
+    exposure: StrPath | Gwas | pd.DataFrame,
+    outcome: StrPath | Gwas | pd.DataFrame,
+    *,
+    palindromes: str = "infer",
+    across_builds: bool = False,
+) -> Harmonised:
+    """Match two GWAS by variant and alleles, and turn the outcome to the exposure's effect allele.
+
+    Parameters
+    ----------
+    exposure, outcome
+        Paths, results of ``read_gwas``, or tables with its columns: at least snp, effect_allele, and z or
+        both beta and se. Variants match by ID, or by position where one has no rsID.
+    palindromes
+        What to do with A/T and C/G variants. ``"infer"`` takes the strand from the frequencies, and drops
+        the variant if either is missing or between 0.42 and 0.58. ``"drop"`` drops them all. ``"keep"``
+        trusts that both files are on one strand.
+    across_builds
+        Match two genome builds by ID alone. Otherwise two builds are refused.
+
+    Returns
+    -------
+    Harmonised
+        ``variants`` has snp, chrom, pos, effect_allele and other_allele; eaf, beta, se, z, mlog10p and n
+        with the suffixes _exposure and _outcome; and the exposure's other columns as they were.
+    """
+    require_choice("palindromes", palindromes, PALINDROMES)
+    first, second = _side(exposure, "exposure", palindromes), _side(outcome, "outcome", palindromes)
+    left, right, by_position = pair(first, second, across_builds)
+    x, y = _statistics(first.table, left), _statistics(second.table, right)
+    cases, case = _alignments(first.table, second.table, left, right)
+    is_ = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
+
+    clear = ((x["eaf"] <= _LOW) | (x["eaf"] >= _HIGH)) & ((y["eaf"] <= _LOW) | (y["eaf"] >= _HIGH))
+    opposite = ((x["eaf"] > 0.5) != (y["eaf"] > 0.5)) != is_["swapped"]
+    inferred = is_["palindrome"] & opposite & (palindromes == "infer")
+    confirmed = clear & ~opposite & ~is_["other_strand"]
+    faults = {
+        "no effect allele": _no_allele(first.table)[left] | _no_allele(second.table)[right],
+        "palindromic, and the other allele is unknown": is_["palindrome"] & is_["one_allele"],
+        "alleles do not match": ~is_["matches"],
+        "no statistic": ~(np.isfinite(x["z"]) & np.isfinite(y["z"])),
+        "palindromic": is_["palindrome"] & (palindromes == "drop"),
+        "palindromic, and frequencies do not tell the strand": is_["palindrome"]
+        & ~clear
+        & (palindromes != "keep"),
+        "one allele is unknown, and frequencies do not confirm the match": is_["one_allele"]
+        & ~confirmed
+        & (palindromes != "keep"),
+    }
+    # Where a site has several rows, the plainest match wins: an insertion is not a swapped deletion.
+    distance = np.where(is_["matches"], 2 * is_["other_strand"] + (is_["swapped"] & is_["indel"]), 4)
+    faults[_REPEATED] = _repeated(left, right, distance, x["z"], np.where(is_["swapped"], -y["z"], y["z"]))
+    fault = np.select(list(faults.values()), range(1, len(faults) + 1), 0)
+    keep = np.flatnonzero(fault == 0)
+    changed = {
+        "matched by position": by_position,
+        "alleles swapped": is_["swapped"],
+        "strand flipped": is_["other_strand"],
+        "strand flipped, as the frequencies of a palindrome show": inferred,
+    }
+    ledger = Ledger()
+    for role, side, rows, other in (
+        ("outcome", second, right, "exposure"),
+        ("exposure", first, left, "outcome"),
+    ):
+        dropped = _account(len(side.table), rows, fault, [*faults, f"absent from the {other}"])
+        counts = {reason: int(rows[keep].sum()) for reason, rows in changed.items() if role == "outcome"}
+        ledger = ledger.step(f"harmonise {role}", len(side.table), dropped, counts)
+    if not len(keep):
+        causes = "; ".join(f"{reason} ({count:,})" for reason, count in ledger.steps[-1].dropped.items())
+        raise InputError(f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}.")
+
+    if len(keep) < len(left):
+        for trait in (x, y):
+            for name in trait:  # One column at a time is held twice.
+                trait[name] = trait[name][keep]
+    turned = (is_["swapped"] != inferred)[keep]
+    y["eaf"] = np.where(turned, 1 - y["eaf"], y["eaf"])
+    for name in ("beta", "z"):
+        np.negative(y[name], out=y[name], where=turned)
+    columns = _identity(first, second, left[keep], right[keep], across_builds)
+    alleles = pd.CategoricalDtype(np.sort(pd.concat([cases[name] for name in _SHARED[3:]]).dropna().unique()))
+    columns |= {name: pd.Categorical(cases[name], dtype=alleles).take(case[keep]) for name in _SHARED[3:]}
+    columns |= {f"{name}_exposure": x[name] for name in _PER_TRAIT}
+    columns |= {f"{name}_outcome": y[name] for name in _PER_TRAIT}
+    for name in first.table:
+        if name not in columns and name not in _PER_TRAIT:
+            columns[name] = first.table[name].array.take(left[keep])
+    return Harmonised(pd.DataFrame(columns, copy=False), ledger)
+
+
+def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
+    if isinstance(source, str | PathLike):
+        source = read_gwas(source)
+    if isinstance(source, Gwas):
+        if palindromes != "keep" and source.variants["eaf"].isna().all():
+            source.require("other_allele", "Harmonisation")
+        table, name, build = source.variants, f"the {role} {source.name}", source.build
+    elif isinstance(source, pd.DataFrame):
+        table, name, build = source, f"the {role}", None
+    else:
+        raise InputError(
+            f"The {role} must be a path, the result of read_gwas or a DataFrame, such as the .index of "
+            f"mr.clump, but got {type(source).__name__}."
+        )
+    for column in ("snp", "effect_allele", *(() if "z" in table else ("beta", "se"))):
+        if column not in table:
+            raise InputError(f"The {role} has no column {column}. It has: {', '.join(map(str, table))}.")
+    if table.empty:
+        raise InputError(f"The {role} has no variants.")
+    return Variants(table, name, build)
+
+
+def _statistics(table: pd.DataFrame, rows: Rows) -> dict[str, Floats]:
+    try:
+        values = {
+            name: table[name].to_numpy(np.float64, na_value=np.nan)[rows]
+            if name in table
+            else np.full(len(rows), np.nan)
+            for name in _PER_TRAIT
+        }
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The columns {', '.join(_PER_TRAIT)} must hold numbers: {error}.") from None
+    if np.isnan(values["z"]).any():
+        values["z"] = filled(values["z"], values["beta"] / np.where(values["se"] > 0, values["se"], np.nan))
+    values["mlog10p"] = completed_mlog10p(values["mlog10p"], values["z"])
+    return values
+
+
+def _no_allele(table: pd.DataFrame) -> Mask:
+    return table["effect_allele"].isna().to_numpy()
+
+
+def _alignments(
+    first: pd.DataFrame, second: pd.DataFrame, left: Rows, right: Rows
+) -> tuple[pd.DataFrame, Rows]:
+    """The alignment of each distinct set of four alleles, of which there are few, and each pair's set."""
+    (codes, pairs), (other_codes, other_pairs) = _allele_pairs(first, left), _allele_pairs(second, right)
+    case, sets = pd.factorize(codes * len(other_pairs) + other_codes)
+    alignments = [
+        align(pairs[i], other_pairs[j]) for i, j in zip(*np.divmod(sets, len(other_pairs)), strict=True)
+    ]
+    return pd.DataFrame(alignments), case
+
+
+def _allele_pairs(table: pd.DataFrame, rows: Rows) -> tuple[Rows, list[Pair]]:
+    codes, names = [], []
+    for name in _SHARED[3:]:
+        column = pd.Categorical(table[name] if name in table else np.full(len(table), np.nan))
+        codes.append(column.codes[rows].astype(np.int64) + 1)
+        names.append([None, *(str(allele).strip().upper() or None for allele in column.categories.tolist())])
+    code, distinct = pd.factorize(codes[0] * len(names[1]) + codes[1])
+    return code, [
+        (names[0][i], names[1][j]) for i, j in zip(*np.divmod(distinct, len(names[1])), strict=True)
+    ]
+
+
+def _repeated(left: Rows, right: Rows, distance: Rows, z_left: Floats, z_right: Floats) -> Mask:
+    """Pairs that share a row with a better pair, or with one as good that says something else."""
+    repeated = np.zeros(len(left), dtype=bool)
+    shared = np.flatnonzero(
+        ((np.bincount(left)[left] > 1) | (np.bincount(right)[right] > 1)) & (distance < 4)
+    )
+    if len(shared):
+        columns = {"left": left, "right": right, "distance": distance, "x": z_left, "y": z_right}
+        pairs = pd.DataFrame(
+            {name: values[shared] for name, values in columns.items()}, index=shared
+        ).dropna()
+        for side in ("left", "right"):
+            pairs = pairs[pairs["distance"] == pairs.groupby(side)["distance"].transform("min")]
+        pairs = pairs.drop_duplicates(["left", "y"]).drop_duplicates(["right", "x"])
+        pairs = pairs[~pairs.duplicated("left", keep=False) & ~pairs.duplicated("right", keep=False)]
+        repeated[shared] = True
+        repeated[pairs.index] = False
+    return repeated
+
+
+def _account(total: int, rows: Rows, fault: Rows, reasons: list[str]) -> dict[str, int]:
+    """Count one table's rows by reason. A row in several pairs has the fate of the one that got furthest."""
+    progress = np.zeros(total, dtype=np.int8)
+    np.maximum.at(progress, rows, np.where(fault == 0, len(reasons), fault).astype(np.int8))
+    absent, *counts, _ = np.bincount(progress, minlength=len(reasons) + 1)
+    return {reasons[-1]: absent} | dict(zip(reasons[:-1], counts, strict=True))
+
+
+def _identity(
+    first: Variants, second: Variants, left: Rows, right: Rows, across_builds: bool
+) -> dict[str, Any]:
+    """The exposure's IDs and positions, or the outcome's where only it has an rsID or a position."""
+    snp = pd.array(first.ids.take(left), dtype="str")
+    borrowed = ~first.named[left] & second.named[right]
+    if borrowed.any():
+        snp[borrowed] = pd.array(second.ids.take(right[borrowed]), dtype="str")
+    chrom, pos = first.chrom[left], first.pos[left]
+    # Positions are borrowed all or none, so that they never mix two builds.
+    if not across_builds and not first.sites.any() and second.sites.any():
+        chrom, pos = second.chrom[right], second.pos[right]
+    return {"snp": snp, "chrom": chrom, "pos": pos}

@@ -1,0 +1,1 @@
+"""Text tables and PLINK files, as cells and arrays."""

@@ -1,0 +1,189 @@
+"""Cutting a GWAS to a list of SNPs, found by ID or else by position, and to its strong variants."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrjax.errors import InputError
+from mrjax.gwas.formats.builds import Census, Side, positions_differ, require_one_build
+from mrjax.gwas.formats.layouts import SYNONYMS, key
+from mrjax.gwas.formats.recognise import is_known
+from mrjax.gwas.io.cells import Mask, Rows, mask
+from mrjax.gwas.io.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites, tidy_ids
+from mrjax.gwas.io.text import read_cells, typed
+from mrjax.gwas.study import Gwas
+from mrjax.runtime.files import StrPath
+
+NOT_LISTED = "not in the SNP list"
+
+
+class SnpList:
+    """A table of SNPs (snp, and perhaps chrom and pos), prepared once for any number of files and threads."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        if not isinstance(table, pd.DataFrame) or "snp" not in table or table.empty:
+            raise InputError(
+                "keep must be a DataFrame with rows and a column snp, and perhaps chrom and pos."
+            )
+        self.names = as_text(table["snp"])
+        self.sites = site_keys(*table_sites(table))
+        self.census = Census().add(self.sites)
+        self.by_id = Lookup(id_keys(tidy_ids(self.names)))
+
+    @cached_property
+    def by_site(self) -> Lookup:
+        return Lookup(self.sites)
+
+    def __len__(self) -> int:
+        return len(self.sites)
+
+
+class Listed(NamedTuple):
+    """A GWAS cut to a list, and each variant's row in that list, or -1 if only its p-value kept it."""
+
+    gwas: Gwas
+    rows: Rows
+
+
+class Selection:
+    """What to keep of one file. ``find`` proposes matches as it streams past, and ``settle`` judges them."""
+
+    def __init__(self, keep: pd.DataFrame | SnpList, below: float | None) -> None:
+        self._least_mlog10p = least_mlog10p(below)
+        self._list = keep if isinstance(keep, SnpList) else SnpList(keep)
+        self._nameless = Census()
+        self._rows = 0
+        self._counting = threading.Lock()
+
+    def find(self, ids: pa.Array, sites: Callable[[Mask], Rows]) -> tuple[Rows, Mask]:
+        """Each variant's row in the list or -1, and whether its ID found it. ``sites`` reads positions."""
+        tidy = tidy_ids(ids)
+        listed = self._list.by_id.find(id_keys(tidy))
+        if tidy is not ids:  # Any of several rsIDs may be the listed one.
+            several = np.flatnonzero((listed < 0) & mask(pc.match_substring(ids, ",")))
+            lists = pc.split_pattern(ids.take(several), ",")
+            found = self._list.by_id.find(id_keys(lists.flatten()))
+            listed[several[pc.list_parent_indices(lists).to_numpy()[found >= 0]]] = found[found >= 0]
+        by_id = listed >= 0
+        nameless = ~by_id & ~is_rsid(tidy)
+        keys = np.zeros(0, np.int64)
+        if self._list.census.counts.any() and nameless.any():
+            keys = sites(nameless)
+            listed[nameless] = self._list.by_site.find(keys)
+        with self._counting:
+            self._rows += len(ids)
+            self._nameless.add(keys)
+        return listed, by_id
+
+    def settle(self, gwas: Gwas, listed: Rows, by_id: Mask, passed: int, stated: bool) -> Listed:
+        """Keep the true matches and the strong variants, under the list's IDs and positions.
+
+        ``passed`` rows were left out while streaming. ``stated`` says that the user named the build.
+        """
+        variants = gwas.variants
+        own, theirs = site_keys(*table_sites(variants)), self._list.sites[listed]
+        theirs[listed < 0] = 0
+        build = gwas.build if stated else self._nameless.build or gwas.build
+        by_site = (listed >= 0) & ~by_id
+        moved = positions_differ(own, theirs, by_id)
+        if moved:
+            by_site[:] = False
+        elif by_id.sum() <= by_site.sum():
+            self._require_one_build(gwas.name, build, int(by_site.sum()))
+        if by_site.any():
+            by_site &= ~self._outranked(variants, listed, by_id, by_site)
+        matched = by_id | by_site
+        if not matched.any():
+            self.refuse(gwas.name, build)
+        snp = self._list.names.take(pa.array(listed, mask=~matched))
+        if snp.null_count:
+            snp = pc.coalesce(snp, as_text(variants["snp"]))
+        relocated = int(np.count_nonzero(by_id & (own != theirs))) if moved else 0
+        sites = theirs
+        np.copyto(sites, 0 if moved else own, where=~matched | (theirs == 0))
+        chrom = np.where(sites > 0, (sites >> 32).astype(np.int8), variants["chrom"])
+        sites &= 0xFFFFFFFF
+        variants = variants.assign(
+            snp=pd.array(snp, dtype="str"), chrom=chrom, pos=pd.Series(sites, variants.index, copy=False)
+        )
+        keep = matched | (variants["mlog10p"].to_numpy() > self._least_mlog10p)
+        changed = {
+            "matched by position": int(by_site.sum()),
+            "moved to the SNP list's genome build": relocated,
+        }
+        dropped = {NOT_LISTED: passed + int(np.count_nonzero(~keep))}
+        gwas = replace(
+            gwas,
+            variants=variants if keep.all() else variants[keep].reset_index(drop=True),
+            ledger=gwas.ledger.step(f"cut {gwas.name} to the SNP list", passed + len(keep), dropped, changed),
+            build=self._list.census.build if moved else self._list.census.build or build,
+        )
+        return Listed(gwas, np.where(matched, listed, -1)[keep])
+
+    def refuse(self, name: str, build: str | None) -> NoReturn:
+        """Say why nothing matched."""
+        self._require_one_build(name, build or self._nameless.build, 0)
+        raise InputError(
+            f"{name} has no shared variants with the SNP list, whose IDs look like {self._list.names[0]}. "
+            "Both need the same kind of ID, or positions on one genome build."
+        )
+
+    def _require_one_build(self, name: str, build: str | None, shared: int) -> None:
+        if 2 * self._nameless.counts.sum() > self._rows:
+            sides = Side(name, build), Side("the SNP list", self._list.census.build)
+            require_one_build(*sides, shared, (self._nameless.counts, self._list.census.counts))
+
+    def _outranked(self, variants: pd.DataFrame, listed: Rows, by_id: Mask, by_site: Mask) -> Mask:
+        """Variants that only share the site of a listed SNP: it is there by name, or they are indels."""
+        lengths = [
+            variants[name].str.len().to_numpy(np.float64) for name in ("effect_allele", "other_allele")
+        ]
+        rank = np.where(by_id, 3, np.where(np.fmax(*lengths) > 1, 1, 2) * by_site).astype(np.int8)
+        best = np.zeros(len(self._list), dtype=np.int8)
+        np.maximum.at(best, listed, rank)
+        return rank < best[listed]
+
+
+def least_mlog10p(below: float | None) -> float:
+    """The strength that a variant must exceed to be kept for its p-value alone."""
+    if below is not None and not 0 < below <= 1:
+        raise InputError(f"keep_below is a p-value, above 0 and at most 1; got {below}.")
+    return np.inf if below is None else -np.log10(below)
+
+
+def strongest(gwas: Gwas, below: float, passed: int = 0) -> Gwas:
+    """The variants whose p-value is below a threshold. ``passed`` rows were left out while streaming."""
+    keep = gwas.variants["mlog10p"].to_numpy() > least_mlog10p(below)
+    dropped = {f"p above {below:g}": passed + int(np.count_nonzero(~keep))}
+    ledger = gwas.ledger.step(f"cut {gwas.name} to its strong variants", passed + len(keep), dropped)
+    return replace(gwas, variants=gwas.variants[keep].reset_index(drop=True), ledger=ledger)
+
+
+def cut(gwas: Gwas, keep: pd.DataFrame | SnpList, below: float | None) -> Listed:
+    """Cut a GWAS that is already in memory."""
+    selection = Selection(keep, below)
+    sites = site_keys(*table_sites(gwas.variants))
+    listed, by_id = selection.find(as_text(gwas.variants["snp"]), lambda rows: sites[rows])
+    return selection.settle(gwas, listed, by_id, passed=0, stated=True)
+
+
+def read_snp_list(path: StrPath) -> pd.DataFrame:
+    """The snp column of a table with a header, and its chrom and pos if it has them."""
+    table = typed(read_cells(path, is_known))
+    names = {key(name): name for name in table}
+    found = {
+        field: names[name]
+        for field in ("snp", "chrom", "pos")
+        for name in SYNONYMS[field][::-1]
+        if name in names
+    }
+    if "snp" not in found:
+        raise InputError(f"{path} needs a header line with a column named SNP. It has: {', '.join(table)}.")
+    return pd.DataFrame({field: table[name] for field, name in found.items()})

@@ -1,0 +1,1 @@
+"""Reference panels and LD scores, with clumping and LD score regression."""

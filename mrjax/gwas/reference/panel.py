@@ -1,0 +1,150 @@
+"""A PLINK 1 reference panel, whole or split by chromosome."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mrjax import progress
+from mrjax.errors import InputError
+from mrjax.gwas.io.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
+from mrjax.gwas.io.plink import read_bed, read_bim
+from mrjax.runtime.files import StrPath
+from mrjax.runtime.threads import prefetch_map
+
+_LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
+_MORE_THAN_CHANCE = 0.01
+_CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
+
+
+class Sites(NamedTuple):
+    """Rows of a panel, with their founders' genotypes packed as ``kernels.clump.Candidates`` describes."""
+
+    found: NDArray[np.intp]
+    """For each variant asked for, its row here, or −1."""
+    place: NDArray[np.int64]
+    """Base pairs along one line on which the chromosomes lie far apart."""
+    genotypes: NDArray[np.uint64]
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    """Some rows of a panel, in memory: their ``.bim`` columns and their packed genotypes."""
+
+    sites: pd.DataFrame
+    genotypes: NDArray[np.uint64]
+
+    def look_up(self, variants: pd.DataFrame) -> Sites:
+        """Find variants by ID or, if most IDs are not the panel's, by position and alleles."""
+        found = Lookup(_names(self.sites)).find(_names(variants))
+        if set(variants.columns) >= _LOCATING and 2 * np.sum(found >= 0) < len(found):
+            found = np.where(found >= 0, found, _match_by_site(variants, self.sites))
+        place = (pd.factorize(self.sites["chrom"])[0] << 40) + self.sites["pos"].to_numpy()
+        return Sites(found, place, self.genotypes)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The ``.bed`` files of a panel, each with its ``.bim`` and ``.fam``."""
+
+    beds: tuple[Path, ...]
+
+    @classmethod
+    def find(cls, prefix: StrPath) -> "Panel":
+        """From a prefix, a ``.bed`` file or a folder. A chromosome may follow the prefix or replace ``@``."""
+        path = Path(re.sub(r"\.(bed|bim|fam)$", "", str(prefix)))
+        whole = Path(f"{path}.bed")
+        if whole.is_file():
+            beds = [whole]
+        elif path.is_dir():
+            beds = sorted(path.glob("*.bed"))
+            if len(beds) > 1 and len({re.sub(r"\d+|X", "", bed.name) for bed in beds}) > 1:
+                raise InputError(
+                    f"{path} holds several panels. Give the prefix of one, such as {beds[0].with_suffix('')}."
+                )
+        else:
+            head, marked, tail = path.name.partition("@")
+            name = re.compile(
+                f"{re.escape(head)}{'' if marked else '[._]?(?:chr)?'}{_CHROMOSOME}{re.escape(tail)}.bed"
+            )
+            beds = sorted(bed for bed in path.parent.glob("*.bed") if name.fullmatch(bed.name))
+        if not beds:
+            raise InputError(
+                f"There is no PLINK panel at {prefix}: expected {path}.bed, or {path}1.bed and so on."
+            )
+        panel = cls(tuple(beds))
+        for file in panel.files():
+            if not file.is_file():
+                raise InputError(f"The panel lacks {file}.")
+        return panel
+
+    def files(self) -> list[Path]:
+        return [bed.with_suffix(suffix) for bed in self.beds for suffix in (".bed", ".bim", ".fam")]
+
+    def look_up(self, variants: pd.DataFrame) -> Sites:
+        if "snp" not in variants and not set(variants.columns) >= _LOCATING:
+            raise InputError("Clumping needs an snp column, or chrom, pos, effect_allele and other_allele.")
+        return self.extract(variants).look_up(variants)
+
+    def extract(self, variants: pd.DataFrame) -> Extract:
+        """The rows with these variants' IDs or positions. Memory follows them, not the panel."""
+        wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
+        tables, parts = [], list[NDArray[np.uint64]]()
+        with progress.task("Reading the LD panel", len(self.beds)) as advance:
+            for table, packed in prefetch_map(partial(_read_rows, *wanted), self.beds):
+                parts += packed
+                tables.append(table)
+                advance(1)
+        words = max((part.shape[2] for part in parts), default=1)
+        parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
+        genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
+        return Extract(pa.concat_tables(tables).to_pandas(), genotypes)
+
+
+def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
+    return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
+
+
+def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:
+    """Dosages, a row per variant and negative where missing, as the bits that the clumping kernel takes."""
+    bits = np.packbits(np.stack([dosage == 1, dosage == 2, dosage >= 0], axis=1), axis=2)
+    return np.ascontiguousarray(np.pad(bits, [(0, 0), (0, 0), (0, -bits.shape[2] % 8)])).view(np.uint64)
+
+
+def unpack(genotypes: NDArray[np.uint64]) -> NDArray[np.float32]:
+    """The dosages again, NaN where missing."""
+    het, hom, called = np.unpackbits(genotypes.view(np.uint8), axis=2).swapaxes(0, 1)
+    return np.where(called, het + 2 * hom, np.float32(np.nan))
+
+
+def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
+    """Each variant's row in ``sites`` by position and both alleles, or −1."""
+
+    def keys(table: pd.DataFrame, *columns: str) -> pd.Series:
+        one, other = (table[name].astype("str").str.upper() for name in columns)
+        alleles = (one + ":" + other).where(one < other, other + ":" + one)
+        return site_keys(*table_sites(table)).astype(str) + (":" + alleles)
+
+    wanted, present = keys(variants, "effect_allele", "other_allele"), keys(sites, "a1", "a2")
+    found = pc.index_in(pa.array(wanted), pa.array(present), skip_nulls=True).fill_null(-1).to_numpy()
+    # Between two genome builds, a few sites coincide by chance.
+    return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
+
+
+def _read_rows(names: Lookup, places: Lookup, bed: Path) -> tuple[pa.Table, list[NDArray[np.uint64]]]:
+    """The variants of one file that have a wanted ID or position, and their packed genotypes."""
+    batches, rows, count = [], [], 0
+    for batch in read_bim(bed.with_suffix(".bim")):
+        sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
+        wanted = np.flatnonzero((names.find(id_keys(batch["snp"])) >= 0) | (places.find(sites) >= 0))
+        batches.append(batch.take(wanted))
+        rows.append(wanted + count)
+        count += len(batch)
+    return pa.Table.from_batches(batches), list(map(pack, read_bed(bed, np.concatenate(rows), count)))

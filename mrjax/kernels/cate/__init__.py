@@ -1,0 +1,1 @@
+"""CATE and its factor analysis, on arrays."""

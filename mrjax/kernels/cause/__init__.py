@@ -1,0 +1,1 @@
+"""CAUSE (Morrison et al. 2020) on arrays."""

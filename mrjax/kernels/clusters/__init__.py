@@ -1,0 +1,1 @@
+"""Clustering of instruments, on arrays."""

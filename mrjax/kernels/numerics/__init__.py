@@ -1,0 +1,1 @@
+"""Solvers, robust losses, order statistics and resampling that several models share."""

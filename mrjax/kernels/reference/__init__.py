@@ -1,0 +1,1 @@
+"""Clumping and LD score regression, on arrays."""

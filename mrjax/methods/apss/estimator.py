@@ -1,0 +1,217 @@
+"""MR-APSS."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrjax.background import Background
+from mrjax.columns import TRAITS
+from mrjax.errors import InputError
+from mrjax.kernels import apss as kernel
+from mrjax.kernels.apss.solvers import SOLVERS
+from mrjax.kernels.base import Effects
+from mrjax.methods.base import Estimator, Problem
+from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.result import Result
+from mrjax.normal import p_of_z, z_of_p
+from mrjax.options import number, p_threshold, require_choice
+from mrjax.status import word
+
+SELECTIONS = ("clumped", "threshold", "scaled", "none")
+BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ApssResult(Result):
+    """An MR-APSS fit. The test is a likelihood ratio, and the interval a profile interval.
+
+    Attributes
+    ----------
+    pi, sigma2, tau2
+        The foreground's share, and its variances of exposure effects and of direct effects.
+    learned
+        Whether the selection was the one learned from a panel. The variances are then per variant, and
+        otherwise per unit of LD score.
+    widening
+        The factor on the standard error from the uncertainty of Ω and C.
+    foreground
+        Each instrument's posterior probability of being foreground, in the order of ``instruments``.
+    n_valid
+        π times the number of instruments.
+    total_strength, average_strength
+        The sum and the mean over instruments of the expected squared foreground effect on the exposure.
+    """
+
+    selection: str
+    learned: bool
+    threshold: float
+    r_f: float
+    pi: float
+    sigma2: float
+    tau2: float
+    n_valid: float
+    total_strength: float
+    average_strength: float
+    widening: float
+    lrt: float
+    loglik: float
+    foreground: Floats
+    background: Background
+
+    @property
+    def caution(self) -> str | None:
+        if not self.background.omega.any() and np.array_equal(self.background.c, np.eye(2)):
+            return "there is no background, so genetic correlation and sample structure pass for an effect."
+        return None
+
+
+@Estimator
+def apss(
+    table: pd.DataFrame,
+    background: Background | None = None,
+    *,
+    threshold: float | None = None,
+    selection: str | None = None,
+    r_f: float = 0.0,
+    solver: str = "newton",
+    interval: bool = True,
+) -> Problem[ApssResult]:
+    """MR-APSS: a causal effect that allows for pleiotropy, sample structure and selection.
+
+    Parameters
+    ----------
+    table
+        Instruments with an ``ld_score`` column and standardised effects (z/√n, with errors 1/√n).
+    background
+        Ω and C, from ``mr.ldsc``. Leaving out either gives the paper's ablation.
+    threshold
+        The p-value at which instruments were selected. By default the background's, or else the largest
+        exposure p-value in the table.
+    selection
+        ``"clumped"`` for index SNPs, ``"threshold"`` for unlinked SNPs (the published model), ``"scaled"``
+        for the R package's version 2.0.0, or ``"none"``. Needed unless the background says which.
+    r_f
+        The assumed correlation of exposure effects and direct effects in the foreground.
+    solver
+        ``"newton"``, ``"em"`` or ``"lbfgs"``.
+    interval
+        Set to false to save time when only the test is needed.
+    """
+    instruments = Instruments(table, "apss", kernel.MINIMUM_INSTRUMENTS)
+    effects, ld_score = instruments.effects(), instruments.pad(instruments.column("ld_score"), 1)
+    model = Background() if background is None else background
+    if not isinstance(model, Background):
+        raise InputError(
+            "background must be an mr.Background: mr.Background.read(path), or the .background of "
+            "mr.analyse or mr.ldsc."
+        )
+    if model.omega.any():
+        _require_standardised(instruments)
+    chosen, level, rule = selection_model(effects, model, selection, threshold)
+    require_choice("solver", solver, SOLVERS)
+    if solver == "em" and isinstance(rule, kernel.Learned):
+        raise InputError("EM cannot fit a learned selection. Use the solver newton or lbfgs.")
+    r_f = number("r_f", r_f, -1, 1)
+
+    def finish(fit: kernel.Fit) -> ApssResult:
+        count = instruments.count
+        return ApssResult(
+            method="apss",
+            beta=float(fit.beta),
+            se=float(fit.se),
+            ci=(float(fit.ci[0]), float(fit.ci[1])),
+            pvalue=float(fit.pvalue),
+            n_instruments=count,
+            status=word(fit.status),
+            instruments=instruments.frame,
+            selection=chosen,
+            learned=isinstance(rule, kernel.Learned),
+            threshold=level,
+            r_f=r_f,
+            pi=float(fit.share),
+            sigma2=float(fit.sigma2),
+            tau2=float(fit.tau2),
+            n_valid=float(fit.share) * count,
+            total_strength=float(fit.total_strength),
+            average_strength=float(fit.total_strength) / count,
+            widening=float(fit.widening),
+            lrt=float(fit.lrt),
+            loglik=float(fit.loglik),
+            foreground=np.asarray(fit.foreground[:count]),
+            background=model,
+        )
+
+    args = (
+        effects,
+        ld_score,
+        model.omega,
+        model.c,
+        rule,
+        r_f,
+        model.cov if chosen == "clumped" else None,
+    )
+    static: dict[str, Hashable] = {"solver": solver, "interval": bool(interval)}
+    return Problem(kernel.fit, args, finish, static, width=20, hasty={"thorough": False})
+
+
+def restate(fit: ApssResult, r_f: float) -> Problem[ApssResult]:
+    """The problem that gave ``fit``, at this ``r_f``."""
+    # A threshold of 0 is a default one, taken from instruments so strong that their p-values underflow.
+    threshold = fit.threshold or None
+    return apss.problem(
+        fit.instruments, fit.background, threshold=threshold, selection=fit.selection, r_f=r_f
+    )
+
+
+def _require_standardised(instruments: Instruments) -> None:
+    """Ω is in standardised units. Where the table has sample sizes, they reveal per-allele effects."""
+    for trait in TRAITS:
+        if f"n_{trait}" in instruments:
+            n = pd.to_numeric(instruments.frame[f"n_{trait}"], errors="coerce").to_numpy(float)
+            variances = (instruments.column(f"se_{trait}") ** 2 * n)[n > 0]
+            if len(variances) and not 0.5 < np.median(variances) < 1.5:
+                raise InputError(
+                    f"apss needs standardised effects, but se_{trait} is not 1/√n_{trait}. "
+                    "Set beta to z/√n and se to 1/√n."
+                )
+
+
+def selection_model(
+    effects: Effects, background: Background, selection: str | None, threshold: float | None
+) -> tuple[str, float, kernel.Selection | kernel.Learned]:
+    """The selection's name, its p-value threshold and the kernel's form of it, from options and defaults."""
+    knows_clumping = background.kappa is not None or background.learned is not None
+    chosen = selection or background.selection or ("clumped" if knows_clumping else None)
+    if chosen is None:
+        raise InputError(
+            "apss must be told how the instruments were selected (selection=, or --selection): "
+            "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
+        )
+    require_choice("selection", chosen, SELECTIONS)
+    learned = background.learned if chosen == "clumped" else None
+    strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0]
+    level = background.threshold if threshold is None and not learned else threshold
+    if level is None:
+        z = float(learned.z_threshold if learned else strengths.min())
+        # Rounded, so that a threshold which came from a p-value reads as that p-value.
+        level = float(f"{p_of_z(z):.12g}")
+    else:
+        z = z_of_p(p_threshold("threshold", level))
+
+    rule: Any
+    if learned:
+        if not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
+            raise InputError(
+                f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
+                f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use that run's instruments."
+            )
+        rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
+    else:
+        z *= {"none": 0, "scaled": math.sqrt(background.c[0, 0])}.get(chosen, 1)
+        kappa = 0 if chosen != "clumped" else 1 if background.kappa is None else background.kappa
+        rule = kernel.Selection._make((z, kappa == 1, None if kappa in (0, 1) else kappa))
+    return chosen, float(level), rule

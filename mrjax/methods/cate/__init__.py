@@ -1,0 +1,1 @@
+"""CATE: tests of many outcomes, adjusted for hidden confounders."""

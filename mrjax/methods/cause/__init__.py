@@ -1,0 +1,1 @@
+"""CAUSE and its nuisance parameters."""

@@ -1,0 +1,1 @@
+"""Local effects from clustered instruments."""

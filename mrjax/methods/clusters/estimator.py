@@ -1,0 +1,270 @@
+"""Local effects from clustered instruments (Bia, Menta, Huber and D'Ambrosio 2026)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mrjax import progress
+from mrjax.errors import InputError, TooFewInstruments
+from mrjax.kernels.base import Effects
+from mrjax.kernels.clusters.clubs import MIN_CLUB, Scheme
+from mrjax.kernels.clusters.ward import MAX_POINTS
+from mrjax.kernels.numerics import bca
+from mrjax.methods.base import wald
+from mrjax.methods.classic.regression import egger, ivw
+from mrjax.methods.clusters.homogeneity import Homogeneity, fit_null, homogeneity
+from mrjax.methods.clusters.replicates import Clustering, Replicates
+from mrjax.methods.instruments import Floats, Instruments, oriented
+from mrjax.methods.result import COLUMNS, Result
+from mrjax.normal import p_of_z
+from mrjax.options import checked_seed, whole_number
+from mrjax.status import Status
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_REPLICATES = 100_000
+_LARGEST_CAP = 100
+# Replicate estimates held at once while intervals are formed: few enough to stay in cache.
+_BLOCK_ELEMENTS = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Plurality(Result):
+    """``ci`` is the BCa interval, and ``se`` the bootstrap's standard deviation."""
+
+    percentile_low: float
+    percentile_high: float
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Clusters:
+    """What `late_clusters` found. docs/clusters.md lists the columns of the tables.
+
+    Attributes
+    ----------
+    pairs
+        The estimate and BCa interval for each pair of clubs.
+    clubs, dropped
+        The clubs in use, and those with too few SNPs.
+    instruments
+        The table, with each SNP's ``club`` and whether it is ``kept``.
+    plurality
+        The slope over all kept SNPs.
+    comparison
+        That slope beside the pooled Wald ratio, IVW and Egger over all SNPs.
+    homogeneity
+        The test of one common effect.
+    cap_reached
+        Whether ``max_clubs``, and not the data, set the number of clubs of either sign.
+    """
+
+    pairs: pd.DataFrame
+    clubs: pd.DataFrame
+    dropped: pd.DataFrame
+    instruments: pd.DataFrame
+    plurality: Plurality
+    comparison: pd.DataFrame
+    homogeneity: Homogeneity
+    cap_reached: bool
+
+    def to_frame(self) -> pd.DataFrame:
+        """The pair table."""
+        return self.pairs.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The ranked pairs; without ``ax``, also a map of the pairs and the clubs' slopes."""
+        from mrjax.report.clusters import overview, ranked_pairs
+
+        return overview(self) if ax is None else ranked_pairs(self, ax)
+
+    def __repr__(self) -> str:
+        kept = self.plurality.n_instruments
+        lines = [
+            f"{len(self.clubs)} clubs and {len(self.pairs)} pairs keep {kept:,} of "
+            f"{len(self.instruments):,} SNPs; {len(self.dropped)} clubs were too small.",
+            self.comparison.to_string(index=False, float_format="{:.4g}".format),
+        ]
+        if np.isfinite(self.homogeneity.pvalue):
+            lines.append(
+                f"Homogeneity: the slopes spread {self.homogeneity.spread:.2f} times as far as under "
+                f"one effect, p = {self.homogeneity.pvalue:.3g}."
+            )
+        if self.cap_reached:
+            lines.append("The cap on clubs set their number.")
+        if capped := self.clubs["cap_reached"].sum():
+            lines.append(f"The cap on subgroups set their number in {capped} of the clubs.")
+        return "\n".join(lines)
+
+
+def late_clusters(
+    table: pd.DataFrame,
+    *,
+    n_boot: int = 1000,
+    n_null: int = 1000,
+    max_clubs: int = 20,
+    max_subgroups: int = 10,
+    orient: bool = False,
+    seed: int = 0,
+) -> Clusters:
+    """Cluster instruments into clubs by strength, keep each club's largest subgroup, and estimate per pair.
+
+    Parameters
+    ----------
+    table
+        Up to 500,000 instruments. Resampling treats them as independent.
+    n_boot
+        Bootstrap replicates. Each repeats the clustering and selection, as each jackknife replicate does.
+    n_null
+        Replicates for the homogeneity test; 0 skips it.
+    max_clubs, max_subgroups
+        The most clubs per sign, and subgroups per club. These caps usually decide the numbers.
+    orient
+        Turn every SNP to a positive exposure effect first, so that allele coding does not matter.
+    seed
+        Seeds the replicates.
+    """
+    n_boot = whole_number("n_boot", n_boot, 2, _MOST_REPLICATES)
+    n_null = whole_number("n_null", n_null, 0, _MOST_REPLICATES)
+    max_clubs = whole_number("max_clubs", max_clubs, 2, _LARGEST_CAP)
+    max_subgroups = whole_number("max_subgroups", max_subgroups, 2, _LARGEST_CAP)
+    instruments = Instruments(table, "late_clusters", minimum=MIN_CLUB)
+    if instruments.count > MAX_POINTS:
+        raise InputError(
+            f"late_clusters takes up to {MAX_POINTS:,} instruments; the table has {instruments.count:,}."
+        )
+    order, z, data = _by_strength(instruments, orient)
+    x, y = np.asarray(data.x), np.asarray(data.y)
+    with progress.task("Clustering"):
+        clustering = Clustering(z, x, y, max_clubs, max_subgroups, checked_seed(seed))
+    if not clustering.total(x * x).any():
+        raise TooFewInstruments(
+            f"No club of these {instruments.count} instruments has {MIN_CLUB} SNPs that affect the exposure. "
+            "Allow fewer clubs (max_clubs), or try a looser p-value threshold."
+        )
+
+    used, xy, xx = clustering.used, clustering.total(x * y), clustering.total(x * x)
+    slope = xy.sum() / xx.sum()
+    null = fit_null(z, data, clustering.kept)
+    with progress.task("Resampling", n_boot + clustering.n_jackknife + n_null) as advance:
+        bootstrap = clustering.replicate(Scheme.BOOTSTRAP, n_boot, advance)
+        jackknife = clustering.replicate(Scheme.JACKKNIFE, clustering.n_jackknife, advance)
+        simulated = clustering.replicate(Scheme.NULL, n_null, advance, null)
+
+    rows = np.argsort(order)
+    frame = instruments.frame.assign(
+        club=clustering.number[clustering.slot][rows], kept=clustering.kept[rows]
+    )
+    # A club whose exposure effects are all 0 has no slope.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pairs, slopes = _local_effects(clustering, xy, xx, bootstrap, jackknife)
+        details = slopes | _subgroup_fit(clustering, data)
+        details["stability"] = (
+            np.nansum(bootstrap.overlap, 0)[used] / np.isfinite(bootstrap.overlap).sum(0)[used]
+        )
+        sloped = xx > 0
+        test = homogeneity((xy / xx)[sloped], (simulated.xy / simulated.xx)[:, used][:, sloped], null[2])
+    details["cap_reached"] = clustering.subgroups[used] == max_subgroups
+
+    pooled = bca.interval(np.array([slope]), bootstrap.plurality[None], jackknife.plurality[None])
+    se, low, high, percentile_low, percentile_high = (value.item() for value in pooled)
+    estimate: dict[str, Any] = wald(slope, se) | {"ci": (low, high)}
+    plurality = Plurality(
+        method="plurality",
+        **estimate,
+        percentile_low=percentile_low,
+        percentile_high=percentile_high,
+        n_instruments=int(clustering.kept.sum()),
+        status=(Status.OK if se > 0 else Status.DEGENERATE).word,
+        instruments=frame[frame["kept"]],
+    )
+    return Clusters(
+        pairs=pairs,
+        clubs=pd.DataFrame(_extent(clustering, z, used) | details),
+        dropped=pd.DataFrame(_extent(clustering, z, ~used & (clustering.sizes > 0))),
+        instruments=frame,
+        plurality=plurality,
+        comparison=_comparison(plurality, frame, x, y),
+        homogeneity=test,
+        cap_reached=bool((clustering.sizes > 0).reshape(2, -1).all(axis=1).any()),
+    )
+
+
+def _by_strength(instruments: Instruments, orient: bool) -> tuple[np.ndarray, Floats, Effects]:
+    """The order of the rows by exposure z-score, with the sorted z-scores and effects."""
+    x, se_x, y, se_y, weight = map(np.asarray, instruments.unpadded())
+    if orient:
+        x, y = oriented(x, y)
+    # Equal ratios of rounded numbers, such as 0.03 / 0.006 and 0.035 / 0.007, can differ in their last bit.
+    levels, level = np.unique(x / se_x, return_inverse=True)
+    distinct = np.append(True, np.diff(levels) > 1e-13 * abs(levels[1:]))
+    z = levels[distinct][np.cumsum(distinct) - 1][level]
+    order = np.lexsort((se_y, y, x, z))
+    return order, z[order], Effects._make(column[order] for column in (x, se_x, y, se_y, weight))
+
+
+def _extent(clustering: Clustering, z: Floats, which: np.ndarray) -> dict[str, np.ndarray]:
+    """The number, size and range of z of some clubs."""
+    start, end = clustering.edges[:-1][which], clustering.edges[1:][which]
+    return {
+        "club": clustering.number[which],
+        "n_snps": end - start,
+        "z_min": z[start],
+        "z_median": (z[(start + end - 1) // 2] + z[(start + end) // 2]) / 2,
+        "z_max": z[end - 1],
+    }
+
+
+def _local_effects(
+    clustering: Clustering, xy: Floats, xx: Floats, bootstrap: Replicates, jackknife: Replicates
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """The pair table, and the same columns for each club alone.
+
+    A club paired with itself counts once, as doubling both sums changes no slope. That also covers the
+    replicates in which both clubs of a pair match the same one.
+    """
+    used = clustering.used
+    first, second = np.triu_indices(len(xy))
+    beta = (xy[first] + xy[second]) / (xx[first] + xx[second])
+    sums = [(each.xy.T[used], each.xx.T[used]) for each in (bootstrap, jackknife)]
+    step = max(1, _BLOCK_ELEMENTS // max(len(bootstrap.xy), len(jackknife.xy)))
+
+    def intervals(block: slice) -> bca.Interval:
+        g, h = first[block], second[block]
+        return bca.interval(
+            beta[block], *((top[g] + top[h]) / (bottom[g] + bottom[h]) for top, bottom in sums)
+        )
+
+    table = np.hstack([intervals(slice(start, start + step)) for start in range(0, len(beta), step)])
+    columns = {"beta": beta} | dict(zip(bca.Interval._fields, table, strict=True))
+    number, kept, alone = clustering.number[used], clustering.total(1).astype(int), first == second
+    pairs = {"club_1": number[first], "club_2": number[second], "n_kept": kept[first] + kept[second]}
+    pairs |= columns | {"pvalue": p_of_z(beta / columns["se"])}
+    clubs = {"n_subgroups": clustering.subgroups[used], "n_kept": kept}
+    return (
+        pd.DataFrame({name: values[~alone] for name, values in pairs.items()}),
+        clubs | {name: values[alone] for name, values in columns.items()},
+    )
+
+
+def _subgroup_fit(clustering: Clustering, data: Effects) -> dict[str, np.ndarray]:
+    """Cochran's Q of each kept subgroup about its own IVW slope."""
+    x, y = np.asarray(data.x / data.se_y), np.asarray(data.y / data.se_y)
+    slopes = np.zeros(len(clustering.used))
+    slopes[clustering.used] = clustering.total(x * y) / clustering.total(x * x)
+    q, df = clustering.total((y - slopes[clustering.slot] * x) ** 2), clustering.total(1) - 1
+    return {"q": q, "q_pvalue": np.where(df > 0, special.chdtrc(df, q), np.nan)}
+
+
+def _comparison(plurality: Result, frame: pd.DataFrame, x: Floats, y: Floats) -> pd.DataFrame:
+    """The paper's pooled Wald ratio is the unweighted slope; its standard error here is the sandwich one."""
+    slope = x @ y / (x @ x)
+    se = np.linalg.norm(x * (y - slope * x)) / (x @ x) * np.sqrt(len(x) / (len(x) - 1))
+    pooled = Result(
+        method="pooled_wald", **wald(slope, se), n_instruments=len(x), status="ok", instruments=frame
+    )
+    fits = [plurality, pooled, ivw.problem(frame).solve(), egger.problem(frame).solve()]
+    return pd.DataFrame([[fit.to_dict()[name] for name in COLUMNS] for fit in fits], columns=list(COLUMNS))

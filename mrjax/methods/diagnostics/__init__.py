@@ -1,0 +1,1 @@
+"""Checks of instruments and of fits."""

@@ -1,0 +1,124 @@
+"""How an MR-APSS estimate depends on r_f, which the data cannot tell."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import optimize
+
+from mrjax.errors import InputError, warn
+from mrjax.methods.apss.estimator import ApssResult, restate
+from mrjax.methods.base import solve_many
+from mrjax.methods.instruments import Floats
+from mrjax.normal import Z95
+from mrjax.status import HARMLESS, advice
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLUMNS = ["r_f", "beta", "se", "ci_low", "ci_high", "pvalue", "status"]
+_LARGEST_R_F = 1 - 1e-6
+_MOST_VALUES = 10_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity:
+    """An MR-APSS fit, repeated over values of r_f.
+
+    Attributes
+    ----------
+    r_f_zero
+        The r_f at which β is zero. NaN if there is none.
+    r_f_lost
+        The r_f nearest the fit's own at which the p-value reaches 0.05. NaN if there is none, or if the fit
+        is not significant.
+    """
+
+    fit: ApssResult
+    r_f_zero: float
+    r_f_lost: float
+    _table: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per value of r_f, in the order given."""
+        return self._table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """β and its interval against r_f."""
+        from mrjax.report.sensitivity import sensitivity_curve
+
+        return sensitivity_curve(self, ax)
+
+    def __repr__(self) -> str:
+        fit, table = self.fit, self._table
+        lost = "significant at every r_f" if fit.pvalue < 0.05 else "not significant at 0.05"
+        if math.isfinite(self.r_f_lost):
+            lost = f"significance at 0.05 is lost at r_f = {self.r_f_lost:.3g}"
+        zero = f"at r_f = {self.r_f_zero:.3g}" if math.isfinite(self.r_f_zero) else "at no r_f"
+        return (
+            f"apss: beta = {fit.beta:.4g}, p = {fit.pvalue:.3g} at r_f = {fit.r_f:g}\n"
+            f"  {lost}; beta is zero {zero}\n"
+            f"  beta runs from {table.beta.max():.4g} to {table.beta.min():.4g} over {len(table)} values of "
+            f"r_f from {table.r_f.min():g} to {table.r_f.max():g}"
+        )
+
+
+def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
+    """Refit MR-APSS over r_f, the correlation of exposure effects and direct effects in the foreground.
+
+    The data say nothing about r_f, so ask whether the value that would overturn the result is plausible.
+
+    Parameters
+    ----------
+    fit
+        From ``mr.apss`` or ``mr.analyse``. Its instruments, background and selection are kept.
+    r_f
+        Values strictly between -1 and 1. By default 37, from -0.9 to 0.9 in steps of 0.05.
+    """
+    if not isinstance(fit, ApssResult):
+        raise InputError(
+            f'sensitivity takes an MR-APSS fit, such as analysis["apss"], but got {type(fit).__name__}.'
+        )
+    refits = solve_many([restate(fit, value) for value in _grid(r_f).tolist()])
+    table = pd.DataFrame([refit.to_dict() for refit in refits], columns=_COLUMNS)
+    for status, count in table.status.value_counts().items():
+        if status not in HARMLESS and status != fit.status:
+            warn(f"sensitivity: {status} at {count} values of r_f. {advice(status)}")
+
+    # The data fix the foreground's covariance, and β is zero where r_f is that covariance's correlation.
+    along = fit.beta * math.sqrt(fit.sigma2) + fit.r_f * math.sqrt(fit.tau2)
+    zero = math.sin(math.atan2(along, math.sqrt(fit.tau2 * (1 - fit.r_f**2))))
+    lost = _significance_lost(fit, refits, zero) if fit.pvalue < 0.05 else math.nan
+    return Sensitivity(fit, zero if abs(zero) < _LARGEST_R_F else math.nan, lost, table)
+
+
+def _grid(r_f: ArrayLike | None) -> Floats:
+    try:
+        values = np.arange(-18, 19) / 20 if r_f is None else np.array(r_f, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        raise InputError(f"r_f must be a list of numbers; got {r_f!r}.") from None
+    if values.ndim != 1 or not 0 < len(values) <= _MOST_VALUES:
+        raise InputError(f"r_f must be a flat list of 1 to {_MOST_VALUES:,} numbers.")
+    return values
+
+
+def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float) -> float:
+    """Solve p = 0.05 between the fit's own r_f and the nearest on each side that is not significant."""
+    known = {refit.r_f: refit.lrt for refit in (fit, *refits)}
+
+    def excess(r_f: float) -> float:
+        if r_f not in known:
+            known[r_f] = float(restate(fit, r_f).run().lrt)
+        return math.sqrt(known[r_f]) - Z95
+
+    excess(float(np.clip(zero, -_LARGEST_R_F, _LARGEST_R_F)))
+    crossings = []
+    for side in (1, -1):
+        outward = sorted((r_f for r_f in known if side * r_f >= side * fit.r_f), reverse=side < 0)
+        first = next((index for index, r_f in enumerate(outward) if excess(r_f) <= 0), 0)
+        if first:
+            crossings.append(optimize.brentq(excess, outward[first - 1], outward[first], xtol=1e-9))
+    return min(crossings, key=lambda r_f: abs(r_f - fit.r_f), default=math.nan)

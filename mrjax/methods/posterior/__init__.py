@@ -1,0 +1,1 @@
+"""Posterior draws for MR-APSS, MR-RAPS and CATE."""

@@ -1,0 +1,1 @@
+"""MR-RAPS for one exposure, and its diagnostics."""

@@ -1,0 +1,94 @@
+"""Finished work on disk, named by everything that determined it, so that nothing stale is ever found."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from mrjax.errors import InputError
+from mrjax.runtime.files import StrPath, atomic, require_folder
+from mrjax.runtime.programs import source_digest
+
+_PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
+
+
+def versions() -> dict[str, str]:
+    """The packages that results depend on."""
+    return {name: metadata.version(name) for name in _PACKAGES}
+
+
+def fingerprint(*parts: Any) -> str:
+    """A name for these numbers, texts, arrays, dataclasses and collections of them, under this code."""
+    text = json.dumps([_code(), parts], sort_keys=True, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _code() -> str:
+    return json.dumps([versions(), source_digest()])
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return [type(value).__name__, vars(value)]
+    if isinstance(value, pd.DataFrame):
+        return value.to_dict("split")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"An option must be a number, text, an array or a list of them; got {value!r}.")
+
+
+class Checkpoints:
+    """Tables with a column ``key``. The rows of a key are added at once, so all are there or none."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._files: dict[str, Path] = {}
+        for path in sorted(folder.glob("[!.]*.parquet")):
+            # A file that a power cut left short is work to do again.
+            with suppress(pa.ArrowInvalid):
+                self._files |= dict.fromkeys(pd.read_parquet(path, columns=["key"])["key"].unique(), path)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._files
+
+    def add(self, rows: pd.DataFrame) -> None:
+        path = self.folder / f"{secrets.token_hex(8)}.parquet"
+        with atomic(path) as scratch:
+            rows.to_parquet(scratch, index=False)
+        self._files |= dict.fromkeys(rows["key"].unique(), path)
+
+    def rows(self, keys: Iterable[str]) -> pd.DataFrame:
+        """The rows of these keys, in their order. A key that is given twice counts once."""
+        order = pd.Index(list(dict.fromkeys(keys)))
+        by_file: dict[Path, list[str]] = {}
+        for key in order:
+            by_file.setdefault(self._files[key], []).append(key)
+        tables = [pd.read_parquet(path, filters=[("key", "in", own)]) for path, own in by_file.items()]
+        rows = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"key": order})
+        return rows.take(order.get_indexer(rows["key"]).argsort(kind="stable")).reset_index(drop=True)
+
+
+@contextmanager
+def checkpoints(out: StrPath | None) -> Iterator[Checkpoints]:
+    """Those in the results folder ``out``, or else ones that last for this block."""
+    if out is None:
+        with tempfile.TemporaryDirectory(prefix="mrjax-") as folder:
+            yield Checkpoints(Path(folder))
+        return
+    require_folder(out)
+    resume = Path(out).resolve() / ".resume"
+    resume.mkdir(parents=True, exist_ok=True)
+    yield Checkpoints(resume)

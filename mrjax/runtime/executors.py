@@ -1,0 +1,96 @@
+"""Where the jobs of a screen or a study run: in threads, on an executor, or on a Dask cluster."""
+
+import functools
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from multiprocessing.util import Finalize
+from typing import Protocol, TypeVar
+
+from mrjax.errors import InputError
+from mrjax.runtime.programs import source_digest
+from mrjax.runtime.threads import cores
+
+T = TypeVar("T")
+
+# More threads would take more memory and wait for the interpreter. Processes go further.
+_MOST_THREADS = 8
+_source = functools.cache(source_digest)
+
+
+class DaskClient(Protocol):
+    def get_executor(self, *, pure: bool) -> Executor: ...
+
+
+Workers = Executor | DaskClient | str | None
+
+
+@contextmanager
+def connected(executor: Workers) -> Iterator[Executor]:
+    """The user's executor, which stays open; one for a Dask client or scheduler address; or threads."""
+    if executor is None:
+        with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as threads:
+            yield threads
+    elif isinstance(executor, str):
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError('A scheduler address needs Dask: pip install ".[cluster]" in a clone.') from None
+        try:
+            client = Client(executor, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"There is no Dask scheduler at {executor!r}: {error}") from None
+        with client, connected(client) as pool:
+            yield pool
+    elif isinstance(executor, Executor):
+        yield executor
+    elif hasattr(executor, "get_executor"):
+        yield executor.get_executor(pure=False)
+    else:
+        raise InputError(
+            "executor must be a concurrent.futures executor, a Dask client or a scheduler's address; "
+            f"got {executor!r}."
+        )
+
+
+def completed(pool: Executor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The results of picklable jobs, as they finish. If one fails, those not yet started are dropped."""
+    pending = set()
+    try:
+        for job in jobs:
+            pending.add(pool.submit(_run, job, _source()))
+        for future in as_completed(pending):
+            pending.remove(future)
+            yield future.result()
+    except BrokenExecutor:
+        raise ChildProcessError(
+            "A worker died, perhaps for lack of memory. Run again with the same out folder to resume."
+        ) from None
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def fresh_processes(count: int) -> ProcessPoolExecutor:
+    """Worker processes in which JAX can run."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+def _run(job: Callable[[], T], source: str) -> T:
+    if source != _source():
+        raise InputError(
+            "A worker runs another version of mrjax. Install the same one there, and restart it."
+        )
+    # JAX hangs in a fork of a process that has used it, and forking is the default before Python 3.14.
+    if type(multiprocessing.current_process()).__name__ == "ForkProcess":
+        return _stand_in().submit(job).result()
+    return job()
+
+
+@functools.cache
+def _stand_in() -> ProcessPoolExecutor:
+    """The process that does a forked worker's jobs, and ends before it."""
+    pool = fresh_processes(1)
+    Finalize(None, pool.shutdown, exitpriority=100)
+    return pool

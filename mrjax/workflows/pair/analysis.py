@@ -1,0 +1,125 @@
+"""What ``mr.analyse`` returns, and the folder that it is saved as."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mrjax.background import Background
+from mrjax.gwas.harmonise.scales import Scales
+from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.reference.ldsc import Ldsc
+from mrjax.methods.registry import METHODS
+from mrjax.methods.result import COLUMNS, Result
+from mrjax.runtime.checkpoints import versions
+from mrjax.runtime.files import StrPath, checksums, require_folder, staged, write_json, write_table
+from mrjax.workflows.pair.fitting import results_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mrjax.methods.multivariable.raps import MultivariableResult
+
+FORMAT_VERSION = 1
+_SOMETIMES_WRITTEN = (
+    "background.json",
+    "multivariable.tsv",
+    "report.html",
+    "sensitivity.tsv",
+    *(f"instruments_{name}.tsv" for name in METHODS),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """Every method's result for one pair of traits. ``analysis["apss"]`` is one of them.
+
+    Attributes
+    ----------
+    traits, layouts
+        The names of the exposure and the outcome, and how each file was read.
+    multivariable
+        Every exposure's direct effect, if there were other exposures.
+    ldsc, background
+        The LD score regression, and the background as MR-APSS used it. None if no method needed them.
+    ledger
+        What became of every variant.
+    """
+
+    results: dict[str, Result]
+    traits: tuple[str, ...]
+    layouts: tuple[str, ...]
+    multivariable: "MultivariableResult | None"
+    ldsc: Ldsc | None
+    background: Background | None
+    scales: Scales
+    ledger: Ledger
+    options: dict[str, Any]
+    seed: int
+    inputs: dict[str, list[Path]]
+
+    def __getitem__(self, method: str) -> Result:
+        if method not in self.results:
+            raise KeyError(f"{method!r} was not fitted. The results are of {', '.join(self.results)}.")
+        return self.results[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    @property
+    def instruments(self) -> pd.DataFrame:
+        """The first method's instruments, with MR-APSS's posterior of each being foreground."""
+        first = next(iter(self.results.values()))
+        return (
+            first.instruments.assign(foreground=first.foreground)
+            if hasattr(first, "foreground")
+            else first.instruments
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per method: the common columns, the estimate on other scales, then each method's details."""
+        return results_table(self.results, self.scales)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A forest plot of the methods' estimates."""
+        from mrjax.report.forest import forest
+
+        return forest(self.results.values(), ax)
+
+    def save(self, folder: StrPath) -> None:
+        """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
+        require_folder(folder, without="screen.json")
+        with staged(folder, stale=_SOMETIMES_WRITTEN) as stage:
+            self._write(stage)
+
+    def _write(self, folder: Path) -> None:
+        tables, sources = {"instruments.tsv": self.instruments}, []
+        for label, result in self.results.items():
+            own = result.instruments
+            same = (name for name, table in tables.items() if table["snp"].tolist() == own["snp"].tolist())
+            sources.append(next(same, f"instruments_{label}.tsv"))
+            tables.setdefault(sources[-1], own)
+        tables["results.tsv"] = self.to_frame().assign(instruments_file=sources)
+        if self.multivariable:
+            tables["multivariable.tsv"] = self.multivariable.to_frame()
+        tables["ledger.tsv"] = self.ledger.to_frame()
+        for name, table in tables.items():
+            write_table(table, folder / name)
+        if self.background and self.ldsc:
+            self.background.write(folder / "background.json", ldsc=self.ldsc.to_dict())
+        record = {
+            "format_version": FORMAT_VERSION,
+            "versions": versions(),
+            "traits": self.traits,
+            "layouts": self.layouts,
+            "options": self.options,
+            "seed": self.seed,
+            "inputs": {role: checksums(paths) for role, paths in self.inputs.items()},
+        }
+        write_json(record, folder / "run.json")
+
+    def __repr__(self) -> str:
+        table = self.to_frame()[list(COLUMNS)].to_string(index=False, float_format="{:.4g}".format)
+        return f"Effect of {self.traits[0]} on {self.traits[1]}, in SDs per SD\n{table}"

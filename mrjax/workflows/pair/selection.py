@@ -1,0 +1,116 @@
+"""Each method's instruments, chosen from a harmonised pair."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrjax import progress
+from mrjax.errors import warn
+from mrjax.gwas.harmonise.pair import OUTSIZED, Pair, pair_up
+from mrjax.gwas.harmonise.trait import ABSENT, Trait, chi2_limit
+from mrjax.gwas.ledger import Ledger, sift
+from mrjax.gwas.reference.clump import Linkage
+from mrjax.gwas.reference.ldsc import regress
+from mrjax.gwas.reference.panel import Extract, Panel
+from mrjax.methods.registry import Design
+from mrjax.normal import p_of_z, z_of_p
+from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
+from mrjax.workflows.pair.plan import Plan, method_of
+
+_ADJUST_ABOVE = 5e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Selected:
+    """Index variants, their ``rows`` among the pair's sites, and the adjusted ``threshold`` for MR-APSS."""
+
+    table: pd.DataFrame
+    rows: np.ndarray
+    threshold: float
+    ledger: Ledger
+
+
+class Selector:
+    """Chooses an exposure's instruments for any outcome and several designs, from one reading of the panel.
+
+    The ``third`` GWAS, if any, ranks the variants for the designs that allow one.
+    """
+
+    def __init__(
+        self,
+        sites: pd.DataFrame,
+        exposure: Trait,
+        plan: Plan,
+        panel: Panel | Extract,
+        third: Trait | None = None,
+    ) -> None:
+        self.sites, self.exposure, self.plan, self.third = sites, exposure, plan, third
+        self.rows = candidate_rows(exposure, plan, third)
+        self.linkage = Linkage(exposure.named(sites, self.rows), panel)
+
+    def select(self, pair: Pair) -> dict[str, Selected]:
+        """The instruments of each of the plan's labels. Methods with one design share them."""
+        designs = self.plan.designs
+        selected = {design: self._select(pair, design) for design in dict.fromkeys(designs.values())}
+        return {label: selected[designs[method_of(label)]] for label in self.plan.labels}
+
+    def _select(self, pair: Pair, design: Design) -> Selected:
+        ranker = _ranker(design, self.exposure, self.third)
+        reasons = {
+            "": ~pair.shared,
+            "absent from the selection GWAS": ranker.alleles == ABSENT,
+            OUTSIZED: pair.outsized & design.models_background,
+        }
+        usable, dropped = sift(len(pair.sign), reasons)
+        shared, strength = len(usable) - dropped.pop(""), np.abs(ranker.z[self.rows])
+        among = usable[self.rows] & (strength >= z_of_p(design.threshold))
+        dropped[f"p above {design.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
+
+        index, sizes, clumped = self.linkage.clump(strength, among, design.r2, self.plan.window_kb)
+        table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), design.threshold
+        if ranker is not self.exposure:
+            table["pval_selection"] = p_of_z(strength[index])
+        if design.models_background and len(index):
+            threshold = adjusted_threshold(threshold, p_of_z(strength[index]), p_of_z(strength[among]))
+        whose = "MR-APSS " if design.models_background else ""
+        step = f"{whose}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
+        return Selected(table, self.rows[index], threshold, Ledger().step(step, shared, dropped | clumped))
+
+    def learn(self, m: float) -> dict[str, Any]:
+        """What MR-APSS's clumping does, from the exposure alone, as fields of a ``Background``."""
+        if self.plan.model != "clumped":
+            return {}
+        exposure, design = self.exposure, self.plan.designs["apss"]
+        runs = runs_in_panel(self.linkage, [np.searchsorted(self.rows, run) for run in region_rows(exposure)])
+        if not runs:
+            warn("The panel covers too little of the genome to learn the selection from, so κ is 1.")
+            return {}
+        alone, n = regress(pair_up(self.sites, exposure, exposure), m).background, exposure.typical_n
+        clumping = Clumping(z_of_p(design.threshold), chi2_limit(n) ** 0.5, design.r2, self.plan.window_kb)
+        regions = panel_regions(self.linkage, runs)
+        with progress.task("Learning what clumping selects"):
+            learned = learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, self.plan.seed)
+        return {"learned": learned, "kappa": None if learned else 0}
+
+
+def candidate_rows(exposure: Trait, plan: Plan, third: Trait | None = None) -> np.ndarray:
+    """The sites whose genotypes clumping and learning may need, whatever the outcome."""
+    wanted = np.zeros(len(exposure.z), bool)
+    for design in set(plan.designs.values()):
+        wanted |= np.abs(_ranker(design, exposure, third).z) >= z_of_p(design.threshold)
+    if plan.model == "clumped":
+        wanted[np.concatenate(region_rows(exposure))] = True
+    return np.flatnonzero(wanted & (exposure.alleles != ABSENT))
+
+
+def _ranker(design: Design, exposure: Trait, third: Trait | None) -> Trait:
+    return third if third and design.third_sample else exposure
+
+
+def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:
+    """The published rule: clumping favours small p-values, so a loose threshold follows their median."""
+    if threshold <= _ADJUST_ABOVE or np.median(index) >= np.median(candidates):
+        return threshold
+    return threshold * float(np.median(index) / np.median(candidates))

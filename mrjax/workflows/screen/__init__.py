@@ -1,0 +1,1 @@
+"""Many exposures against many outcomes."""

@@ -1,0 +1,79 @@
+"""The genome-long arrays of a screen, which its jobs map from a shared folder instead of holding them."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from mrjax.errors import InputError
+from mrjax.gwas.harmonise.trait import Trait
+from mrjax.gwas.read.reader import Gwas
+from mrjax.gwas.reference.panel import Extract
+from mrjax.runtime.files import atomic
+
+_COLUMNS = ("alleles", "z", "n", "se", "eaf")
+_FACTS = ("name", "scale", "n_kind", "case_share")
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Arrow files in ``folder``, each named by a fingerprint."""
+
+    folder: Path
+
+    def __contains__(self, key: str) -> bool:
+        try:
+            self._read(key)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            return False
+        return True
+
+    def put_sites(self, key: str, sites: pd.DataFrame) -> None:
+        self._write(key, pa.Table.from_pandas(sites, preserve_index=False))
+
+    def sites(self, key: str) -> pd.DataFrame:
+        if key not in self:
+            raise InputError(f"A worker cannot see {self.folder}. Give an out folder that all workers share.")
+        return self._read(key).to_pandas(split_blocks=True)
+
+    def put_trait(self, key: str, trait: Trait) -> None:
+        facts = {name: getattr(trait.study, name) for name in _FACTS}
+        described = {"study": json.dumps(facts), "layout": trait.layout, "typical_n": repr(trait.typical_n)}
+        self._write(key, pa.table({name: getattr(trait, name) for name in _COLUMNS}, metadata=described))
+
+    def trait(self, key: str) -> Trait:
+        table = self._read(key)
+        described = table.schema.metadata
+        return Trait(
+            study=Gwas(pd.DataFrame(), **json.loads(described[b"study"])),
+            layout=described[b"layout"].decode(),
+            typical_n=float(described[b"typical_n"]),
+            **{name: table[name].to_numpy() for name in _COLUMNS},
+        )
+
+    def put_panel(self, key: str, extract: Extract) -> None:
+        bits = extract.genotypes
+        table = pa.Table.from_pandas(extract.sites, preserve_index=False)
+        rows = pa.FixedSizeListArray.from_arrays(bits.ravel(), 3 * bits.shape[2])
+        self._write(key, table.append_column("genotypes", rows))
+
+    def panel(self, key: str) -> Extract:
+        table = self._read(key)
+        rows = table["genotypes"].combine_chunks()
+        bits = np.reshape(rows.values.to_numpy(), (len(table), 3, rows.type.list_size // 3))
+        return Extract(table.drop_columns("genotypes").to_pandas(), bits)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write(self, key: str, table: pa.Table) -> None:
+        with atomic(self.folder / key) as path, pa.ipc.new_file(path, table.schema) as file:
+            file.write_table(table)
+
+    def _read(self, key: str) -> pa.Table:
+        with pa.memory_map(str(self.folder / key)) as file:
+            return pa.ipc.open_file(file).read_all()

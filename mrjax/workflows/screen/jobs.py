@@ -1,0 +1,130 @@
+"""What a screen's workers do: read one trait, read the panel, or fit one exposure's pairs."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mrjax.errors import InputError, keeping_warnings
+from mrjax.gwas.harmonise.scales import Scales, find_scales
+from mrjax.gwas.harmonise.trait import load_trait
+from mrjax.gwas.read.snp_list import SnpList
+from mrjax.gwas.reference.ldsc import Ldsc
+from mrjax.gwas.reference.panel import Panel
+from mrjax.methods.batch import Stated, solve_stated
+from mrjax.methods.result import Unfitted
+from mrjax.workflows.pair.fitting import as_reported, distinct_pair, regress_for, results_table, state_method
+from mrjax.workflows.pair.plan import Plan
+from mrjax.workflows.pair.selection import Selector, candidate_rows
+from mrjax.workflows.screen.arrays import Arrays
+from mrjax.workflows.screen.manifest import Entry
+
+
+class _Prepared(NamedTuple):
+    stated: dict[str, Stated]
+    regression: Ldsc | None
+    scales: Scales
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """What all jobs share. Keys name arrays and checkpoints, and each job's rows carry theirs."""
+
+    arrays: Arrays
+    sites_key: str
+    m: float
+    plan: Plan
+
+    def read_trait(self, key: str, entry: Entry) -> pd.DataFrame:
+        """Store a trait's arrays. Returns its ledger and layout, or why it cannot be used."""
+        sites = _snp_list(self.arrays, self.sites_key)
+        try:
+            trait = load_trait(entry.path, sites, entry.n, name=entry.trait)
+        # Whatever one file does to the reader must not stop the other traits.
+        except Exception as error:
+            if not entry.path.exists():
+                raise InputError(f"A worker cannot see {entry.path}. All workers must share it.") from None
+            return pd.DataFrame(
+                {"key": [key], "failure": str(error) if isinstance(error, InputError) else repr(error)}
+            )
+        self.arrays.put_trait(key, trait)
+        return trait.study.ledger.to_frame().assign(key=key, layout=trait.layout)
+
+    def read_panel(self, key: str, panel: Panel, exposures: Sequence[str]) -> None:
+        """Store the genotypes that any of these exposures needs."""
+        sites = self.arrays.sites(self.sites_key)
+        wanted = np.zeros(len(sites), bool)
+        for exposure in exposures:
+            wanted[candidate_rows(self.arrays.trait(exposure), self.plan)] = True
+        self.arrays.put_panel(key, panel.extract(sites[wanted]))
+
+    def fit_pairs(
+        self, panel_key: str, exposure: tuple[str, Entry], outcomes: Mapping[str, tuple[str, Entry]]
+    ) -> pd.DataFrame:
+        """The results of one exposure, given with its key, on the ``outcomes`` by their pairs' keys."""
+        sites, trait = self.arrays.sites(self.sites_key), self.arrays.trait(exposure[0])
+        try:
+            with keeping_warnings() as of_exposure:
+                selector = Selector(sites, trait, self.plan, self.arrays.panel(panel_key))
+                learned = selector.learn(self.m)
+        except InputError as error:
+            return pd.DataFrame([row for key in outcomes for row in self.failed(key, error)])
+
+        prepared, frames = {}, []
+        for key, outcome in outcomes.items():
+            try:
+                prepared[key] = self._prepare(selector, learned, exposure[1], *outcome)
+            except InputError as error:
+                frames.append(pd.DataFrame(self.failed(key, error)))
+        solved = iter(solve_stated([item for pair in prepared.values() for item in pair.stated.values()]))
+        for key, (stated, regression, scales, warnings) in prepared.items():
+            results = {label: as_reported(label, next(solved), regression) for label in stated}
+            warning = " ".join(dict.fromkeys(of_exposure + warnings)) or None
+            frames.append(
+                results_table(results, scales).assign(key=key, **_of_background(regression), warning=warning)
+            )
+        return pd.concat(frames)
+
+    def failed(self, key: str, error: InputError) -> list[dict[str, Any]]:
+        """The rows of a pair that could not be fitted."""
+        row = Unfitted.because(error, "", None).to_dict() | {"key": key}
+        return [row | {"method": label} for label in self.plan.labels]
+
+    def _prepare(
+        self, selector: Selector, learned: Mapping[str, Any], exposure: Entry, key: str, outcome: Entry
+    ) -> _Prepared:
+        with keeping_warnings() as warnings:
+            pair = distinct_pair(selector.sites, selector.exposure, self.arrays.trait(key))
+            prevalence, shares = (
+                (exposure.prevalence, outcome.prevalence),
+                (exposure.case_share, outcome.case_share),
+            )
+            scales, regression = find_scales(pair, prevalence, shares), regress_for(self.plan, pair, self.m)
+            stated = {
+                label: state_method(self.plan, label, instruments, pair, regression, lambda: learned)
+                for label, instruments in selector.select(pair).items()
+            }
+        return _Prepared(stated, regression, scales, warnings)
+
+
+@functools.lru_cache(maxsize=1)
+def _snp_list(arrays: Arrays, key: str) -> SnpList:
+    """Prepared once in each worker, for all the files that it reads."""
+    return SnpList(arrays.sites(key))
+
+
+def _of_background(regression: Ldsc | None) -> dict[str, float]:
+    if not regression:
+        return {}
+    return {
+        "r_g": regression.r_g,
+        "r_g_se": regression.r_g_se,
+        "c12": regression.intercepts[0, 1],
+        "c12_se": regression.intercepts_se[0, 1],
+        "h2_exposure": regression.h2[0],
+        "h2_outcome": regression.h2[1],
+    }

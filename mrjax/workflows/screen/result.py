@@ -1,0 +1,167 @@
+"""What ``mr.screen`` returns, and the folder that it is saved as."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mrjax.errors import InputError, warn
+from mrjax.methods.result import COLUMNS
+from mrjax.options import require_choice
+from mrjax.runtime.checkpoints import versions
+from mrjax.runtime.files import StrPath, require_folder, staged, write_json, write_table
+from mrjax.status import HARMLESS, Status
+from mrjax.workflows.pair.plan import Plan
+from mrjax.workflows.screen.manifest import Entry
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMAT_VERSION = 1
+HEAT_MAPS = {"beta": "effects.png", "r_g": "r_g.png", "c12": "c12.png"}
+QQ_PLOTS = "negative_controls.png"
+FILES = ("results.tsv", "ledger.tsv", "screen.json", *HEAT_MAPS.values(), QQ_PLOTS)
+_LEADING = (
+    *("exposure", "outcome", *COLUMNS, "pvalue_bonferroni", "pvalue_fdr", "negative_control"),
+    *("r_g", "r_g_se", "c12", "c12_se", "h2_exposure", "h2_outcome", "reason", "warning"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screen:
+    """Every method's result for many pairs of traits.
+
+    Attributes
+    ----------
+    results
+        A row per pair and method, which ``to_frame()`` copies.
+    traits
+        The manifest's rows, with how each file was read (``layout``) or why it could not be (``failure``).
+    ledger
+        What reading and quality control did with each trait's variants.
+    """
+
+    results: pd.DataFrame
+    traits: pd.DataFrame
+    ledger: pd.DataFrame
+    options: dict[str, Any]
+    seed: int
+    inputs: dict[str, Any]
+
+    @classmethod
+    def assembled(
+        cls,
+        fits: pd.DataFrame,
+        pairs: Mapping[str, tuple[Entry, Entry]],
+        ledgers: pd.DataFrame,
+        failures: Mapping[str, str],
+        keys: Mapping[Entry, str],
+        plan: Plan,
+        inputs: dict[str, Any],
+    ) -> "Screen":
+        """From the rows that the jobs returned, by key."""
+        named = pd.DataFrame(
+            [(x.trait, y.trait, y.negative_control and not x.negative_control) for x, y in pairs.values()],
+            list(pairs),
+            ["exposure", "outcome", "negative_control"],
+        )
+        results = named.join(fits.dropna(axis="columns", how="all").set_index("key"))
+        results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results]))).reset_index(drop=True)
+        by_method = results.groupby("method")["pvalue"]
+        results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
+        results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
+
+        ledger = ledgers.reindex(columns=["key", "step", "action", "reason", "variants", "layout"])
+        layouts, own = dict(zip(ledger["key"], ledger.pop("layout"), strict=True)), pd.Series(keys.values())
+        traits = pd.DataFrame(list(keys)).assign(layout=own.map(layouts), failure=own.map(failures))
+        traits = traits.astype(dict.fromkeys(["path", "layout", "failure"], "str"))
+        ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
+        texts = results.astype({"reason": "str", "warning": "str"})
+        return cls(texts, traits, ledger, plan.to_dict(), plan.seed, inputs)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.results["method"].unique())
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.results.copy()
+
+    def of_method(self, method: str | None = None) -> pd.DataFrame:
+        """A row per pair: the results of one method, by default the first."""
+        require_choice("method", method := method or self.methods[0], self.methods)
+        return self.results[self.results["method"] == method]
+
+    def matrix(self, column: str = "beta", method: str | None = None) -> pd.DataFrame:
+        """One column of the results, with a row per exposure and a column per outcome."""
+        require_choice("column", column, self.results.columns[2:])
+        table = self.of_method(method).pivot(index="exposure", columns="outcome", values=column)
+        rows, columns = ([name for name in self.traits["trait"] if name in axis] for axis in table.axes)
+        return table.loc[rows, columns]
+
+    def plot(self, column: str = "beta", method: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """A heat map of ``"beta"``, ``"r_g"`` or ``"c12"``."""
+        from mrjax.report.screen import heat_map
+
+        return heat_map(self, column, method, ax)
+
+    def plot_negative_controls(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """A Q-Q plot of the p-values of effects on the negative controls."""
+        from mrjax.report.screen import negative_controls
+
+        return negative_controls(self, method, ax)
+
+    def review(self) -> None:
+        """Warn once of each thing that needs care. If no pair could be analysed, raise the first reason."""
+        if (self.results["status"] == Status.INVALID_INPUT.word).all():
+            raise InputError(f"No pair could be analysed. {self.results['reason'].iloc[0]}")
+        for trait, failure in self.traits[["trait", "failure"]].dropna().to_numpy():
+            warn(f"The pairs of {trait} failed. {failure}")
+        first = self.of_method()
+        if counts := first["status"][~first["status"].isin(HARMLESS)].value_counts().to_dict():
+            listed = ", ".join(f"{status} ({count:,})" for status, count in counts.items())
+            warn(f"{self.methods[0]} needs care in {counted(sum(counts.values()), 'pair')}: {listed}.")
+        if len(warned := first["warning"].dropna()):
+            warn(
+                f"The column warning has a note for {counted(len(warned), 'pair')}, such as: {warned.iloc[0]}"
+            )
+
+    def save(self, folder: StrPath) -> None:
+        """Write the files of ``mrjax screen``, but for the figures. They replace earlier ones together."""
+        record = {
+            "format_version": FORMAT_VERSION,
+            "versions": versions(),
+            "traits": self.traits.to_dict("records"),
+            "options": self.options,
+            "seed": self.seed,
+            "inputs": self.inputs,
+        }
+        require_folder(folder, without="run.json")
+        with staged(folder, stale=FILES) as stage:
+            write_table(self.results, stage / "results.tsv")
+            write_table(self.ledger, stage / "ledger.tsv")
+            write_json(record, stage / "screen.json")
+
+    def __repr__(self) -> str:
+        first = self.of_method()
+        found = first[first["pvalue_fdr"] < 0.05].sort_values("pvalue")
+        head = (
+            f"{counted(len(first), 'pair')} of {len(self.traits):,} traits. {self.methods[0]} gives a "
+            f"p-value for {first['pvalue'].count():,}, and finds {len(found):,} "
+            "at a false discovery rate of 5%"
+        )
+        shown = found[["exposure", "outcome", "beta", "ci_low", "ci_high", "pvalue", "pvalue_fdr", "status"]]
+        table = shown.head(20).to_string(index=False, float_format="{:.3g}".format)
+        return f"{head}{'. The first 20' * (len(found) > 20)}:\n{table}" if len(found) else f"{head}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:
+    from scipy.stats import false_discovery_control
+
+    tested = pvalues.dropna()
+    return pd.Series(false_discovery_control(tested.to_numpy(float)), tested.index).reindex(pvalues.index)

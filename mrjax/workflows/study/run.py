@@ -1,0 +1,171 @@
+"""Simulation studies: scenarios by replicates by methods."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mrjax import progress
+from mrjax.errors import InputError, warn
+from mrjax.options import checked_seed, number, whole_number
+from mrjax.runtime.checkpoints import checkpoints, fingerprint
+from mrjax.runtime.executors import Workers, completed, connected
+from mrjax.runtime.files import StrPath
+from mrjax.simulate.scenarios import Scenario
+from mrjax.status import Status
+from mrjax.workflows.study import blocks as study_blocks
+from mrjax.workflows.study.designs import Design, Methods, design, variants
+from mrjax.workflows.study.result import Study
+from mrjax.workflows.study.scenarios import Scenarios, named_scenarios
+
+MOST_FITS = 20_000_000
+# A job takes the largest of these numbers of replicates that keeps it to a few seconds.
+_CHUNKS, _ELEMENTS_PER_JOB = (4096, 256, 16), 1 << 26
+_USUAL_INSTRUMENTS = 192
+_MANY_UNFITTED = 0.1
+
+
+class _Piece(NamedTuple):
+    """Some replicates of one method in one scenario."""
+
+    scenario: str
+    method: str
+    start: int
+    stop: int
+    key: str
+
+
+def study(
+    scenarios: Scenarios,
+    methods: Methods | None = None,
+    *,
+    replicates: int = 1000,
+    seed: int = 0,
+    alpha: float = 0.05,
+    executor: Workers = None,
+    out: StrPath | None = None,
+    chunk: int | None = None,
+) -> Study:
+    """Simulate each scenario many times, fit each method, and measure its error rates, bias and coverage.
+
+    Parameters
+    ----------
+    scenarios
+        Models from ``mrjax.simulate.scenarios``, dictionaries of a ``model`` and its numbers, or a table
+        with a row for each. A dictionary with lists stands for every combination of them.
+    methods
+        Names, or a dictionary from labels to a ``method`` and its options. Each also takes ``threshold``,
+        the p-value that selects its instruments, and a smaller number of ``replicates``. MR-APSS takes a
+        ``background`` (``"estimated"``, ``"true"`` or an ``mr.Background``) and ``without`` (``"omega"``,
+        ``"c"`` or ``"both"``). By default RAPS, IVW, Egger, dIVW and, given LD scores, MR-APSS.
+    replicates, seed
+        A replicate's data depend only on its number, the seed and the scenario's numbers.
+    alpha
+        The level of the tests. Intervals are always at 95%.
+    executor
+        A ``concurrent.futures`` executor, a Dask client or a scheduler's address. By default, threads.
+    out
+        A folder for the results. A study that was stopped resumes from it.
+    chunk
+        The replicates in one job, which changes no result. By default a few seconds' worth.
+    """
+    named = named_scenarios(scenarios)
+    settings = variants(methods, named.values())
+    replicates, seed = whole_number("replicates", replicates, 1), checked_seed(seed)
+    alpha, chunk = (
+        number("alpha", alpha, below=1),
+        chunk if chunk is None else whole_number("chunk", chunk, 1),
+    )
+    if len(named) * len(settings) * replicates > MOST_FITS:
+        raise InputError(f"Scenarios times methods times replicates may be at most {MOST_FITS:,}.")
+    designs, pieces = {}, []
+    known: dict[str, tuple[int, int]] = {}
+    for name, scenario in named.items():
+        for label, variant in settings.items():
+            try:
+                designs[name, label], count = design(variant, scenario, replicates, known)
+            except InputError as error:
+                raise InputError(f"{label} in the scenario {name}: {error}") from None
+            key = fingerprint("study", seed, scenario.model, scenario.numbers(), designs[name, label])
+            step = chunk or _chunk(designs[name, label], scenario)
+            spans = ((start, min(start + step, count)) for start in range(0, count, step))
+            pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in spans]
+
+    found: dict[str, np.ndarray] = {}
+    with nullcontext() if out is None else checkpoints(out) as done, connected(executor) as pool:
+        if done is not None and (stored := [piece.key for piece in pieces if piece.key in done]):
+            found |= _by_key(done.rows(stored))
+        missing = list({piece.key: piece for piece in pieces if piece.key not in found}.values())
+        total = sum(piece.stop - piece.start for piece in missing)
+        with progress.task(f"Simulating {total:,} fits", total) as advance:
+            for rows in completed(pool, _jobs(missing, named, designs, seed)):
+                if done is not None:
+                    done.add(rows.astype({"key": "str"}))
+                found |= _by_key(rows)
+                advance(len(rows))
+
+    result = Study(_rows(pieces, found, named), named, designs, seed, alpha)
+    if out is not None:
+        result.save(out)
+    _warn_of_unfitted(result.summary)
+    return result
+
+
+def _chunk(design: Design, scenario: Scenario) -> int:
+    rows = scenario.n_variants if design.threshold == 1 else _USUAL_INSTRUMENTS
+    elements = max(4 * scenario.n_variants, design.width * rows)
+    return next((chunk for chunk in _CHUNKS if chunk * elements <= _ELEMENTS_PER_JOB), _CHUNKS[-1])
+
+
+def _jobs(
+    pieces: list[_Piece],
+    scenarios: Mapping[str, Scenario],
+    designs: Mapping[tuple[str, str], Design],
+    seed: int,
+) -> Iterator[partial[pd.DataFrame]]:
+    """Methods that want the same replicates share a job, and so the work of drawing them."""
+    alike = defaultdict(list)
+    for piece in pieces:
+        alike[piece.scenario, piece.start, piece.stop].append(piece)
+    for index, ((name, start, stop), own) in enumerate(alike.items()):
+        # Jobs begin with different methods, so that threads compile side by side.
+        turned = own[index % len(own) :] + own[: index % len(own)]
+        wanted = {piece.key: designs[name, piece.method] for piece in turned}
+        yield partial(study_blocks.run, scenarios[name], seed, wanted, start, stop)
+
+
+def _by_key(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    numbers = rows[list(study_blocks.NUMBERS)].to_numpy()
+    return {key: numbers[places] for key, places in rows.groupby("key").indices.items()}
+
+
+def _rows(
+    pieces: list[_Piece], found: Mapping[str, np.ndarray], scenarios: Mapping[str, Scenario]
+) -> pd.DataFrame:
+    rows = pd.DataFrame(np.concatenate([found[piece.key] for piece in pieces]), columns=study_blocks.NUMBERS)
+    spans = pd.DataFrame(pieces)
+    source = np.repeat(spans.index, spans["stop"] - spans["start"])
+    labels = {
+        name: pd.Categorical(spans[name], spans[name].unique()).take(source)
+        for name in ("scenario", "method")
+    }
+    labels["replicate"] = np.concatenate([np.arange(piece.start, piece.stop) for piece in pieces])
+    labels["true_beta"] = np.array([scenarios[piece.scenario].beta for piece in pieces])[source]
+    status = rows["status"].astype(int).map({int(status): status.word for status in Status})
+    rows = rows.assign(n_instruments=rows["n_instruments"].astype(int), status=status)
+    return pd.concat([pd.DataFrame(labels), rows], axis="columns")
+
+
+def _warn_of_unfitted(summary: pd.DataFrame) -> None:
+    many = summary[summary["unfitted"] > _MANY_UNFITTED]
+    if len(many):
+        worst = many.loc[many["unfitted"].idxmax()]
+        warn(
+            f"study: {worst['method']} gave no estimate in {worst['unfitted']:.0%} of the replicates of "
+            f"{worst['scenario']}. The share is over {_MANY_UNFITTED:.0%} in {len(many)} of the summary's "
+            f"{len(summary)} rows. Such a replicate neither rejects nor covers, and its status says why."
+        )
