@@ -21,7 +21,7 @@ _MAX_CHUNK_ROWS = 2048
 class Clustering:
     """SNPs in rising order of z, with their club slots and which of them are kept.
 
-    Slots are those of `mrjax.kernels.clusters.clubs.Selection`; ``used`` marks the clubs that are large enough.
+    Slots are those of the kernel's ``Selection``; ``used`` marks the clubs that are large enough.
     """
 
     def __init__(
