@@ -5,8 +5,9 @@ from pathlib import Path
 import typer
 
 import mrjax as mr
-from mrjax.report.figure import panels, save
-from mrjax.report.study import styles, wilson
+from mrjax.plotting.style import panels
+from mrjax.report.figure import save
+from mrjax.workflows.study.figures import styles, wilson
 
 NULLS = [{"name": "No effect, r_g = 0.2", "r_g": 0.2}, {"name": "No effect, c₁₂ = 0.15", "c12": 0.15}]
 # The paper has no such scenario. It shows how much of a method's excess is not due to confounding.

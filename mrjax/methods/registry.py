@@ -122,3 +122,10 @@ def options_by_method(
         | own.get(name, {})
         for name in names
     }
+
+
+def method_label(method: str) -> str:
+    """The usual name for a row of the results."""
+    if method == "apss_threshold":
+        return "MR-APSS, as published"
+    return METHODS[method].label if method in METHODS else method

@@ -3,8 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result, Unfitted
-from mrjax.report.words import estimate, listed, method_label, method_name, number, p_equals
+from mrjax.plotting.numbers import estimate, number, p_equals
+from mrjax.report.words import listed, method_name
 from mrjax.status import HARMLESS, Status, advice
 from mrjax.workflows.pair.analysis import Analysis
 from mrjax.workflows.pair.multivariable import MULTIVARIABLE

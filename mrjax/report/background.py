@@ -8,7 +8,7 @@ from scipy import special
 
 from mrjax.columns import EFFECTS
 from mrjax.methods.apss.estimator import ApssResult
-from mrjax.report.figure import BLUE, GREY, ORANGE, ROLES, name_axes, panels
+from mrjax.plotting.style import BLUE, GREY, ORANGE, ROLES, name_axes, panels
 
 
 def background(fit: ApssResult, ax: Axes | None = None, traits: Sequence[str] = ROLES) -> Axes:

@@ -1,46 +1,25 @@
-"""What all figures share: axes, colours and saving.
-
-pyplot is imported only where it is needed, since the HTML report does without it.
-"""
-
-from collections.abc import Sequence
-from typing import Any
+"""Saving figures."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mrjax.runtime.files import StrPath, atomic
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, RED, GREEN, ORANGE, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#8C8C8C"
-ROLES = ("the exposure", "the outcome")
-_LONGEST_NAME = 28
-
-
-def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.0, 4.2), **options: Any) -> Any:
-    """New axes in the house style, shaped as ``matplotlib.pyplot.subplots`` shapes them."""
-    import matplotlib.pyplot as plt
-
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", **options)
-    for ax in figure.axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return grid
-
-
-def short(name: object) -> str:
-    """A user's name for something, on one line that fits in a figure. Draw it with ``parse_math=False``."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
-
-
-def name_axes(ax: Axes, quantity: str, traits: Sequence[str]) -> None:
-    """Label x with the exposure's ``quantity``, and y with the outcome's."""
-    for axis, trait in zip((ax.xaxis, ax.yaxis), traits, strict=True):
-        axis.set_label_text(f"{quantity} {short(trait)}", parse_math=False)
-
 
 def save(ax: Axes, path: StrPath) -> None:
-    """Write the figure that holds ``ax``, and close it."""
+    """Write the figure that holds ``ax``, and close it.
+
+    Parameters
+    ----------
+    ax
+        Any of the figure's axes, such as those that a result's ``plot()`` returns.
+    path
+        The file to write. Its suffix sets the format: ``.png``, ``.pdf`` or ``.svg``.
+
+    Examples
+    --------
+    >>> save(mr.ivw(table).plot(), "scatter.pdf")  # doctest: +SKIP
+    """
     import matplotlib.pyplot as plt
 
     figure = ax.get_figure(root=True)

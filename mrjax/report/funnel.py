@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mrjax.columns import EFFECTS
+from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result
 from mrjax.normal import Z95
-from mrjax.report.figure import BLUE, GREY, RED, panels
-from mrjax.report.words import method_label
+from mrjax.plotting.style import BLUE, GREY, RED, panels
 
 
 def funnel(result: Result, ax: Axes | None = None) -> Axes:

@@ -23,8 +23,9 @@ from mrjax.methods.diagnostics.checks import instrument_strength
 from mrjax.methods.diagnostics.leave_one_out import leave_one_out
 from mrjax.methods.diagnostics.sensitivity import Sensitivity, sensitivity
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result, Unfitted
-from mrjax.report import words
+from mrjax.plotting import numbers
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
 from mrjax.report.forest import forest, left_out
@@ -142,10 +143,8 @@ def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
         figures["funnel"] = _image(partial(funnel, found["line"]))
         figures["left_out"] = _image(partial(left_out, found["refits"], found["line"]), 1.3)
     if found["raps"]:
-        from mrjax.report import raps
-
-        for draw in (raps.quantiles, raps.inside, raps.modal):
-            figures[draw.__name__] = _image(partial(draw, found["raps"]), 0.7, 3.2, 3.8)
+        for name, draw in found["raps"].plotters().items():
+            figures[name] = _image(draw, 0.7, 3.2, 3.8)
     return figures
 
 
@@ -172,14 +171,14 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "label": words.method_label,
-        "number": words.number,
-        "pvalue": words.pvalue,
-        "p_equals": words.p_equals,
+        "label": method_label,
+        "number": numbers.number,
+        "pvalue": numbers.pvalue,
+        "p_equals": numbers.p_equals,
         "whole": "{:,}".format,
         "meaning": meaning,
         "remarks": remarks,
         "advice": advice,
     }
     environment.tests |= {"finite": math.isfinite, "harmless": HARMLESS.__contains__}
-    return environment.get_template("report.html", globals={"estimate": words.estimate})
+    return environment.get_template("report.html", globals={"estimate": numbers.estimate})

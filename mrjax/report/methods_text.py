@@ -9,7 +9,8 @@ from mrjax.columns import TRAITS
 from mrjax.kernels.reference.ldsc import BLOCKS
 from mrjax.methods.registry import METHODS, Design
 from mrjax.methods.result import Unfitted
-from mrjax.report.words import listed, method_name, number
+from mrjax.plotting.numbers import number
+from mrjax.report.words import listed, method_name
 from mrjax.workflows.pair.analysis import Analysis
 from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 

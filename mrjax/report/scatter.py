@@ -1,14 +1,13 @@
-"""Outcome effects against exposure effects."""
+"""The scatter plot of a result, with the traits' names."""
 
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
 
-from mrjax.columns import EFFECTS
+from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result
-from mrjax.report.figure import BLUE, GREY, RED, ROLES, name_axes, panels
-from mrjax.report.words import estimate, method_label
+from mrjax.plotting.scatter import draw_fit
+from mrjax.plotting.style import ROLES, name_axes
 
 
 def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLES) -> Axes:
@@ -17,35 +16,6 @@ def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLE
     Instruments are coloured by their probability of being foreground where the method gives one.
     ``traits`` names the exposure and the outcome.
     """
-    ax = ax or panels()
-    table = result.instruments
-    x, se_x, y, se_y = (table[name].to_numpy(float) for name in EFFECTS)
-    x, y = np.abs(x), np.where(x < 0, -y, y)
-    if len(table) <= 400:
-        # One broken line draws far faster than a collection of bars.
-        gap = np.full_like(x, np.nan)
-        across, up = [x - se_x, x + se_x, gap, x, x, gap], [y, y, gap, y - se_y, y + se_y, gap]
-        ax.plot(np.ravel(across, "F"), np.ravel(up, "F"), color=GREY, linewidth=0.5, alpha=0.4, zorder=0)
-    if hasattr(result, "foreground") and np.isfinite(result.foreground).all():
-        points = ax.scatter(x, y, c=result.foreground, s=10, cmap="viridis_r", vmin=0, vmax=1)
-        ax.figure.colorbar(points, ax=ax, label="Probability of being foreground")
-    else:
-        ax.scatter(x, y, s=10, color=BLUE)
-    ax.axhline(0, color=GREY, linewidth=0.6)
-
-    if np.isfinite(result.beta):
-        ends, (low, high) = np.array([0, 1.03 * x.max()]), result.ci
-        intercept = getattr(result, "intercept", 0.0)
-        label = f"{method_label(result.method)}: {estimate(result.beta, low, high)}"
-        of_points = ax.get_ylim()
-        ax.plot(ends, intercept + result.beta * ends, color=RED, label=label)
-        if np.isfinite(result.ci).all():
-            ax.fill_between(
-                ends, intercept + low * ends, intercept + high * ends, color=RED, alpha=0.12, lw=0
-            )
-        else:  # An estimate without bounds can be steep enough to flatten the points.
-            ax.set_ylim(of_points)
-        ax.legend(frameon=False)
-    ax.set_xlim(0, None)
+    ax = draw_fit(result, method_label(result.method), ax)
     name_axes(ax, "Effect on", traits)
     return ax

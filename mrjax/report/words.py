@@ -1,18 +1,6 @@
-"""Numbers and methods as a reader sees them, in the report and in figures."""
+"""Methods and lists as they read in the report's sentences."""
 
-import math
-
-from mrjax.methods.registry import METHODS
-
-MISSING = "–"
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def method_label(method: str) -> str:
-    """The usual name for a row of the results."""
-    if method == "apss_threshold":
-        return "MR-APSS, as published"
-    return METHODS[method].label if method in METHODS else method
+from mrjax.methods.registry import method_label
 
 
 def method_name(method: str) -> str:
@@ -21,40 +9,6 @@ def method_name(method: str) -> str:
     if method == "apss_threshold":
         return label.replace(",", "")
     return label[0].lower() + label[1:] if label[1].islower() and method != "wald_ratio" else label
-
-
-def number(value: float, digits: int | None = 3) -> str:
-    """A number to so many significant ``digits``, or without trailing zeros if that is None."""
-    if math.isnan(value):
-        return MISSING
-    text = f"{value:g}" if digits is None or value == 0 else f"{value:#.{digits}g}"
-    leading, _, power = text.partition("e")
-    leading = leading.removesuffix(".").replace("-", "−").replace("inf", "∞")
-    return f"{leading}\u00a0×\u00a010{str(int(power)).translate(_RAISED)}" if power else leading
-
-
-def pvalue(value: float) -> str:
-    """A p-value. One that underflowed is not shown as 0."""
-    return "< 10⁻³⁰⁰" if value < 1e-300 else number(value, 2)
-
-
-def p_equals(value: float) -> str:
-    """A p-value inside a sentence."""
-    if math.isnan(value):
-        return "no p-value"
-    return f"p = {pvalue(value)}".replace("= <", "<").replace(" ", "\u00a0")
-
-
-def estimate(value: float, low: float, high: float, interval: str = "") -> str:
-    """An estimate, then its ``interval`` in brackets, with enough digits to tell the ends apart."""
-    if math.isnan(value):
-        return MISSING
-    if math.isnan(low) or math.isnan(high):
-        return f"{number(value)} (no interval)"
-    relative = abs(value) / (high - low) if high > low else 0
-    digits = min(2 + math.ceil(math.log10(relative)), 8) if 10 < relative < math.inf else 3
-    ends = f"{interval} {number(low, digits)} to {number(high, digits)}"
-    return f"{number(value, digits)} ({ends.lstrip()})"
 
 
 def listed(items: list[str]) -> str:

@@ -3,7 +3,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from mrjax.report.words import estimate, listed, number, p_equals
+from mrjax.plotting.numbers import estimate, number, p_equals
+from mrjax.report.words import listed
 
 
 @pytest.mark.parametrize(

@@ -83,9 +83,9 @@ class CateResult:
 
     def plot(self, axes: Any = None) -> Any:
         """The statistics before and after adjustment: a row of two axes for each primary variable."""
-        from mrjax.report.cate import statistics
+        from mrjax.methods.cate.figures import statistics
 
-        return statistics(self, axes)
+        return statistics(pd.DataFrame(self.z_unadjusted), pd.DataFrame(self.z_raw), self.n_factors, axes)
 
     def __repr__(self) -> str:
         summary = self.variables[["median", "scale"]].assign(

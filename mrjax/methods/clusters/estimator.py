@@ -77,9 +77,12 @@ class Clusters:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The ranked pairs; without ``ax``, also a map of the pairs and the clubs' slopes."""
-        from mrjax.report.clusters import overview, ranked_pairs
+        from mrjax.methods.clusters.figures import overview, ranked_pairs
 
-        return overview(self) if ax is None else ranked_pairs(self, ax)
+        pooled = self.comparison.set_index("method")["beta"]
+        if ax is None:
+            return overview(self.pairs, self.clubs, pooled, self.homogeneity.pvalue)
+        return ranked_pairs(self.pairs, pooled, ax)
 
     def __repr__(self) -> str:
         kept = self.plurality.n_instruments

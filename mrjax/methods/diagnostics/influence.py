@@ -14,6 +14,7 @@ from mrjax.kernels import raps as raps_kernel
 from mrjax.kernels.base import Effects, Scalar
 from mrjax.methods.apss.estimator import BACKGROUND, ApssResult, restate
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.plotting.style import BLUE, GREY, RED, panels
 from mrjax.runtime.launcher import launch
 from mrjax.status import advice
 
@@ -45,10 +46,26 @@ class Influence:
         return self._table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """How far β moves per standard error of each instrument's two effects."""
-        from mrjax.report.sensitivity import influence_scatter
-
-        return influence_scatter(self, ax)
+        """How far β moves per standard error of each instrument's effects, for the raising allele."""
+        ax = ax or panels()
+        table = self.to_frame()
+        turn = np.where(self.fit.instruments["beta_exposure"].to_numpy(float) < 0, -1, 1)
+        x, y = turn * table.per_se_exposure.to_numpy(), turn * table.per_se_outcome.to_numpy()
+        ax.axhline(0, color=GREY, linewidth=0.6)
+        ax.axvline(0, color=GREY, linewidth=0.6)
+        ax.scatter(x, y, s=10, color=BLUE, alpha=0.6, linewidths=0)
+        names = table.get("snp", table.index).to_numpy()
+        for row in np.argsort(-np.hypot(x, y))[:5]:
+            ax.scatter(x[row], y[row], s=14, color=RED)
+            place = x[row], y[row]
+            ax.annotate(str(names[row]), place, (4, 2), textcoords="offset points", size=8, parse_math=False)
+        ax.margins(x=0.12)
+        ax.locator_params(axis="x", nbins=6)
+        ax.set(
+            xlabel="Change in β per standard error of the exposure effect",
+            ylabel="Change in β per standard error\nof the outcome effect",
+        )
+        return ax
 
     def largest(self, n: int = 5) -> pd.DataFrame:
         """The ``n`` rows of ``to_frame()`` whose errors move β most."""

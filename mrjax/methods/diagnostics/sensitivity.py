@@ -14,6 +14,7 @@ from mrjax.methods.apss.estimator import ApssResult, restate
 from mrjax.methods.base import solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.normal import Z95
+from mrjax.plotting.style import BLUE, GREY, ORANGE, RED, panels
 from mrjax.status import HARMLESS, advice
 
 if TYPE_CHECKING:
@@ -47,10 +48,27 @@ class Sensitivity:
         return self._table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """β and its interval against r_f."""
-        from mrjax.report.sensitivity import sensitivity_curve
-
-        return sensitivity_curve(self, ax)
+        """β and its interval against r_f, with the fit itself and the values of r_f that overturn it."""
+        ax = ax or panels()
+        fit, table = self.fit, self.to_frame().sort_values("r_f")
+        ax.axhline(0, color=GREY, linewidth=0.6)
+        if np.isfinite(fit.beta):
+            ax.plot(table.r_f, table.beta, color=BLUE, label="β")
+            if np.isfinite(table.ci_low).any():
+                band = table.r_f, table.ci_low, table.ci_high
+                ax.fill_between(*band, color=BLUE, alpha=0.18, lw=0, label="95% interval")
+            else:
+                ax.set_title("The interval is unbounded", fontsize="medium")
+            ax.plot(fit.r_f, fit.beta, "o", color=BLUE, label=f"Fitted at {fit.r_f:g}")
+            marks = (self.r_f_lost, "p = 0.05", RED, "--"), (self.r_f_zero, "β = 0", ORANGE, ":")
+            for r_f, name, colour, style in marks:
+                if np.isfinite(r_f):
+                    ax.axvline(r_f, color=colour, linestyle=style, label=f"{name} at {r_f:.3g}")
+            ax.legend(frameon=False)
+        else:
+            ax.set(title="The effect is not identified", xlim=(-1, 1))
+        ax.set(xlabel="Assumed correlation of exposure and direct effects, $r_f$", ylabel="Causal effect")
+        return ax
 
     def __repr__(self) -> str:
         fit, table = self.fit, self._table

@@ -15,6 +15,7 @@ from mrjax.kernels.raps.score import checked_loss
 from mrjax.methods.base import Estimator, Problem, wald
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.raps.estimator import ChecksSelection, selected
+from mrjax.plotting.style import BLUE, GREY, panels
 from mrjax.status import Status, advice, word
 
 if TYPE_CHECKING:
@@ -69,9 +70,13 @@ class MultivariableResult(ChecksSelection):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each exposure's effect with its 95% interval."""
-        from mrjax.report.raps import direct_effects
-
-        return direct_effects(self, ax)
+        rows = self.to_frame()
+        ax = ax or panels(size=(6, 1.2 + 0.5 * len(rows)))
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.errorbar(rows["beta"], rows.index, xerr=rows["ci_high"] - rows["beta"], fmt="o", color=BLUE)
+        ax.set_yticks(rows.index, rows["exposure"], parse_math=False)
+        ax.set(xlabel="Direct effect on the outcome", ylim=(len(rows) - 0.5, -0.5))
+        return ax
 
     def __repr__(self) -> str:
         rows = self.to_frame().drop(columns=["method", "n_instruments", "status", "tau2"])

@@ -1,6 +1,8 @@
 """Checks of an MR-RAPS fit: normal residuals, InSIDE, and the modes of the robust likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from mrjax.kernels.raps import modes as raps_modes
 from mrjax.kernels.raps.score import Model, Settings, checked_loss, solve
 from mrjax.methods.instruments import Floats
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.plotting.style import panels
 from mrjax.runtime.launcher import launch
 
 _CURVE_POINTS = 197
@@ -76,9 +79,20 @@ class RapsDiagnostics:
 
     def plot(self, axes: Any = None) -> Any:
         """The Q-Q, InSIDE and modal plots, on three axes."""
-        from mrjax.report.raps import diagnostics
+        axes = panels(1, 3, size=(12, 3.8)) if axes is None else axes
+        for draw, ax in zip(self.plotters().values(), axes, strict=True):
+            draw(ax)
+        return axes
 
-        return diagnostics(self, axes)
+    def plotters(self) -> dict[str, Callable[[Any], None]]:
+        """The three plots by name, each as a function that draws on the axes it is given."""
+        from mrjax.methods.raps import figures
+
+        return {
+            "quantiles": partial(figures.quantiles, self.variants, self.anderson_darling.pvalue),
+            "inside": partial(figures.inside, self.variants, self.inside.pvalue),
+            "modal": partial(figures.modal, self.curve, self.modes, self.fit),
+        }
 
     def __repr__(self) -> str:
         modes = ", ".join(f"{beta:.3g}" for beta in self.modes["beta"]) or "none"

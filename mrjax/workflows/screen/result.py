@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, warn
+from mrjax.methods.registry import method_label
 from mrjax.methods.result import COLUMNS
 from mrjax.options import require_choice
 from mrjax.runtime.checkpoints import versions
@@ -102,15 +103,17 @@ class Screen:
 
     def plot(self, column: str = "beta", method: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A heat map of ``"beta"``, ``"r_g"`` or ``"c12"``."""
-        from mrjax.report.screen import heat_map
+        from mrjax.workflows.screen.figures import heat_map
 
-        return heat_map(self, column, method, ax)
+        require_choice("column", column, HEAT_MAPS)
+        method = method or self.methods[0]
+        return heat_map(lambda name: self.matrix(name, method), column, method_label(method), ax)
 
     def plot_negative_controls(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A Q-Q plot of the p-values of effects on the negative controls."""
-        from mrjax.report.screen import negative_controls
+        from mrjax.workflows.screen.figures import negative_controls
 
-        return negative_controls(self, method, ax)
+        return negative_controls(self.of_method(method), method_label(method or self.methods[0]), ax)
 
     def review(self) -> None:
         """Warn once of each thing that needs care. If no pair could be analysed, raise the first reason."""

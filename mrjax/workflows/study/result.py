@@ -125,17 +125,18 @@ class Study:
 
     def plot(self, measure: str = "rejected", ax: "Axes | None" = None) -> "Axes":
         """``"rejected"``, ``"coverage"``, ``"bias"`` or ``"rmse"``, with 95% Monte Carlo intervals."""
-        from mrjax.report.study import measures
+        from mrjax.workflows.study.figures import measures
 
-        return measures(self, measure, ax)
+        return measures(self.summary, measure, *self.measure(measure), self.alpha, ax)
 
     def plot_qq(self, scenario: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Each method's p-values against uniform ones, in a scenario or else the first."""
-        from mrjax.report.study import qq
+        from mrjax.workflows.study.figures import qq
 
         name = next(iter(self.scenarios)) if scenario is None else scenario
         require_choice("scenario", name, self.scenarios)
-        return qq(self, name, ax)
+        rows = self.replicates[self.fitted & (self.replicates["scenario"] == name)]
+        return qq(rows, self.summary["method"].unique(), name, ax)
 
     def save(self, folder: StrPath) -> None:
         """Write ``summary.tsv``, ``replicates.parquet`` and ``study.json``."""

@@ -1,14 +1,12 @@
-"""Figures for MR-RAPS."""
-
-from typing import Any
+"""The diagnostic plots of MR-RAPS."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from mrjax.methods.multivariable.raps import MultivariableResult
-from mrjax.methods.raps.diagnostics import RapsDiagnostics
-from mrjax.report.figure import BLUE, GREY, RED, panels
+from mrjax.methods.result import Result
+from mrjax.plotting.style import BLUE, GREY, RED
 
 _NAMED_OUTLIERS = 5
 
@@ -17,9 +15,9 @@ def _title(name: str, pvalue: float) -> str:
     return f"{name}: p = {pvalue:.2g}" if np.isfinite(pvalue) else f"{name}: not tested"
 
 
-def quantiles(found: RapsDiagnostics, ax: Axes) -> None:
+def quantiles(variants: pd.DataFrame, pvalue: float, ax: Axes) -> None:
     """Absolute residuals against the half-normal's quantiles, naming the worst outliers."""
-    variants = found.variants.sort_values("residual", key=np.abs)
+    variants = variants.sort_values("residual", key=np.abs)
     count, size = len(variants), variants["residual"].abs().to_numpy()
     offset = 0.5 if count > 10 else 0.375
     expected = special.ndtri((1 + (np.arange(count) + 1 - offset) / (count + 1 - 2 * offset)) / 2)
@@ -33,13 +31,13 @@ def quantiles(found: RapsDiagnostics, ax: Axes) -> None:
             leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (1, 0.5)}
             place = (0.5, 0.95 - 0.07 * rank)
             ax.annotate(name, point, place, textcoords="axes fraction", arrowprops=leader, **style)  # type: ignore[arg-type]
-    title = _title("Normality", found.anderson_darling.pvalue)
+    title = _title("Normality", pvalue)
     ax.set(xlabel="Half-normal quantile", ylabel="Absolute standardised residual", title=title)
 
 
-def inside(found: RapsDiagnostics, ax: Axes) -> None:
+def inside(variants: pd.DataFrame, pvalue: float, ax: Axes) -> None:
     """Residuals against instrument strength, with their means in groups of like strength."""
-    variants = found.variants.dropna(subset="strength").sort_values("strength")
+    variants = variants.dropna(subset="strength").sort_values("strength")
     strength, residual = variants["strength"].to_numpy(), variants["residual"].to_numpy()
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.scatter(strength, residual, s=10, c=np.where(variants["outlier"], RED, BLUE), alpha=0.6, linewidths=0)
@@ -51,35 +49,16 @@ def inside(found: RapsDiagnostics, ax: Axes) -> None:
     ax.set(
         xlabel="Instrument strength",
         ylabel="Standardised residual",
-        title=_title("InSIDE", found.inside.pvalue),
+        title=_title("InSIDE", pvalue),
     )
 
 
-def modal(found: RapsDiagnostics, ax: Axes) -> None:
+def modal(curve: pd.DataFrame, modes: pd.DataFrame, fit: Result, ax: Axes) -> None:
     """The robust likelihood, with its modes and the estimate."""
-    ax.plot(found.curve["beta"], found.curve["loglik"], color=BLUE)
-    ax.axvspan(*found.fit.ci, color=RED, alpha=0.12, linewidth=0)
-    ax.axvline(found.fit.beta, color=RED, linewidth=1, label="Estimate")
-    for index, beta in enumerate(found.modes["beta"]):
+    ax.plot(curve["beta"], curve["loglik"], color=BLUE)
+    ax.axvspan(*fit.ci, color=RED, alpha=0.12, linewidth=0)
+    ax.axvline(fit.beta, color=RED, linewidth=1, label="Estimate")
+    for index, beta in enumerate(modes["beta"]):
         ax.axvline(beta, color=GREY, linestyle="--", linewidth=0.8, label=None if index else "Mode")
     ax.legend(frameon=False)
-    ax.set(xlabel="Causal effect", ylabel="Robust log-likelihood", title=f"Modes: {len(found.modes)}")
-
-
-def diagnostics(found: RapsDiagnostics, axes: Any = None) -> Any:
-    """The Q-Q, InSIDE and modal plots side by side."""
-    axes = panels(1, 3, size=(12, 3.8)) if axes is None else axes
-    for draw, ax in zip((quantiles, inside, modal), axes, strict=True):
-        draw(found, ax)
-    return axes
-
-
-def direct_effects(result: MultivariableResult, ax: Axes | None = None) -> Axes:
-    """Each exposure's direct effect with its 95% interval."""
-    rows = result.to_frame()
-    ax = ax or panels(size=(6, 1.2 + 0.5 * len(rows)))
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.errorbar(rows["beta"], rows.index, xerr=rows["ci_high"] - rows["beta"], fmt="o", color=BLUE)
-    ax.set_yticks(rows.index, rows["exposure"], parse_math=False)
-    ax.set(xlabel="Direct effect on the outcome", ylim=(len(rows) - 0.5, -0.5))
-    return ax
+    ax.set(xlabel="Causal effect", ylabel="Robust log-likelihood", title=f"Modes: {len(modes)}")

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mrjax.methods.cate.result import CateResult
-from mrjax.report.figure import BLUE, GREY, RED, panels
+from mrjax.plotting.style import BLUE, GREY, RED, panels
 
 
 def _histogram(z: pd.Series, title: str, colour: str, ax: Axes) -> None:
@@ -24,12 +23,11 @@ def _histogram(z: pd.Series, title: str, colour: str, ax: Axes) -> None:
     ax.set(xlabel="Test statistic", ylabel="Density")
 
 
-def statistics(result: CateResult, axes: Any = None) -> Any:
+def statistics(before: pd.DataFrame, after: pd.DataFrame, n_factors: int, axes: Any = None) -> Any:
     """Each primary variable's statistics before and after adjustment. Calibration would hide misfit."""
-    names = result.variables.index
+    names = before.columns
     axes = panels(len(names), 2, size=(10, 3.6 * len(names)), squeeze=False) if axes is None else axes
-    before, after = pd.DataFrame(result.z_unadjusted), pd.DataFrame(result.z_raw)
     for name, (left, right) in zip(names, np.reshape(axes, (-1, 2)), strict=True):
         _histogram(before[name], f"{name}: unadjusted", GREY, left)
-        _histogram(after[name], f"{name}: {result.n_factors} factors, before calibration", BLUE, right)
+        _histogram(after[name], f"{name}: {n_factors} factors, before calibration", BLUE, right)
     return axes

@@ -1,18 +1,16 @@
 """A simulation study's figures."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mrjax.normal import Z95
-from mrjax.report.figure import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
-from mrjax.report.qq import null_band, points
-
-if TYPE_CHECKING:
-    from mrjax.workflows.study.result import Study
+from mrjax.plotting.qq import null_band, points
+from mrjax.plotting.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
 
 _LABELS = {"coverage": "Coverage of 95% intervals", "bias": "Bias", "rmse": "Root mean square error"}
 _MOST_NAMES, _TALLEST = 20, 30
@@ -34,36 +32,45 @@ def wilson(rate: pd.Series, count: pd.Series) -> np.ndarray:
     return np.maximum([rate - centre + half, centre + half - rate], 0)
 
 
-def measures(study: "Study", measure: str, ax: Axes | None = None) -> Axes:
-    """A line of points for each method, and a colour for each scenario."""
-    (value, error), table = study.measure(measure), study.summary
+def measures(
+    table: pd.DataFrame,
+    measure: str,
+    value: pd.Series,
+    error: pd.Series,
+    alpha: float,
+    ax: Axes | None = None,
+) -> Axes:
+    """A line of points for each method, and a colour for each scenario.
+
+    ``table`` is a study's summary, and ``value`` and ``error`` are the ``measure`` in each of its rows.
+    """
+    scenarios = list(table["scenario"].unique())
     is_rate = measure in ("rejected", "coverage")
     reach = wilson(value, table["replicates"]) if is_rate else Z95 * np.array([error, error])
     row, methods = pd.factorize(table["method"])
-    count = len(study.scenarios)
+    count = len(scenarios)
     if ax is None:
         ax = panels(size=(7.5, min(max(3, 1 + len(methods) * max(0.3, 0.09 * count)), _TALLEST)))
     marks = []
-    for index, (name, style) in enumerate(styles(study.scenarios).items()):
+    for index, (name, style) in enumerate(styles(scenarios).items()):
         own = (table["scenario"] == name).to_numpy()
         height = row[own] + 0.7 * ((index + 0.5) / count - 0.5)
         marks.append(ax.errorbar(value[own], height, xerr=reach[:, own], ls="", ms=4, lw=1, **style))
     for edge in np.arange(len(methods) - 1) + 0.5:
         ax.axhline(edge, color="0.92", lw=0.8, zorder=0)
-    ax.axvline({"rejected": study.alpha, "coverage": 0.95}.get(measure, 0), color=GREY, ls="--", lw=1)
+    ax.axvline({"rejected": alpha, "coverage": 0.95}.get(measure, 0), color=GREY, ls="--", lw=1)
     ax.set_yticks(range(len(methods)), [short(name) for name in methods], parse_math=False)
-    null = {scenario.beta == 0 for scenario in study.scenarios.values()}
+    null = set(table["true_beta"] == 0)
     rate = " or ".join(["Type I error"] * (True in null) + ["power"] * (False in null))
     ax.set(ylim=(len(methods) - 0.5, -0.5), xlabel=_LABELS.get(measure, rate[0].upper() + rate[1:]))
-    _legend(ax, marks, list(study.scenarios))
+    _legend(ax, marks, scenarios)
     return ax
 
 
-def qq(study: "Study", scenario: str, ax: Axes | None = None) -> Axes:
-    """The fitted replicates' p-values, with a pointwise 95% band for the method that has most."""
+def qq(rows: pd.DataFrame, methods: Iterable[str], scenario: str, ax: Axes | None = None) -> Axes:
+    """The p-values of a scenario's replicates, with a pointwise 95% band for the method that has most."""
     ax = ax or panels(size=(6.5, 4.2))
-    rows = study.replicates[study.fitted & (study.replicates["scenario"] == scenario)]
-    looks = styles(study.summary["method"].unique())
+    looks = styles(methods)
     groups = dict(list(rows.groupby("method")["pvalue"]))
     # The first method is the one of most interest, so it is drawn over the rest.
     marks = [

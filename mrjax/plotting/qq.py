@@ -8,12 +8,13 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mrjax.report.figure import GREY
+from mrjax.plotting.style import GREY
 
 _ALL_DRAWN = 150
 
 
 def points(ax: Axes, pvalues: ArrayLike, **style: Any) -> Line2D:
+    """Draw the sorted p-values against their expected values, both as −log₁₀."""
     ordered = np.sort(pvalues)
     rank, expected = _expected(len(ordered))
     return ax.plot(expected, -np.log10(np.maximum(ordered[rank - 1], 1e-300)), linestyle="", **style)[0]
