@@ -2,9 +2,6 @@
 
 import functools
 import re
-from collections.abc import Sequence
-
-from mrjax.errors import InputError
 
 TRAITS = ("exposure", "outcome")
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
@@ -15,16 +12,17 @@ _PER_TRAIT = {
     "pvalue": ("pvalue", "pval", "p"),
     "n": ("n", "samplesize"),
     "eaf": ("eaf",),
-    "effect_allele": ("effect_allele",),
-    "other_allele": ("other_allele",),
+    "effect_allele": ("effect_allele", "effectallele", "ea", "a1"),
+    "other_allele": ("other_allele", "otherallele", "non_effect_allele", "oa", "nea", "a2"),
 }
 _SUFFIXES = {"exposure": ("exposure", "exp"), "outcome": ("outcome", "out")}
 _ALIASES = {
-    f"{alias}_{suffix}": f"{name}_{trait}"
+    spelling: f"{name}_{trait}"
     for name, aliases in _PER_TRAIT.items()
     for trait, suffixes in _SUFFIXES.items()
     for alias in aliases
     for suffix in suffixes
+    for spelling in (f"{alias}_{suffix}", f"{suffix}_{alias}")
 } | {
     "snp": "snp",
     "rsid": "snp",
@@ -43,12 +41,3 @@ def standard_name(name: object) -> str:
     if several := _OF_ONE_EXPOSURE.fullmatch(str(name).strip()):
         return f"{several[1].lower()}_exposure_{several[2]}"
     return _ALIASES.get(str(name).strip().lower().replace(".", "_").replace(" ", "_"), str(name))
-
-
-def standard_names(given: Sequence[object], source: object = "the table") -> list[str]:
-    """``standard_name`` of each column of a table, in which no two may mean the same."""
-    names = [standard_name(name) for name in given]
-    if len(set(names)) < len(names):
-        twice = [str(old) for old, new in zip(given, names, strict=True) if names.count(new) > 1]
-        raise InputError(f"The columns {', '.join(twice)} of {source} mean the same. Keep one of each.")
-    return names

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from mrjax.columns import EFFECTS, standard_names
+from mrjax.columns import EFFECTS
 from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects, bucket
 from mrjax.options import p_threshold
+from mrjax.tables import Numbers, marked_to_keep, usable_rows, with_standard_names
 
 Floats = NDArray[np.float64]
 
@@ -17,7 +18,7 @@ _PADDING = np.array([[1.0], [1], [0], [1], [0]])
 
 
 class Instruments:
-    """An instrument table under our column names, without the rows that ``mr_keep`` rejects."""
+    """An instrument table under our column names, with the rows that ``usable_rows`` leaves."""
 
     def __init__(self, table: pd.DataFrame, method: str, minimum: int) -> None:
         if not isinstance(table, pd.DataFrame):
@@ -25,17 +26,18 @@ class Instruments:
                 f"{method} takes a DataFrame of instruments, but got {type(table).__name__}. Give it "
                 "mr.read_instruments(path), a result's .instruments, or the .variants of mr.harmonise."
             )
-        given = table.columns.tolist()
-        names = standard_names(given)
-        frame = table.copy(deep=False) if names == given else table.set_axis(names, axis="columns")
-        if "mr_keep" in names:
-            frame = frame[frame["mr_keep"].astype("str").str.lower().isin(["true", "t", "1", "1.0"])]
+        numbers = Numbers(named := with_standard_names(table))
+        frame = usable_rows(named, numbers=numbers)
+        self._numbers = numbers if frame is named else Numbers(frame)
         if len(frame) < minimum:
+            cause = "Try a looser p-value threshold."
+            if removed := np.count_nonzero(~marked_to_keep(named)):
+                cause = f"mr_keep removed {'every row' if removed == len(table) else f'{removed} more'}."
             raise TooFewInstruments(
                 f"{method} needs at least {minimum} instrument{'s' * (minimum > 1)}; "
-                f"the table has {len(frame)}. Try a looser p-value threshold."
+                f"the table has {len(frame)}. {cause}"
             )
-        self.frame, self.method, self.names = frame, method, names
+        self.frame, self.method, self.names = frame, method, frame.columns.tolist()
         self.count = len(frame)
         self.size = bucket(self.count)
 
@@ -56,10 +58,7 @@ class Instruments:
             raise InputError(
                 f"{self.method} needs a column named {name}. The table has: {', '.join(self.names)}."
             )
-        series = self.frame[name]
-        if series.dtype != np.float64:
-            series = pd.to_numeric(series, errors="coerce").astype(np.float64)
-        values = series.to_numpy()
+        values = self._numbers[name]
         self.require(np.isfinite(values), name, "a finite number")
         return values
 

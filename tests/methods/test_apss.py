@@ -135,7 +135,9 @@ def test_intervals_cover_a_known_effect_and_posteriors_are_calibrated():
 
 def test_se_comes_from_the_curvature_at_an_estimate_of_zero(table):
     background = mr.Background(np.diag([1.5e-7, 1e-7]))
-    mirrored = pd.concat([table[:30], table[:30].assign(beta_outcome=-table["beta_outcome"])])
+    mirrored = pd.concat([table[:30], table[:30].assign(beta_outcome=-table["beta_outcome"])]).drop(
+        columns="snp"
+    )
     result = fit(mirrored, background)
     drop = result.loglik - maximum(mirrored, background, 0.02 * result.se, starts=3)
     assert result.beta == pytest.approx(0, abs=1e-6)

@@ -229,7 +229,7 @@ def test_modes_match_the_r_packages(shared, expected, name, x64):
 
 def test_diagnostics_find_two_mechanisms_and_their_markers():
     first = weak_instruments(100, beta=50, mean_f=200, tau=0, seed=1)
-    table = pd.concat([first, weak_instruments(60, beta=-60, mean_f=200, tau=0, seed=2)])
+    table = pd.concat([first, weak_instruments(60, beta=-60, mean_f=200, tau=0, seed=2)]).drop(columns="snp")
     found = mr.raps_diagnostics(mr.raps(table))
     assert found.modes["beta"].tolist() == pytest.approx([50, -60], abs=2)
     marks = found.variants["mode"].to_numpy()

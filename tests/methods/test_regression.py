@@ -126,7 +126,7 @@ def test_follows_units_and_ignores_order_padding_and_allele_coding(table, ld, me
     assert [other.beta / 1e9, other.se / 1e9, other.q] == pytest.approx([fit.beta, fit.se, fit.q], rel=1e-10)
 
     # Rows of no precision change the padded size and nothing else.
-    longer = pd.concat([table, table.assign(se_outcome=1e12)])
+    longer = pd.concat([table, table.assign(se_outcome=1e12, snp="copy of " + table.snp)])
     assert method(longer).beta == pytest.approx(method(table).beta, rel=1e-10)
 
 

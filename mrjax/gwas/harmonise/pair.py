@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mrjax.alleles import align
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError
-from mrjax.gwas.harmonise.alleles import align
 from mrjax.gwas.harmonise.trait import ABSENT, BASES, Trait
 from mrjax.gwas.ledger import Ledger
 from mrjax.normal import p_of_z

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrjax.alleles import Alignment, Pair, align
 from mrjax.errors import InputError
-from mrjax.gwas.harmonise.alleles import Alignment, Pair, align
 from mrjax.gwas.harmonise.pairing import Variants, pair
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger

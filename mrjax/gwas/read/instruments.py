@@ -5,33 +5,113 @@ import re
 import numpy as np
 import pandas as pd
 
-from mrjax.columns import standard_name, standard_names
+from mrjax.columns import TRAITS, standard_name
 from mrjax.errors import InputError
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.io.cells import Floats, minus_log10, parse
 from mrjax.gwas.io.text import Cells, read_cells, typed
 from mrjax.gwas.read.effects import statistics
 from mrjax.runtime.files import StrPath
+from mrjax.tables import label_columns, marked_to_keep, usable_rows, with_standard_names
 
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high", "p", "mlog10p")
 _FIELDS = {name: field for field in _STATISTICS for name in SYNONYMS[field]}
-_TRAITS = {"exposure": "exposure", "exp": "exposure", "outcome": "outcome", "out": "outcome"}
+_ROLES = {"exposure": "exposure", "exp": "exposure", "outcome": "outcome", "out": "outcome"}
 
 
-def read_instruments(path: StrPath) -> pd.DataFrame:
-    """Read a table of instruments, under our column names.
+def read_instruments(
+    path: StrPath, *, exposure: str | None = None, outcome: str | None = None
+) -> pd.DataFrame:
+    """Read a table of instruments, with a row per variant and its effects on both traits.
 
-    The names of TwoSampleMR, MR-APSS and mr.raps are understood, in any case. A trait with no beta or se
-    gets them from its odds ratio, 95% limits, z or p (``or_outcome``, ``ci_low_outcome``, ...). Where a
-    p-value is too small for a float, a column ``mlog10p_exposure`` (or ``_outcome``, ``_selection``)
-    holds its logarithm. Rows with no effect or error at all, such as footnotes, are left out.
+    The column names of TwoSampleMR, MR-APSS and mr.raps are understood, in any case. A trait with no beta
+    or se gets them from its odds ratio, 95% limits, z or p (``or_outcome``, ``ci_low_outcome``, ...). If the
+    table gives each trait's alleles, the outcome is turned to the exposure's effect allele. A variant that
+    is repeated exactly counts once, and rows with no effect at all, such as footnotes, are left out.
+
+    Parameters
+    ----------
+    path
+        A text table, plain or compressed.
+    exposure, outcome
+        The name or ID of the trait to read, if the table stacks several pairs of traits.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table under our column names: beta_exposure, se_exposure, beta_outcome, se_outcome and so on.
+        Where a p-value is too small for a float, ``mlog10p_exposure`` (or ``_outcome``, ``_selection``)
+        holds its logarithm. Rows whose ``mr_keep`` is false stay, and estimators leave them out.
+
+    Raises
+    ------
+    InputError
+        If the file is not such a table, holds several pairs of traits and none is chosen, gives one
+        variant different effects, or has odds ratios in a column of betas.
+
+    References
+    ----------
+    Hemani et al. (2018). The MR-Base platform supports systematic causal inference across the human
+    phenome. eLife 7, e34408.
+
+    Examples
+    --------
+    >>> table = mr.read_instruments("harmonised.csv", exposure="LDL")  # doctest: +SKIP
+    >>> mr.ivw(table)  # doctest: +SKIP
     """
+    return _checked(_chosen(_read(path), path, exposure, outcome), path)
+
+
+def read_pairs(
+    path: StrPath, exposure: str | None = None, outcome: str | None = None
+) -> list[tuple[dict[str, str], pd.DataFrame]]:
+    """Each pair of traits that a table stacks: its names by role, and its instruments."""
+    table = _chosen(_read(path), path, exposure, outcome)
+    labels = {role: label_columns(table, role) for role in TRAITS}
+    columns = [name for names in labels.values() for name in names]
+    if all(table[name].nunique() <= 1 for name in columns):
+        return [({}, _checked(table, path))]
+    # A trait goes by its name if that tells it from the others, and otherwise by its ID.
+    shown = {
+        role: max(names, key=lambda name: (table[name].nunique(), "id" not in name.lower()))
+        for role, names in labels.items()
+        if names
+    }
+    pairs = []
+    for _, rows in table.groupby(columns, sort=False, dropna=False):
+        names = {role: str(rows[name].iloc[0]) for role, name in shown.items()}
+        pairs.append((names, _checked(rows, f"{path} ({' on '.join(names.values())})")))
+    return pairs
+
+
+def _chosen(table: pd.DataFrame, path: StrPath, *traits: str | None) -> pd.DataFrame:
+    """The rows of the exposure and the outcome that were asked for."""
+    for role, trait in zip(TRAITS, traits, strict=True):
+        if trait is not None:
+            labels = table[list(label_columns(table, role))].astype("str")
+            table = table[(labels == str(trait)).any(axis="columns")]
+            if table.empty:
+                known = ", ".join(labels.stack().dropna().unique()[:20]) or f"no column that names the {role}"
+                raise InputError(f"{path} has no {role} {trait}. It has {known}.")
+    return table
+
+
+def _checked(table: pd.DataFrame, source: object) -> pd.DataFrame:
+    usable, rejected = usable_rows(table, source), table[~marked_to_keep(table)]
+    return (pd.concat([usable, rejected]).sort_index() if len(rejected) else usable).reset_index(drop=True)
+
+
+def _read(path: StrPath) -> pd.DataFrame:
     cells = read_cells(path, lambda name: standard_name(name) != name or _statistic(name) is not None)
-    names = standard_names(cells.names, path)
+    table = with_standard_names(typed(cells), path)
+    names = [standard_name(name) for name in cells.names]
     cells = cells._replace(names=names)
-    table = typed(cells)
-    _require_one_pair(table, path)
-    for trait in ("exposure", "outcome"):
+    for role in TRAITS:
+        for name in label_columns(table, role):  # A trait's code, such as 250.10, is not a number.
+            labels = pd.Series(cells.column(names.index(name)), dtype="str")
+            # Journals' tables name a trait only in its first row.
+            table[name] = labels.ffill()
+    for trait in TRAITS:
         given = {}
         for index, name in enumerate(names):
             if (found := _statistic(name)) and found[1] == trait:
@@ -49,14 +129,14 @@ def read_instruments(path: StrPath) -> pd.DataFrame:
                 table["mlog10p_" + name.split("_")[1]] = logged
     effects = table.filter(regex="^(beta|se)_")
     notes = effects.isna().all(axis="columns") & (effects.shape[1] > 1)
-    return table[~notes].reset_index(drop=True)
+    return table[~notes]
 
 
 def _statistic(name: str) -> tuple[str, str] | None:
     """The statistic and the trait that a column such as ``OR.outcome`` holds."""
     *words, last = re.split(r"[._ ]", name.lower())
     field = _FIELDS.get(key("".join(words)))
-    return (field, _TRAITS[last]) if field and last in _TRAITS else None
+    return (field, _ROLES[last]) if field and last in _ROLES else None
 
 
 def _numbers(cells: Cells, index: int, path: StrPath, *, logged: bool) -> Floats:
@@ -70,13 +150,3 @@ def _numbers(cells: Cells, index: int, path: StrPath, *, logged: bool) -> Floats
             f"{cells.names[index]} is {text[row].as_py()!r} in row {row + 1} of {path}: not a number."
         )
     return values
-
-
-def _require_one_pair(table: pd.DataFrame, path: StrPath) -> None:
-    """TwoSampleMR stacks the tables of several pairs of traits, which must not be pooled."""
-    for name in table:
-        if key(name) in ("idexposure", "idoutcome") and table[name].nunique() > 1:
-            raise InputError(
-                f"{path} holds several pairs of traits: {name} has {table[name].nunique()} values. "
-                "Save the rows of one pair."
-            )

@@ -1,10 +1,15 @@
 """Whether two files' alleles describe the same variant, and which way round."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 Pair = tuple[str | None, str | None]  # The effect allele and the other allele; None if unknown.
 
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
+NUMBERED_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
 
 
 class Alignment(NamedTuple):
@@ -20,9 +25,27 @@ class Alignment(NamedTuple):
     other_allele: str | None = None
 
 
+def spellings(alleles: Iterable[object]) -> list[str | None]:
+    """A study's alleles in upper case, with numbered bases as letters. None stands for a missing allele.
+
+    A study that uses only 1 and 2 may mean its minor and major alleles, so these stay as they are.
+    """
+    names = [str(allele).strip().upper().removesuffix(".0") for allele in alleles]
+    special: dict[str, str | None] = dict.fromkeys(["", "0", "NAN", "NONE", "<NA>"])
+    special["TRUE"] = "T"  # R reads a column of T as logical.
+    if {"3", "4"} & set(names):
+        special |= NUMBERED_BASES
+    return [special.get(name, name) for name in names]
+
+
 def is_palindrome(pair: Pair) -> bool:
     """Whether the pair is A/T or C/G, which reads the same on both strands."""
     return pair[0] in _COMPLEMENT and _COMPLEMENT[pair[0]] == pair[1]
+
+
+def tells_alleles_apart(frequency: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether each frequency is known, and far enough from one half to show a palindrome's strand."""
+    return (frequency <= 0.42) | (frequency >= 0.58)
 
 
 def align(exposure: Pair, outcome: Pair) -> Alignment:
