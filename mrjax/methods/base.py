@@ -9,14 +9,15 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from scipy import special
 
 from mrjax.errors import warn
 from mrjax.kernels.base import by_device
-from mrjax.normal import Z95
+from mrjax.methods.result import concerns
+from mrjax.methods.result import wald as wald
+from mrjax.methods.result import wald_columns as wald_columns
 from mrjax.runtime.launcher import launch, launch_batch
 from mrjax.runtime.threads import cores, thread_pool
-from mrjax.status import HARMLESS, Status, advice
+from mrjax.status import Status
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,15 +71,6 @@ class Estimator(Generic[P, R]):
 
     def __reduce__(self) -> str:
         return self.problem.__qualname__
-
-
-def concerns(name: str, result: Any, *, cautions: bool = True) -> Iterator[str]:
-    """What to warn of: a status that needs care, and a result's ``caution``, whatever its status."""
-    status = getattr(result, "status", "ok")
-    if status not in HARMLESS:
-        yield f"{name}: {status}. {getattr(result, 'reason', None) or advice(status)}"
-    if cautions and (caution := getattr(result, "caution", None)):
-        yield f"{name}: {caution}"
 
 
 def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
@@ -139,17 +131,3 @@ def _run_chunk(job: tuple[list[Problem[Any]], int]) -> list[Any]:
     stacked = jax.tree.map(lambda *leaves: np.array(leaves), *filled)
     leaves, structure = jax.tree.flatten(launch_batch(first.kernel, *stacked, **first.static | first.hasty))
     return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in range(len(chunk))]
-
-
-def wald(beta: Any, se: Any, df: float | None = None) -> dict[str, Any]:
-    """A result's ``beta``, ``se``, ``ci`` and ``pvalue``, from the normal or from t with ``df`` degrees."""
-    low, high, pvalue = wald_columns(np.float64(beta), np.float64(se), df)
-    return {"beta": float(beta), "se": float(se), "ci": (float(low), float(high)), "pvalue": float(pvalue)}
-
-
-def wald_columns(beta: Any, se: Any, df: float | None = None) -> tuple[Any, Any, Any]:
-    """``wald``'s lower ends, upper ends and p-values for arrays of estimates."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = abs(beta / se)
-        reach = (Z95 if df is None else special.stdtrit(df, 0.975)) * se
-        return beta - reach, beta + reach, 2 * (special.ndtr(-z) if df is None else special.stdtr(df, -z))

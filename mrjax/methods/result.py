@@ -1,14 +1,18 @@
 """The result that every MR estimator returns."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import nan
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
 from mrjax.errors import InputError, TooFewInstruments
-from mrjax.status import Status, advice
+from mrjax.normal import Z95
+from mrjax.status import HARMLESS, Status, advice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +35,13 @@ class Result:
     n_instruments: int
     status: str
     instruments: pd.DataFrame = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        """The method's name as figures and reports show it."""
+        from mrjax.methods.registry import METHODS
+
+        return METHODS[self.method].label if self.method in METHODS else self.method
 
     def to_dict(self) -> dict[str, Any]:
         """The common columns, then the method's scalar details."""
@@ -89,3 +100,26 @@ class Unfitted(Result):
             instruments=instruments,
             reason=str(error),
         )
+
+
+def concerns(name: str, result: Any, *, cautions: bool = True) -> Iterator[str]:
+    """What to warn of: a status that needs care, and a result's ``caution``, whatever its status."""
+    status = getattr(result, "status", "ok")
+    if status not in HARMLESS:
+        yield f"{name}: {status}. {getattr(result, 'reason', None) or advice(status)}"
+    if cautions and (caution := getattr(result, "caution", None)):
+        yield f"{name}: {caution}"
+
+
+def wald(beta: Any, se: Any, df: float | None = None) -> dict[str, Any]:
+    """A result's ``beta``, ``se``, ``ci`` and ``pvalue``, from the normal or from t with ``df`` degrees."""
+    low, high, pvalue = wald_columns(np.float64(beta), np.float64(se), df)
+    return {"beta": float(beta), "se": float(se), "ci": (float(low), float(high)), "pvalue": float(pvalue)}
+
+
+def wald_columns(beta: Any, se: Any, df: float | None = None) -> tuple[Any, Any, Any]:
+    """``wald``'s lower ends, upper ends and p-values for arrays of estimates."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = abs(beta / se)
+        reach = (Z95 if df is None else special.stdtrit(df, 0.975)) * se
+        return beta - reach, beta + reach, 2 * (special.ndtr(-z) if df is None else special.stdtr(df, -z))

@@ -1,0 +1,172 @@
+"""Running one kernel on many inputs, in vmapped groups of bounded memory.
+
+``run_batch`` takes inputs that are already stacked, as a study's replicates are. ``run_calls`` takes separate
+calls of any shapes, stacks those that are alike, and hands them to ``run_batch``.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from mrjax.kernels.base import by_device
+from mrjax.runtime.launcher import launch, launch_resident
+from mrjax.runtime.threads import cores, thread_pool
+from mrjax.status import Status
+
+T = TypeVar("T")
+
+# Fewer lanes than this would not repay the time to compile a vmapped kernel.
+_MIN_LANES = 8
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call ``kernel(*args, **static)``, where ``args`` are pytrees of arrays.
+
+    Attributes
+    ----------
+    width
+        The number of working elements (draws, grid points) for each element of the largest argument. It
+        decides how many calls run at once.
+    first_try
+        Static options under which the kernel gives up early, with the ``status`` not converged. A batch
+        uses them first, so that one slow call does not hold up the others, and then repeats the failures.
+    """
+
+    kernel: Callable[..., Any]
+    args: tuple[Any, ...]
+    static: dict[str, Hashable] = field(default_factory=dict)
+    width: int = 1
+    first_try: dict[str, Hashable] = field(default_factory=dict)
+
+    def run(self) -> Any:
+        """The kernel's output, as NumPy arrays."""
+        return launch(self.kernel, *self.args, **self.static)
+
+
+def map_batch(call: Call, rows: np.ndarray, shared: Any = ()) -> Any:
+    """Map a call over the first axis of its arguments, followed by the ``shared`` ones, on the device.
+
+    Only ``rows`` are sure to be computed. A row always runs in the same lane of the same group, so its
+    output does not depend, to the last bit, on which other rows are wanted.
+    """
+    leaves = jax.tree.leaves(call.args)
+    length = len(leaves[0])
+    lanes = _lanes(call.width * max(leaf.size for leaf in leaves) // length, length)
+    groups = np.unique(rows // lanes)
+    wanted = np.resize(groups, length // lanes), np.int64(len(groups))
+    static = tuple(call.static.items())
+    return launch_resident(_map_groups, *wanted, call.args, shared, function=call.kernel, options=static)
+
+
+def run_batch(call: Call, rows: np.ndarray, shared: Any = ()) -> Any:
+    """The outputs of ``map_batch`` at ``rows``, as NumPy arrays, with a second try for those that need it."""
+
+    def outputs(call: Call, rows: np.ndarray) -> Any:
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], map_batch(call, rows, shared))
+
+    leaves = jax.tree.leaves(call.args)
+    length = len(leaves[0])
+    if not call.first_try or _lanes(call.width * max(leaf.size for leaf in leaves) // length, length) == 1:
+        return outputs(call, rows)
+    found = outputs(replace(call, static=call.static | call.first_try), rows)
+    if (failed := found.status == Status.NOT_CONVERGED).any():
+        for old, new in zip(*map(jax.tree.leaves, (found, outputs(call, rows[failed]))), strict=True):
+            old[failed] = new
+    return found
+
+
+def run_calls(calls: Sequence[Call]) -> list[Any]:
+    """Each call's output, in order."""
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        leaves, structure = jax.tree.flatten(call.args)
+        shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+        alike[call.kernel, tuple(call.static.items()), structure, shapes].append(index)
+
+    chunks = []
+    for indices in alike.values():
+        length = _chunk_length(calls[indices[0]], len(indices))
+        chunks += [(indices[start : start + length], length) for start in range(0, len(indices), length)]
+
+    def run_chunk(chunk: tuple[list[int], int]) -> list[Any]:
+        own, length = [calls[index] for index in chunk[0]], chunk[1]
+        if length == 1:
+            return [own[0].run()]
+        filled = [call.args for call in own] + [own[0].args] * (length - len(own))
+        stacked = replace(own[0], args=jax.tree.map(lambda *leaves: np.array(leaves), *filled))
+        leaves, structure = jax.tree.flatten(run_batch(stacked, np.arange(len(own))))
+        return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(len(own))]
+
+    outputs: dict[int, Any] = {}
+    for (indices, _), found in zip(chunks, map_threads(run_chunk, chunks), strict=True):
+        outputs.update(zip(indices, found, strict=True))
+    return [outputs[index] for index in range(len(calls))]
+
+
+def map_threads(function: Callable[[Any], T], chunks: Iterable[Any]) -> Iterator[T]:
+    """``map`` on every core. On an accelerator, one thread prepares a chunk while another runs its own."""
+    with thread_pool(by_device(cpu=cores(), accelerator=2)) as start:
+        for wait in [start(functools.partial(function, chunk)) for chunk in chunks]:
+            yield wait()
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
+
+
+def _lanes(elements: int, length: int) -> int:
+    """How many of ``length`` rows to work on at once, if each takes so many working ``elements``."""
+    lanes = min(length, floor_power_of_two(by_device(cpu=1 << 13, accelerator=1 << 27) // elements))
+    return lanes if lanes >= _MIN_LANES else 1
+
+
+def _chunk_length(call: Call, count: int) -> int:
+    """Calls per chunk: a power of 8, so that batches of any length share a few compiled programs."""
+    lanes = _lanes(call.width * max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), 8 * count)
+    length = 1
+    while length < lanes and 2 * length <= count:
+        length *= 8
+    return length
+
+
+def _map_groups(
+    groups: Int[Array, "groups"],
+    count: Int[Array, ""],
+    batch: tuple[Any, ...],
+    shared: Any,
+    *,
+    function: Callable[..., Any],
+    options: tuple[tuple[str, Hashable], ...],
+) -> Any:
+    """Run the first ``count`` of ``groups`` one after another. The other rows' outputs are zeros."""
+    length = len(jax.tree.leaves(batch)[0])
+    lanes = length // len(groups)
+
+    def one(*row: Any) -> Any:
+        return function(*row, *shared, **dict(options))
+
+    if lanes == length > 1:
+        return jax.vmap(one)(*batch)
+    step = jax.jit(jax.vmap(one) if lanes > 1 else one)
+    shape = (len(groups), lanes) if lanes > 1 else (len(groups),)
+    grouped = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), batch)
+
+    def outputs(group: Array) -> Any:
+        return step(*jax.tree.map(lambda leaf: leaf[group], grouped))
+
+    def fill(index: int, done: Any) -> Any:
+        update = functools.partial(jax.lax.dynamic_update_index_in_dim, index=groups[index], axis=0)
+        return jax.tree.map(update, done, outputs(groups[index]))
+
+    template = jax.eval_shape(outputs, groups[0])
+    zeros = jax.tree.map(lambda leaf: jnp.zeros((len(groups), *leaf.shape), leaf.dtype), template)
+    done = jax.lax.fori_loop(0, count, fill, zeros)
+    return jax.tree.map(lambda leaf: leaf.reshape(length, *leaf.shape[len(shape) :]), done)
