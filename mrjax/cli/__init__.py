@@ -52,12 +52,12 @@ def _options(
     ] = False,
 ) -> None:
     """Causal inference from GWAS summary statistics."""
-    from mrjax.runtime.programs import open_store
+    from mrjax.runtime.programs import open_cache
 
     # These go through the environment so that worker processes have them too.
     folder = platformdirs.user_cache_path("mrjax") / "compiled"
     if chosen := os.environ.setdefault("MRJAX_COMPILED", str(folder)):
-        open_store(chosen)  # It notes which source is about to be imported.
+        open_cache(chosen)  # It notes which source is about to be imported.
     # OpenBLAS's idle threads spin on the cores that reading and XLA need. Only CATE has large matrices.
     if context.invoked_subcommand != "cate":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -4,16 +4,14 @@ import dataclasses
 import functools
 import hashlib
 import json
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from mrjax.errors import InputError
 from mrjax.runtime.files import StrPath, atomic, require_folder
@@ -57,17 +55,18 @@ class Checkpoints:
         self.folder = folder
         self._files: dict[str, Path] = {}
         for path in sorted(folder.glob("[!.]*.parquet")):
-            # A file that a power cut left short is work to do again.
-            with suppress(pa.ArrowInvalid):
+            # A file is named by its checksum. One that was cut short or damaged is work to do again.
+            if path.stem == hashlib.sha256(path.read_bytes()).hexdigest():
                 self._files |= dict.fromkeys(pd.read_parquet(path, columns=["key"])["key"].unique(), path)
 
     def __contains__(self, key: str) -> bool:
         return key in self._files
 
     def add(self, rows: pd.DataFrame) -> None:
-        path = self.folder / f"{secrets.token_hex(8)}.parquet"
+        content = rows.to_parquet(index=False)
+        path = self.folder / f"{hashlib.sha256(content).hexdigest()}.parquet"
         with atomic(path) as scratch:
-            rows.to_parquet(scratch, index=False)
+            scratch.write_bytes(content)
         self._files |= dict.fromkeys(rows["key"].unique(), path)
 
     def rows(self, keys: Iterable[str]) -> pd.DataFrame:

@@ -2,20 +2,21 @@
 
 import functools
 import multiprocessing
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from multiprocessing.util import Finalize
 from typing import Protocol, TypeVar
 
 from mrjax.errors import InputError
+from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import source_digest
 from mrjax.runtime.threads import cores
 
 T = TypeVar("T")
 
 # More threads would take more memory and wait for the interpreter. Processes go further.
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 _source = functools.cache(source_digest)
 
 
@@ -30,7 +31,7 @@ Workers = Executor | DaskClient | str | None
 def connected(executor: Workers) -> Iterator[Executor]:
     """The user's executor, which stays open; one for a Dask client or scheduler address; or threads."""
     if executor is None:
-        with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as threads:
+        with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as threads:
             yield threads
     elif isinstance(executor, str):
         try:
@@ -63,13 +64,19 @@ def completed(pool: Executor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
         for future in as_completed(pending):
             pending.remove(future)
             yield future.result()
-    except BrokenExecutor:
+    except _worker_failures():
         raise ChildProcessError(
             "A worker died, perhaps for lack of memory. Run again with the same out folder to resume."
         ) from None
     finally:
         for future in pending:
             future.cancel()
+
+
+def _worker_failures() -> tuple[type[Exception], ...]:
+    """What executors raise when workers die. Dask first tries the job on other workers."""
+    dask = sys.modules.get("distributed")
+    return (BrokenExecutor, dask.KilledWorker) if dask else (BrokenExecutor,)
 
 
 def fresh_processes(count: int) -> ProcessPoolExecutor:
@@ -82,15 +89,4 @@ def _run(job: Callable[[], T], source: str) -> T:
         raise InputError(
             "A worker runs another version of mrjax. Install the same one there, and restart it."
         )
-    # JAX hangs in a fork of a process that has used it, and forking is the default before Python 3.14.
-    if type(multiprocessing.current_process()).__name__ == "ForkProcess":
-        return _stand_in().submit(job).result()
-    return job()
-
-
-@functools.cache
-def _stand_in() -> ProcessPoolExecutor:
-    """The process that does a forked worker's jobs, and ends before it."""
-    pool = fresh_processes(1)
-    Finalize(None, pool.shutdown, exitpriority=100)
-    return pool
+    return call_in_new_process(job) if is_forked() else job()

@@ -1,10 +1,11 @@
-"""Compiled programs on disk, so that a later process neither traces nor compiles them.
+"""Programs kept on disk, so that a later process neither traces nor compiles them.
 
-JAX's own cache finds a program by its traced form, and tracing takes most of a short command's time. Here a
-program is named by all that tracing could depend on: the call, this package's source, the libraries, their
-settings and the device.
+JAX's persistent cache keeps compiled code, but it looks a program up by its traced form, and tracing takes
+most of a short command's time. So the traced form is kept too, with ``jax.export``, under a hash of all that
+tracing depends on: the call, this package's source, the libraries and JAX's settings.
 """
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -17,11 +18,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrjax.runtime.files import atomic
 
-_BUILT_INTO_XLA = {"TopK"}
+MAX_BYTES = 500_000_000
+# JAX's executables, our exports, and the programs of version 0.2.0. Nothing else is ever removed.
+_CACHE_FILE = re.compile(r"jit_.*-[0-9a-f]{64}-cache|[0-9a-f]{64}(\.export)?")
 
 
 def source_digest() -> str:
@@ -32,91 +35,164 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
-class Store:
-    """A folder of programs."""
+def describe(value: Any) -> Any:
+    """A description of ``value`` that means the same in every process with this source.
+
+    Raises
+    ------
+    TypeError
+        If it holds a closure, or a function or class from outside mrjax, which can change under one name.
+    """
+    if value is None or type(value) in (bool, int, float, str):
+        return repr(value)
+    if type(value) is functools.partial:
+        return ["partial", describe((value.func, value.args, value.keywords))]
+    if type(value) is dict:
+        return ["dict", describe(tuple(value.items()))]
+    if type(value) in (tuple, list):
+        return [type(value).__name__, *map(describe, value)]
+    if isinstance(value, tuple):
+        return [_import_name(type(value)), *map(describe, value)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return [_import_name(type(value)), *map(describe, fields)]
+    return _import_name(value)
+
+
+def _import_name(value: Any) -> str:
+    with suppress(AttributeError, ImportError, ValueError):
+        name = f"{value.__module__}:{value.__qualname__}"
+        if name.startswith("mrjax.") and pkgutil.resolve_name(name) is value:
+            return name
+    raise TypeError(f"{type(value).__name__} has no lasting name.")
+
+
+class _Export(NamedTuple):
+    """A traced program.
+
+    ``output`` is the tree that it returns, with a number at each leaf. ``executables`` has the checksum of
+    each file that JAX compiled from it, one for each kind of processor.
+    """
+
+    serialized: bytearray
+    output: Any
+    executables: dict[str, int]
+
+
+class ProgramCache:
+    """A folder of our exports and of JAX's executables, which together take at most ``MAX_BYTES``."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._source = folder, source_digest()
 
-    def program(self, call: Any, build: Callable[[], Any]) -> Any:
-        """The stored program for ``call``, or else the ``jax.stages.Compiled`` that ``build`` gives."""
-        try:
-            from jax.experimental.serialize_executable import deserialize_and_load, serialize
+    def enable(self) -> None:
+        """Point JAX's persistent cache at the folder, unless the user has chosen another for it."""
+        import jax
 
-            text = json.dumps([call, self._source, _environment()], default=_importable_name)
-        except (TypeError, ImportError, AttributeError, RuntimeError):
-            # The call has no lasting name, or this JAX or this device cannot say what it compiles for.
-            text = None
-        if text is None or _jax_caches():
-            return build()
-        path = self._folder / hashlib.sha256(text.encode()).hexdigest()
-        # Whatever is wrong with a file or with the disk, it must only cost the time to compile.
-        with suppress(Exception):
-            uses_lapack, stored = pickle.loads(zlib.decompress(path.read_bytes()))
-            if uses_lapack:
-                _link_lapack()
-            return deserialize_and_load(*stored)
-        program = build()
-        with suppress(Exception):
-            # Tracing is what links the libraries that a program calls, and without them it would crash.
-            calls = set(re.findall(r'custom_call_target="([^"]*)"', program.as_text())) - _BUILT_INTO_XLA
-            linkable = all(name.startswith("lapack_") for name in calls)
-            # After an upgrade under a running process, there is no telling which source was traced.
-            if linkable and source_digest() == self._source:
-                with atomic(path) as scratch:
-                    scratch.write_bytes(zlib.compress(pickle.dumps((bool(calls), serialize(program))), 1))
-        return program
+        if not jax.config.values["jax_compilation_cache_dir"]:
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_compilation_cache_dir", str(self._folder))
+
+    def load(self, call: Any, function: Callable[..., Any], args: Any, jit: Any) -> Callable[..., Any]:
+        """``jit(function)`` for arguments like ``args``. ``call`` is what ``describe`` says of it."""
+        import jax
+
+        leaves, structure = jax.tree.flatten(args)
+        try:
+            types = describe(structure.unflatten(repr(jax.typeof(leaf)) for leaf in leaves))
+        except TypeError:
+            return jit(function)
+        key = hashlib.sha256(json.dumps([call, types, self._source, _environment()]).encode()).hexdigest()
+        stored = self._read(key)
+        try:
+            export = stored or _export(function, structure, leaves, jit)
+            exported, output = jax.export.deserialize(export.serialized), jax.tree.structure(export.output)
+        except (ValueError, NotImplementedError):
+            # JAX cannot export every operation. An error in the function itself is raised again by its call.
+            return jit(function)
+
+        def program(*args: Any) -> Any:
+            return output.unflatten(exported.call(*jax.tree.leaves(args)))
+
+        # JAX names its files after the function. It would never replace a damaged one.
+        program.__name__ = key
+        for name, _ in self._executables(key).items() - export.executables.items():
+            with suppress(OSError):
+                (self._folder / name).unlink()
+        jitted = jit(program)
+        jitted.lower(*args).compile()
+        if (compiled := export._replace(executables=self._executables(key))) != stored:
+            self._write(key, compiled)
+        return jitted
+
+    def trim(self) -> None:
+        """Remove the least recently used files until the rest fit in ``MAX_BYTES``."""
+        with suppress(OSError):  # Another process is doing the same.
+            files = {path: path.stat() for path in self._folder.iterdir() if _CACHE_FILE.fullmatch(path.name)}
+            total = 0
+            for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
+                total += files[path].st_size
+                if total > MAX_BYTES:
+                    path.unlink()
+
+    def _read(self, key: str) -> _Export | None:
+        path = self._folder / f"{key}.export"
+        try:
+            export = pickle.loads(zlib.decompress(path.read_bytes()))
+            os.utime(path)
+        except (OSError, zlib.error):
+            return None
+        return export
+
+    def _write(self, key: str, export: _Export) -> None:
+        # After an upgrade under a running process, there is no telling which source was traced.
+        if source_digest() == self._source:
+            with suppress(OSError), atomic(self._folder / f"{key}.export") as scratch:
+                scratch.write_bytes(zlib.compress(pickle.dumps(export), 1))
+        self.trim()
+
+    def _executables(self, key: str) -> dict[str, int]:
+        """The checksums of the files that JAX compiled from an export, which are marked as just used."""
+        checksums = {}
+        for name in os.listdir(self._folder) if self._folder.is_dir() else ():  # noqa: PTH208
+            if name.startswith(f"jit_{key}-") and name.endswith("-cache"):
+                with suppress(OSError):
+                    checksums[name] = zlib.crc32((self._folder / name).read_bytes())
+                    os.utime(self._folder / name)
+        return checksums
 
 
 @functools.cache
-def open_store(name: str) -> Store | None:
-    """The store in a folder, made if need be. Programs are code, so None if others may write there."""
-    folder = Path(name).expanduser()
+def open_cache(name: str) -> ProgramCache | None:
+    """The cache in a folder, made if need be. Programs are code, so None if others may write there."""
+    folder = Path(name).expanduser().absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         details = folder.stat()
     except OSError:
         return None
     shared = os.name == "posix" and (details.st_uid != os.getuid() or details.st_mode & 0o022)
-    return None if shared else Store(folder)
+    return None if shared or not os.access(folder, os.W_OK) else ProgramCache(folder)
 
 
-@functools.cache
-def _link_lapack() -> None:
+def _export(function: Callable[..., Any], structure: Any, leaves: list[Any], jit: Any) -> _Export:
+    """Trace ``function`` from and to flat lists, which spares registering every named tuple with JAX."""
     import jax
 
-    jax.jit(jax.numpy.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
+    outputs = []
 
+    def flat(*leaves: Any) -> list[Any]:
+        arrays, output = jax.tree.flatten(function(*structure.unflatten(leaves)))
+        outputs.append(output.unflatten(range(len(arrays))))
+        return arrays
 
-def _importable_name(value: Any) -> str:
-    """The name of one of our functions. Any other object may differ from run to run under one name."""
-    with suppress(AttributeError, ValueError):
-        name = f"{value.__module__}:{value.__qualname__}"
-        if name.startswith("mrjax.") and pkgutil.resolve_name(name) is value:
-            return name
-    raise TypeError
-
-
-def _jax_caches() -> bool:
-    """A program that JAX's own cache loaded loses its machine code when it is saved again."""
-    import jax
-
-    return bool(jax.config.values["jax_compilation_cache_dir"])
+    return _Export(jax.export.export(jit(flat))(*leaves).serialize(), outputs[0], {})
 
 
 def _environment() -> list[Any]:
     import jax
-    from jaxlib.xla_client import get_topology_for_devices
 
-    devices = jax.devices()
-    return [
-        _versions(),
-        os.environ.get("XLA_FLAGS"),
-        repr(sorted(jax.config.values.items())),
-        devices[0].client.platform_version,
-        # This covers the instruction set: a home folder may serve machines with different processors.
-        get_topology_for_devices(devices).fingerprint(),
-    ]
+    return [_versions(), jax.default_backend(), repr(sorted(jax.config.values.items()))]
 
 
 @functools.cache

@@ -76,3 +76,16 @@ def test_the_users_executor_stays_open():
 def test_other_things_are_refused(executor, message):
     with pytest.raises(mr.InputError, match=message), connected(executor):
         pass
+
+
+def test_a_job_that_kills_every_dask_worker_is_named():
+    import dask
+    from distributed import Client
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        Client(n_workers=1, host="127.0.0.1", dashboard_address=None, set_as_default=False) as client,
+        connected(client) as pool,
+        pytest.raises(ChildProcessError, match="Run again"),
+    ):
+        list(completed(pool, [partial(os._exit, 1)]))

@@ -17,6 +17,7 @@ from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.posterior.result import Posterior
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.runtime.forks import refuse_fork
 
 _MOST_VALUES = 10**8
 # Chains in one batch wait for each other at every draw, which pays only on an accelerator.
@@ -55,6 +56,7 @@ def posterior(
     acceptance
         The sampler's target rate of acceptance. Raise it if there are divergences.
     """
+    refuse_fork("mr.posterior")
     if importlib.util.find_spec("numpyro") is None:
         raise ImportError("mr.posterior needs the extra mrjax[bayes]: pip install numpyro arviz")
     from mrjax.kernels.posterior import chain
