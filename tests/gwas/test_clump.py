@@ -8,6 +8,8 @@ from bed_reader import to_bed
 from scipy import optimize
 
 import mrjax as mr
+from mrjax.gwas.reference.clump import find_loci
+from mrjax.gwas.reference.panel import pack
 
 PEOPLE, SITES = 90, 120
 
@@ -167,3 +169,35 @@ def test_bad_requests_are_named(small):
     ]:
         with pytest.raises(mr.InputError, match=message):
             mr.clump(table, folder / panel, **options)
+
+
+def copies(random, people, count, frequency, kept):
+    """Dosages of ``count`` variants, whose haplotypes each copy one ancestor with chance ``kept``."""
+    ancestor = random.random((2, 1, people)) < frequency
+    fresh = random.random((2, count, people)) < frequency
+    return pack(np.where(random.random(fresh.shape) < kept, ancestor, fresh).sum(axis=0).astype(np.int8))
+
+
+def test_index_variants_in_strong_ld_are_merged_up_to_10_mb():
+    genotypes = copies(np.random.default_rng(0), 500, 5, 0.3, 0.8)
+    place, strength = np.array([0, 2, 5, 9, 13]) * 1_000_000, np.array([9.0, 12, 8, 7, 6])
+    loci = find_loci(genotypes, place, strength, 0.001, 1000)
+    assert (loci.index.tolist(), loci.sizes.tolist()) == ([1, 4], [4, 1])
+    assert sum(loci.dropped.values()) == 3
+    assert len(find_loci(genotypes, place, strength, 0.001, 1000, merge=False).index) == 5
+    assert len(find_loci(genotypes, place, strength, 0.8, 1000).index) == 5
+
+
+@pytest.mark.parametrize(("people", "frequency"), [(30, 0.3), (100, 0.05), (500, 0.005), (500, 0.3)])
+def test_unlinked_index_variants_are_not_merged_by_chance(people, frequency):
+    genotypes = copies(np.random.default_rng(1), people, 2000, frequency, 0)
+    assert len(find_loci(genotypes, np.arange(2000) * 1_000_000, np.ones(2000), 0.001, 1000).index) == 2000
+
+
+def test_a_capped_variant_takes_its_clump_whatever_its_rank():
+    random = np.random.default_rng(2)
+    genotypes = np.concatenate([copies(random, 500, 4, 0.3, 0.9), copies(random, 500, 2, 0.3, 0.9)])
+    place, strength = np.array([0, 1, 2, 30, 31, 32]) * 100_000, np.array([9.0, 6, 7, 8, 5, 6])
+    loci = find_loci(genotypes, place, strength, 0.1, 1000, np.arange(6) == 1)
+    assert (loci.index.tolist(), loci.clumped.tolist()) == ([5], [False] * 4 + [True] * 2)
+    assert loci.dropped["in LD with a variant over the χ² cap"] == 3

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from mrjax.columns import standard_name
 from mrjax.errors import InputError, warn
 from mrjax.gwas.harmonise.studies import Harmonised
+from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.gwas.read.reader import Gwas, as_gwas
@@ -20,11 +22,11 @@ from mrjax.kernels.reference import clump as kernel
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.launcher import launch
 
-Floats = NDArray[np.float64]
-
 _ABSENT, _MONOMORPHIC = -1, -2
 # Padding costs the kernel next to nothing, so one compiled size serves most jobs.
-_LEAST_PADDED = 1 << 15
+_MIN_PADDED = 1 << 15
+# Index variants this far apart are one locus if their r² is this high and chance would give it once in 1e6.
+_MERGE_KB, _MERGE_R2, _MERGE_CHI2 = 10_000, 0.05, 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +59,27 @@ def clump(
     threshold, r2, window_kb
         Among variants with p ≤ ``threshold``, an index removes those less than ``window_kb`` away whose r²
         with it exceeds ``r2``.
+
+    Returns
+    -------
+    Clumps
+        ``index`` has the index variants' rows, strongest first, and ``ledger`` counts the other variants
+        by reason. Unlike ``mr.analyse``, this does not merge index variants beyond the window.
+
+    Raises
+    ------
+    InputError
+        If there is no panel, none of the candidates is in it, the variants have no statistic to rank them
+        by, or a setting is out of range.
+
+    References
+    ----------
+    Chang et al. (2015). Second-generation PLINK. GigaScience 4, 7.
+
+    Examples
+    --------
+    >>> clumps = mr.clump("bmi.tsv.gz", "ref/EUR", r2=0.01)
+    >>> instruments = mr.harmonise(clumps.index, "t2d.tsv.gz").variants
     """
     check_settings(threshold, r2, window_kb)
     reference, ledger = required_panel(panel), Ledger()
@@ -72,7 +95,7 @@ def clump(
     reasons = {"no statistic": np.isnan(strength), f"p above {threshold:g}": strength < -np.log10(threshold)}
     passes, dropped = sift(len(variants), reasons)
     linkage = Linkage(variants[passes], reference)
-    rows, sizes, clumped = linkage.clump(strength[passes], passes[passes], r2, window_kb)
+    rows, sizes, _, clumped = linkage.clump(strength[passes], passes[passes], r2, window_kb)
     index = linkage.variants.iloc[rows].assign(n_clumped=sizes).reset_index(drop=True)
     return Clumps(index, ledger.step("clumping", len(variants), dropped | clumped))
 
@@ -93,6 +116,19 @@ def check_settings(threshold: float, r2: float, window_kb: float) -> None:
         )
 
 
+class Loci(NamedTuple):
+    """Index variants, strongest first, with the size of each one's clump.
+
+    ``clumped`` marks the candidates that are in those clumps, and ``dropped`` counts the candidates that
+    are not index variants, by reason.
+    """
+
+    index: Rows
+    sizes: Rows
+    clumped: Mask
+    dropped: dict[str, int]
+
+
 class Linkage:
     """The panel's genotypes for a table of variants, read once for any number of clumpings."""
 
@@ -109,31 +145,89 @@ class Linkage:
         self.variants, self.site = variants, np.where(varies[found], found, _MONOMORPHIC)
 
     def clump(
-        self, strength: Floats, among: NDArray[np.bool_], r2: float, window_kb: float
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp], dict[str, int]]:
-        """The index variants' rows, strongest first; their clumps' sizes; and the others' count by reason."""
-        rows = np.flatnonzero(among & (self.site >= 0))
+        self,
+        strength: Floats,
+        among: Mask,
+        r2: float,
+        window_kb: float,
+        *,
+        capped: Mask | None = None,
+        merge: bool = False,
+    ) -> Loci:
+        """Clump the variants that ``among`` marks. ``capped`` and ``merge`` are as for ``find_loci``."""
+        capped = np.zeros_like(among) if capped is None else capped
+        rows = np.flatnonzero((among | capped) & (self.site >= 0))
         rows = rows[np.argsort(self.place[self.site[rows]], kind="stable")]
-        site = self.site[rows]
-        index, sizes = greedy_clump(self.genotypes[site], self.place[site], strength[rows], r2, window_kb)
+        site, usable = self.site[rows], np.count_nonzero(among[rows])
+        loci = find_loci(
+            self.genotypes[site], self.place[site], strength[rows], r2, window_kb, capped[rows], merge=merge
+        )
         dropped = {
             "absent from the panel": int(np.sum(self.site[among] == _ABSENT)),
             "does not vary in the panel": int(np.sum(self.site[among] == _MONOMORPHIC)),
-            "in LD with a stronger variant": len(rows) - len(index),
         }
-        if 2 * len(rows) < among.sum():
-            warn(
-                f"Only {len(rows):,} of {among.sum():,} candidates are in the panel. The others are dropped."
-            )
-        return rows[index], sizes, dropped
+        if 2 * usable < among.sum():
+            warn(f"Only {usable:,} of {among.sum():,} candidates are in the panel. The others are dropped.")
+        clumped = among.copy()
+        clumped[rows] = loci.clumped
+        return Loci(rows[loci.index], loci.sizes, clumped, dropped | loci.dropped)
+
+
+def find_loci(
+    genotypes: NDArray[np.uint64],
+    place: NDArray[np.int64],
+    strength: np.ndarray,
+    r2: float,
+    window_kb: float,
+    capped: Mask | None = None,
+    *,
+    merge: bool = True,
+) -> Loci:
+    """Clump candidates, given in genome order, so that each locus counts once.
+
+    Each ``capped`` variant is removed together with every candidate that it would clump. With ``merge``, an
+    index variant also absorbs the weaker ones up to 10 Mb away that are in strong LD with it, beyond what
+    chance gives in a panel of this size. Without either, this is PLINK's clumping.
+    """
+    capped = np.zeros(len(place), bool) if capped is None else capped
+    order = np.lexsort([-strength, ~capped])
+    near = owner = _owners(genotypes, place, order, capped.sum(), r2, window_kb)
+    if merge and window_kb < _MERGE_KB:
+        rows = np.flatnonzero(near == np.arange(len(near)))
+        ranked = np.lexsort([-strength[rows], ~capped[rows]])
+        strong = max(r2, _MERGE_R2)
+        far = _owners(genotypes[rows], place[rows], ranked, capped.sum(), strong, _MERGE_KB, _MERGE_CHI2)
+        owner = rows[far][np.searchsorted(rows, near)]
+    clumped = ~capped[owner]
+    index = order[(owner[order] == order) & clumped[order]]
+    merged = np.count_nonzero((near == np.arange(len(near))) & clumped) - len(index)
+    dropped = {
+        "in LD with a variant over the χ² cap": int(np.count_nonzero(~clumped & ~capped)),
+        "in LD with a stronger variant": int(clumped.sum() - len(index) - merged),
+        "in strong LD with a stronger index variant beyond the window": int(merged),
+    }
+    return Loci(index, np.bincount(owner, minlength=1)[index], clumped, dropped)
 
 
 def greedy_clump(
     genotypes: NDArray[np.uint64], place: NDArray[np.int64], strength: np.ndarray, r2: float, window_kb: float
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The index variants among some in genome order, strongest first, and the sizes of their clumps."""
+) -> tuple[Rows, Rows]:
+    """PLINK's index variants among some in genome order, strongest first, and the sizes of their clumps."""
+    return find_loci(genotypes, place, strength, r2, window_kb, merge=False)[:2]
+
+
+def _owners(
+    genotypes: NDArray[np.uint64],
+    place: NDArray[np.int64],
+    order: Rows,
+    forced: int,
+    r2: float,
+    window_kb: float,
+    min_chi2: float = 0,
+) -> Rows:
+    """Each variant's index variant, from one run of the clumping kernel."""
     count, window = len(place), max(round(1000 * window_kb) - 1, 0)
-    padding = max(bucket(count + kernel.STRIDE), _LEAST_PADDED) - count
+    padding = max(bucket(count + kernel.STRIDE), _MIN_PADDED) - count
     candidates = kernel.Candidates._make(
         [
             np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
@@ -141,11 +235,8 @@ def greedy_clump(
             np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
         ]
     )
-    order = np.argsort(-strength, kind="stable")
-    everything = np.append(order, count + np.arange(padding))
-    owner = launch(kernel.clump, candidates, everything, count, float(r2))[:count]
-    index = order[owner[order] == order]
-    return index, np.bincount(owner, minlength=1)[index]
+    padded = np.append(order, count + np.arange(padding))
+    return launch(kernel.clump, candidates, padded, count, int(forced), float(r2), float(min_chi2))[:count]
 
 
 def _strength(variants: pd.DataFrame) -> Floats:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, Int, UInt64
 
 from mrjax.kernels.base import Scalar, require_float64
@@ -24,10 +25,34 @@ class Candidates(NamedTuple):
     stop: Int[Array, "variants"]
 
 
-def haplotype_r2(
+class Haplotypes(NamedTuple):
+    """Pairs of variants: each allele's frequency, that of both together, and the people called at both."""
+
+    p: Float[Array, "pairs"]
+    q: Float[Array, "pairs"]
+    joint: Float[Array, "pairs"]
+    people: Float[Array, "pairs"]
+
+    def r2(self) -> Float[Array, "pairs"]:
+        p, q, joint, _ = self
+        return (joint - p * q) ** 2 / (p * (1 - p) * q * (1 - q))
+
+    def chi2(self) -> Float[Array, "pairs"]:
+        """The likelihood ratio statistic against no LD, counting each unphased person once.
+
+        For common alleles it is near people × r². Unlike that, it stays small when two rare alleles share a
+        few carriers by chance.
+        """
+        p, q, joint, people = self
+        observed = jnp.maximum(jnp.stack([joint, p - joint, q - joint, 1 - p - q + joint]), 0)
+        expected = jnp.stack([p * q, p * (1 - q), (1 - p) * q, (1 - p) * (1 - q)])
+        return 2 * people * xlogy(observed, observed / expected).sum(axis=0)
+
+
+def haplotypes(
     one: UInt64[Array, "3 words"], others: UInt64[Array, "others 3 words"], wanted: Bool[Array, "others"]
-) -> Float[Array, "others"]:
-    """r² of one variant with others, over the people called at both. EM phases the double heterozygotes."""
+) -> Haplotypes:
+    """The haplotype frequencies of one variant with each of others. EM phases the double heterozygotes."""
     both = jax.lax.population_count(one[:, None, None] & jnp.swapaxes(others, 0, 1))
     people = both.sum(axis=-1).astype(float)
     (het_het, het_hom, het), (hom_het, hom_hom, hom), (other_het, other_hom, called) = people
@@ -42,16 +67,23 @@ def haplotype_r2(
 
     first = phased + unphased / 2, wanted.any(), 0
     joint, _, _ = jax.lax.while_loop(lambda state: state[1] & (state[2] < _EM_STEPS), step, first)
-    return (joint - p * q) ** 2 / (p * (1 - p) * q * (1 - q))
+    return Haplotypes(p, q, joint, called)
 
 
 @jax.jit
 def clump(
-    candidates: Candidates, order: Int[Array, "variants"], count: Int[Array, ""], r2: Scalar
+    candidates: Candidates,
+    order: Int[Array, "variants"],
+    count: Int[Array, ""],
+    forced: Int[Array, ""],
+    r2: Scalar,
+    min_chi2: Scalar,
 ) -> Int[Array, "variants"]:
     """Each variant's index variant (itself, if it is one), or −1 beyond the first ``count`` of ``order``.
 
-    ``order`` is a permutation, strongest first. LD is computed only from an index to unclaimed neighbours.
+    ``order`` is a permutation, strongest first. Its first ``forced`` are index variants whatever their LD.
+    An index claims the unclaimed neighbours whose r² with it exceeds ``r2`` and whose test of LD reaches
+    ``min_chi2``. No other LD is computed.
     """
     require_float64(r2)
     unclaimed = -2
@@ -59,7 +91,7 @@ def clump(
 
     def visit(rank: int, owner: Array) -> Array:
         index = order[rank]
-        first, is_index = candidates.first[index], owner[index] == unclaimed
+        first, is_index = candidates.first[index], (owner[index] == unclaimed) | (rank < forced)
 
         def claim(stride: int, owner: Array) -> Array:
             start = first + stride * STRIDE
@@ -67,7 +99,9 @@ def clump(
             neighbours = jax.lax.dynamic_slice_in_dim(candidates.genotypes, start, STRIDE)
             rows = start + jnp.arange(STRIDE)
             wanted = (owners == unclaimed) & (rows < candidates.stop[index])
-            linked = wanted & (haplotype_r2(candidates.genotypes[index], neighbours, wanted) > r2)
+            pairs = haplotypes(candidates.genotypes[index], neighbours, wanted)
+            strong = wanted & (pairs.r2() > r2)
+            linked = jax.lax.cond(min_chi2 > 0, lambda: strong & (pairs.chi2() >= min_chi2), lambda: strong)
             return jax.lax.dynamic_update_slice_in_dim(
                 owner, jnp.where(linked | (rows == index), index, owners), start, 0
             )

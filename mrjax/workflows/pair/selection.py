@@ -65,10 +65,16 @@ class Selector:
         }
         usable, dropped = sift(len(pair.sign), reasons)
         shared, strength = len(usable) - dropped.pop(""), np.abs(ranker.z[self.rows])
-        among = usable[self.rows] & (strength >= z_of_p(design.threshold))
+        significant = strength >= z_of_p(design.threshold)
+        among = usable[self.rows] & significant
         dropped[f"p above {design.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
 
-        index, sizes, clumped = self.linkage.clump(strength, among, design.r2, self.plan.window_kb)
+        # The flanks of a peak that is over the cap carry the same signal, so they go with it.
+        over_cap = self.exposure.outsized[self.rows] | pair.outsized[self.rows]
+        capped = over_cap & significant & design.models_background
+        index, sizes, among, clumped = self.linkage.clump(
+            strength, among, design.r2, self.plan.window_kb, capped=capped, merge=True
+        )
         table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), design.threshold
         if ranker is not self.exposure:
             table["pval_selection"] = p_of_z(strength[index])
