@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Study(NamedTuple):
+class ExpressionStudy(NamedTuple):
     """``y`` is samples by genes and ``group`` is 0 or 1. ``effects`` and ``confounders`` are the truth."""
 
     y: NDArray[np.float64]
@@ -24,7 +24,7 @@ def expression(
     affected: float = 0.05,
     signal: float = 3.0,
     seed: int = 0,
-) -> Study:
+) -> ExpressionStudy:
     """Simulate a study with unequal noise variances and factors of falling strength.
 
     Parameters
@@ -52,4 +52,4 @@ def expression(
     # Row by row, so that a large study needs no second copy.
     for row, member, hidden in zip(y, group, confounders, strict=True):
         row[:] = 8 + row * noise + member * effects + hidden @ loadings
-    return Study(y, group, effects, confounders)
+    return ExpressionStudy(y, group, effects, confounders)

@@ -9,7 +9,7 @@ from scipy import stats
 import mrjax as mr
 from mrjax.kernels.cate.count import bcv_errors
 from mrjax.methods.cate import count as cate_count
-from mrjax.methods.cate.design import Design, Expression
+from mrjax.methods.cate.design import DesignMatrix, ExpressionMatrix
 from mrjax.report.figure import save
 from mrjax.runtime.launcher import launch
 from mrjax.simulate.expression import expression
@@ -24,7 +24,7 @@ def expected(shared):
 
 
 def load(shared, name):
-    """Expression, samples, and the mask of negative controls."""
+    """ExpressionMatrix, samples, and the mask of negative controls."""
     files = f"{name}_y.tsv.gz", f"{name}_samples.tsv", f"{name}_genes.tsv"
     y, samples, genes = (pd.read_csv(shared / "reference/cate" / file, sep="\t") for file in files)
     return y, samples, genes["negative_control"]
@@ -78,8 +78,8 @@ def test_factor_analysis_matches_the_r_package(shared, expected):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_number_of_factors_matches_the_r_package(shared, expected, name):
     (y, samples, _), wanted = load(shared, name), expected["number_of_factors"][name]
-    matrix = Expression.checked(y)
-    data = Design(matrix, *(samples[names] for names in DESIGNS[name])).rotate(matrix)
+    matrix = ExpressionMatrix.from_input(y)
+    data = DesignMatrix(matrix, *(samples[names] for names in DESIGNS[name])).rotate(matrix)
     for case in wanted["ed"]:
         assert cate_count.eigenvalue_difference(data, case["rmax"]).factors == case["r"]
 

@@ -8,12 +8,12 @@ from jaxtyping import Array, Float, Int
 
 from mrjax.kernels.base import require_float64
 from mrjax.kernels.cate.factors import (
-    Directions,
     PerGene,
     Residuals,
-    arbitrary_directions,
-    leading,
-    multiplied,
+    Subspace,
+    power_step,
+    random_subspace,
+    rayleigh_ritz,
 )
 
 # Up to this many held-in rows, every eigenvector is exact. Beyond it the leading ones, with some to spare,
@@ -33,29 +33,29 @@ def _predictors(held_in: Residuals, held_out: Residuals, most: int) -> tuple[Arr
     width = min(rows, genes) if rows <= _EXACT_ROWS else min(rows, genes, most + _SPARE)
     variance = jnp.mean(held_in**2, 0)
 
-    def refit(found: Directions, noise: PerGene) -> Directions:
+    def refit(found: Subspace, noise: PerGene) -> Subspace:
         if width == rows:
-            return leading(held_in, 1 / noise, jnp.eye(rows), width)
-        span, _ = jnp.linalg.qr(multiplied(held_in, 1 / noise, found.projection))
-        return leading(held_in, 1 / noise, span, width)
+            return rayleigh_ritz(held_in, 1 / noise, jnp.eye(rows), width)
+        span, _ = jnp.linalg.qr(power_step(held_in, 1 / noise, found.projection))
+        return rayleigh_ritz(held_in, 1 / noise, span, width)
 
     spread = jnp.maximum(jnp.var(held_in, 0, ddof=1), 1e-12 * variance)
-    first = arbitrary_directions(held_in, width)
+    first = random_subspace(held_in, width)
     first = jax.lax.fori_loop(
         0, 1 if width == rows else _FIRST_POWER_STEPS, lambda _, found: refit(found, spread), first
     )
 
-    def with_factors(carried: Directions, count: Array) -> tuple[Directions, tuple[Array, Array]]:
+    def with_factors(carried: Subspace, count: Array) -> tuple[Subspace, tuple[Array, Array]]:
         used = jnp.arange(width) < count
 
-        def alternate(index: Array, state: tuple[Directions, PerGene]) -> tuple[Directions, PerGene]:
+        def alternate(index: Array, state: tuple[Subspace, PerGene]) -> tuple[Subspace, PerGene]:
             projection = jnp.where(index == 0, first.projection, state[0].projection)
             noise = jnp.maximum(variance - used @ projection**2 / rows, 1e-12 * variance)
             return refit(state[0], noise), noise
 
         found, noise = jax.lax.fori_loop(0, _ALTERNATIONS, alternate, (carried, variance))
         valid = jnp.log(noise.max()) - jnp.log(noise).mean() <= jnp.log(1e6)
-        scores = multiplied(held_out, 1 / noise, found.projection) * jnp.where(used, 1 / found.values, 0)
+        scores = power_step(held_out, 1 / noise, found.projection) * jnp.where(used, 1 / found.values, 0)
         return found, (jnp.where(valid, scores[:, :most], jnp.nan), found.vectors[:, :most])
 
     return jax.lax.scan(with_factors, first, jnp.arange(1, most + 1))[1]
@@ -73,7 +73,7 @@ def bcv_errors(
 ) -> Float[Array, "repeats counts"]:
     """Each split's sum of squared prediction errors with 0..``most`` factors, or NaN for an invalid fit.
 
-    Each gene is first multiplied by its ``scale``. A split holds in the last ``held_in_rows`` of its
+    Each gene is first power_step by its ``scale``. A split holds in the last ``held_in_rows`` of its
     ``rows``, and its ``genes``. The held-out genes enter only through their Gram matrix, so a split costs
     the same however many there are.
     """

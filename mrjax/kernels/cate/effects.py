@@ -13,7 +13,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.base import require_float64
-from mrjax.kernels.cate.factors import Factors, PerGene, Residuals, maximum_likelihood, principal_components
+from mrjax.kernels.cate.factors import (
+    FactorModel,
+    PerGene,
+    Residuals,
+    maximum_likelihood,
+    principal_components,
+)
 from mrjax.kernels.numerics.robust import Loss, named_loss, reweighted_step
 from mrjax.status import Status
 
@@ -24,7 +30,7 @@ _MAX_STEPS = 2000
 _TOLERANCE = 1e-7
 
 
-class Rotated(NamedTuple):
+class GeneRegressions(NamedTuple):
     """The regression of each gene on the design. A gene without residual ``variance`` is masked.
 
     ``residuals`` are in an orthonormal basis, and ``variance`` is their mean square. ``effect_variance``
@@ -37,12 +43,12 @@ class Rotated(NamedTuple):
     effect_variance: Float[Array, "primary"]
 
 
-class Fit(NamedTuple):
+class CateFit(NamedTuple):
     """``confounding`` is A. ``uncertainty`` is LᵀKL, with K the regression's inverse information."""
 
     beta: Float[Array, "primary genes"]
     confounding: Float[Array, "primary factors"]
-    factors: Factors
+    factors: FactorModel
     uncertainty: PerGene
     status: Int[Array, ""]
 
@@ -65,7 +71,7 @@ def _regress(
 
 
 @partial(jax.jit, static_argnames=("n_factors", "factor_method"))
-def fit(data: Rotated, weight: PerGene, loss: Loss, *, n_factors: int, factor_method: str) -> Fit:
+def fit(data: GeneRegressions, weight: PerGene, loss: Loss, *, n_factors: int, factor_method: str) -> CateFit:
     """Adjust for ``n_factors`` factors, at least one.
 
     ``weight`` is 1 for the genes from which to learn the confounding: all of them under a robust ``loss``,
@@ -90,4 +96,4 @@ def fit(data: Rotated, weight: PerGene, loss: Loss, *, n_factors: int, factor_me
         [~regular, ~(factors.converged & converged.all())], [Status.SINGULAR, Status.NOT_CONVERGED], Status.OK
     )
     confounding = jnp.where(regular, confounding, jnp.nan)
-    return Fit(data.effects - confounding @ factors.loadings, confounding, factors, uncertainty, status)
+    return CateFit(data.effects - confounding @ factors.loadings, confounding, factors, uncertainty, status)

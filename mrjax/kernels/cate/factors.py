@@ -20,14 +20,14 @@ _TOLERANCE = 1e-6
 _MAX_STEPS = 2000
 
 
-class Factors(NamedTuple):
+class FactorModel(NamedTuple):
     scores: Float[Array, "rows factors"]
     loadings: Float[Array, "factors genes"]
     noise: PerGene
     converged: Bool[Array, ""]
 
 
-class Directions(NamedTuple):
+class Subspace(NamedTuple):
     """Orthonormal directions V among the rows, with VᵀE, and the diagonal of VᵀE·D·EᵀV, descending."""
 
     vectors: Float[Array, "rows directions"]
@@ -40,26 +40,26 @@ def _transposed(small: Array) -> Array:
     return jax.lax.optimization_barrier(small.T)
 
 
-def leading(residuals: Residuals, precision: PerGene, span: Array, count: int) -> Directions:
+def rayleigh_ritz(residuals: Residuals, precision: PerGene, span: Array, count: int) -> Subspace:
     """The best approximations, within the orthonormal ``span``, to leading eigenvectors of E·D·Eᵀ."""
     projection = _transposed(span) @ residuals
     values, rotation = jnp.linalg.eigh((projection * precision) @ projection.T)
     rotation = rotation[:, ::-1][:, :count]
-    return Directions(span @ rotation, _transposed(rotation) @ projection, values[::-1][:count])
+    return Subspace(span @ rotation, _transposed(rotation) @ projection, values[::-1][:count])
 
 
-def multiplied(residuals: Residuals, precision: PerGene, projection: Array) -> Array:
+def power_step(residuals: Residuals, precision: PerGene, projection: Array) -> Array:
     """E·D·EᵀV from VᵀE: a step of the power method."""
     return residuals @ (projection * precision).T
 
 
-def arbitrary_directions(residuals: Residuals, count: int) -> Directions:
+def random_subspace(residuals: Residuals, count: int) -> Subspace:
     """A start for the power method: in general position, not orthonormal, and the same on every run."""
     vectors = jnp.asarray(np.random.default_rng(0).standard_normal((count, len(residuals))))
-    return Directions(vectors.T, vectors @ residuals, jnp.ones(count))
+    return Subspace(vectors.T, vectors @ residuals, jnp.ones(count))
 
 
-def floored(noise: PerGene, variance: PerGene) -> PerGene:
+def apply_floor(noise: PerGene, variance: PerGene) -> PerGene:
     """``noise`` held at its floor, and 1 for masked genes."""
     return jnp.where(variance > 0, jnp.maximum(noise, VARIANCE_FLOOR * variance), 1)
 
@@ -76,27 +76,29 @@ def eigenvalues(residuals: Residuals) -> Array:
     return jnp.linalg.eigvalsh(smaller_gram(residuals))[::-1] / len(residuals)
 
 
-def principal_components(residuals: Residuals, variance: PerGene, count: int) -> Factors:
+def principal_components(residuals: Residuals, variance: PerGene, count: int) -> FactorModel:
     """The leading ``count`` components. ``variance`` is each gene's mean square."""
     rows, genes = residuals.shape
     values, vectors = (part[..., ::-1][..., :count] for part in jnp.linalg.eigh(smaller_gram(residuals)))
     scores = rows**0.5 * (vectors if rows <= genes else residuals @ vectors / jnp.sqrt(values))
     loadings = scores.T / rows @ residuals
-    return Factors(scores, loadings, floored(variance - jnp.sum(loadings**2, 0), variance), jnp.array(True))
+    return FactorModel(
+        scores, loadings, apply_floor(variance - jnp.sum(loadings**2, 0), variance), jnp.array(True)
+    )
 
 
-class _Climb(NamedTuple):
+class _AscentState(NamedTuple):
     """``trial`` is the noise that the next step starts from, and ``run`` counts steps in one direction."""
 
-    factors: Factors
-    found: Directions
+    factors: FactorModel
+    found: Subspace
     previous: Array
     trial: PerGene
     run: Array
     steps: Array
 
 
-def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> Factors:
+def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> FactorModel:
     """Gaussian factor analysis, with a noise variance S for each gene.
 
     Given S, the best loadings follow from the leading eigenvectors of E·S⁻¹·Eᵀ. Each step improves those
@@ -105,10 +107,10 @@ def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> F
     """
     rows = len(residuals)
 
-    def step(old: _Climb) -> _Climb:
+    def step(old: _AscentState) -> _AscentState:
         precision = 1 / (rows * old.trial)
-        search = [old.found.vectors, multiplied(residuals, precision, old.found.projection), old.previous]
-        found = leading(residuals, precision, jnp.linalg.qr(jnp.hstack(search))[0], count)
+        search = [old.found.vectors, power_step(residuals, precision, old.found.projection), old.previous]
+        found = rayleigh_ritz(residuals, precision, jnp.linalg.qr(jnp.hstack(search))[0], count)
         signal = jnp.maximum(1 - 1 / found.values, 0)
         loadings = found.projection * jnp.sqrt(signal / rows)[:, None]
         explained, leverage = jnp.stack([jnp.ones(count), 1 / found.values]) @ loadings**2
@@ -117,18 +119,18 @@ def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> F
         plain = variance - explained
         noise = old.trial + (plain - old.trial) / jnp.maximum(1 - leverage / old.trial, VARIANCE_FLOOR)
         noise = noise.clip(jnp.minimum(plain, old.trial / 4), jnp.maximum(plain, old.trial * 4))
-        noise = floored(noise, variance)
+        noise = apply_floor(noise, variance)
 
         move, velocity = jnp.log(noise / old.trial), jnp.log(noise / old.factors.noise)
         largest = jnp.abs(move).max()
         run = jnp.where((move @ velocity > 0) & (largest < 0.1), old.run + 1, 0)
-        trial = floored(noise * jnp.exp(jnp.maximum(run - 1, 0) / (run + 2) * velocity), variance)
-        factors = Factors(found.vectors * jnp.sqrt(rows / signal), loadings, noise, largest < _TOLERANCE)
-        return _Climb(factors, found, old.found.vectors, trial, run, old.steps + 1)
+        trial = apply_floor(noise * jnp.exp(jnp.maximum(run - 1, 0) / (run + 2) * velocity), variance)
+        factors = FactorModel(found.vectors * jnp.sqrt(rows / signal), loadings, noise, largest < _TOLERANCE)
+        return _AscentState(factors, found, old.found.vectors, trial, run, old.steps + 1)
 
     # Starting from each gene's whole variance makes the fit independent of the genes' units.
-    noise, zero = floored(variance, variance), jnp.array(0)
-    found = arbitrary_directions(residuals, count)
-    nothing = Factors(found.vectors, found.projection, noise, jnp.array(False))
-    start = _Climb(nothing, found, found.vectors[::-1], noise, zero, zero)
+    noise, zero = apply_floor(variance, variance), jnp.array(0)
+    found = random_subspace(residuals, count)
+    nothing = FactorModel(found.vectors, found.projection, noise, jnp.array(False))
+    start = _AscentState(nothing, found, found.vectors[::-1], noise, zero, zero)
     return jax.lax.while_loop(lambda at: ~at.factors.converged & (at.steps < _MAX_STEPS), step, start).factors

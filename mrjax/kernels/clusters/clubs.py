@@ -22,7 +22,7 @@ MIN_CLUB = 3
 _GRID_NOISE = 8
 
 
-class Scheme(IntEnum):
+class Resampling(IntEnum):
     """How a replicate's data are made. Jackknife replicate -1 leaves nothing out."""
 
     JACKKNIFE = 0
@@ -30,7 +30,7 @@ class Scheme(IntEnum):
     NULL = 2
 
 
-class Snps(NamedTuple):
+class SortedSnps(NamedTuple):
     """``n`` SNPs in rising order of ``z``, then at least one zero, up to a multiple of 32.
 
     Jackknife replicate i leaves out the SNPs whose ``fold`` is i.
@@ -43,7 +43,7 @@ class Snps(NamedTuple):
     n: Int[Array, ""]
 
 
-class Null(NamedTuple):
+class NullModel(NamedTuple):
     """Outcome effects under one causal effect: ``mean + scale * e``, with e a permutation of ``errors``."""
 
     mean: PerVariant
@@ -51,7 +51,7 @@ class Null(NamedTuple):
     errors: PerVariant
 
 
-class Selection(NamedTuple):
+class ClubPartition(NamedTuple):
     """Club g is the sorted SNPs ``edges[g]:edges[g + 1]``. Negative effects fill the first half of the slots.
 
     ``subgroups`` counts each club's subgroups, and ``kept`` marks the SNPs of its largest.
@@ -76,8 +76,8 @@ class Replicates(NamedTuple, Generic[Values]):
 
 @partial(jax.jit, static_argnames=("max_clubs", "max_subgroups"))
 def replicates(
-    snps: Snps,
-    null: Null,
+    snps: SortedSnps,
+    null: NullModel,
     reference: Int[Array, "clubs+1"],
     seed: Int[Array, ""],
     scheme: Int[Array, ""],
@@ -85,8 +85,8 @@ def replicates(
     *,
     max_clubs: int,
     max_subgroups: int,
-) -> tuple[Replicates[Array], Selection]:
-    """Make the replicates ``numbers`` of a `Scheme`, cluster each, and match its clubs to ``reference``.
+) -> tuple[Replicates[Array], ClubPartition]:
+    """Make the replicates ``numbers`` of a `Resampling`, cluster each, and match its clubs to ``reference``.
 
     The selection is that of the first replicate, so that the table itself needs no second program.
     """
@@ -127,18 +127,18 @@ def replicates(
     bounds = jnp.pad(ends, ((0, 0), (1, 0)))[:, reference]
     overlap = _jaccard(bounds[:, :-1], bounds[:, 1:], _take(edges, match), _take(edges, match + 1))
     xy_matched, xx_matched = (jnp.where(found, _take(sums, match), jnp.nan) for sums in (xy, xx))
-    first = Selection(edges[0], jnp.sum(jnp.diff(subgroups.edges[0]) > 0, axis=-1), kept[0])
+    first = ClubPartition(edges[0], jnp.sum(jnp.diff(subgroups.edges[0]) > 0, axis=-1), kept[0])
     return Replicates(xy.sum(1) / xx.sum(1), xy_matched, xx_matched, found * overlap), first
 
 
 def resample(seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""], size: int) -> Rows:
     """How often each of ``count`` SNPs is drawn, in each bootstrap replicate."""
-    drawn = (_uniform(seed, Scheme.BOOTSTRAP, numbers, size) * count).astype(jnp.int32)
+    drawn = (_uniform(seed, Resampling.BOOTSTRAP, numbers, size) * count).astype(jnp.int32)
     return _tally(jnp.where(jnp.arange(size)[None] < count, drawn, size), size)
 
 
 def _uniform(
-    seed: Int[Array, ""], scheme: Scheme, numbers: Numbers, size: int
+    seed: Int[Array, ""], scheme: Resampling, numbers: Numbers, size: int
 ) -> Float[Array, "rows points"]:
     """Draws that depend on the seed, the replicate and the position, but not on padding or chunks."""
     key = jax.random.fold_in(jax.random.key(seed), int(scheme))
@@ -146,18 +146,18 @@ def _uniform(
 
 
 def _simulate(
-    null: Null, seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""]
+    null: NullModel, seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""]
 ) -> Float[Array, "rows points"]:
     """Deal the errors out anew. Drawn with replacement, they would form tighter subgroups than real ones."""
     size = len(null.mean)
     position = jnp.arange(size)[None]
-    draws = jnp.where(position < count, _uniform(seed, Scheme.NULL, numbers, size), 1)
+    draws = jnp.where(position < count, _uniform(seed, Resampling.NULL, numbers, size), 1)
     # One array of integers sorts much faster than keys with a payload.
     order = jnp.sort((draws * 2.0**30).astype(int) << 32 | position, stable=False).astype(jnp.int32)
     return null.mean[None] + null.scale[None] * null.errors[order]
 
 
-def _largest(subgroups: ward.Clusters) -> tuple[PerClub, PerClub]:
+def _largest(subgroups: ward.WardClusters) -> tuple[PerClub, PerClub]:
     """The range of each club's largest subgroup. Ties go nearest the club's median, then nearest zero."""
     values, edges, sums = subgroups
     size = jnp.diff(edges)

@@ -26,7 +26,7 @@ _GOLDEN = 2654435769
 _LOW_HALF = (1 << 32) - 1
 
 
-class Clusters(NamedTuple):
+class WardClusters(NamedTuple):
     """Cluster k of a group is ``values[row, edges[k]:edges[k + 1]]``. Unused clusters are empty, and last."""
 
     values: Rows
@@ -61,7 +61,7 @@ def sort_keys(group: Rows, values: Rows) -> Rows:
     return (group.astype(jnp.int64) << (_GRID_BITS + 2)) + values
 
 
-def cluster(keys: Rows, groups: int, cap: int) -> Clusters:
+def cluster(keys: Rows, groups: int, cap: int) -> WardClusters:
     """Cut each group into the 2 to ``cap`` clusters with the highest Calinski-Harabasz index.
 
     ``keys`` are sorted `sort_keys`. Every row ends in padding, which is group number ``groups`` and value 0.
@@ -95,7 +95,7 @@ def cluster(keys: Rows, groups: int, cap: int) -> Clusters:
     best = jnp.argmax(jnp.concatenate([jnp.zeros((1, rows, groups)), index]), axis=0) + 1
     inner = jnp.sort(jnp.moveaxis(jnp.where(k <= best, cuts[:-1], end), 0, -1), stable=False)
     edges = jnp.concatenate([start[..., None], inner, end[..., None]], axis=-1)
-    return Clusters(values, edges - offset[..., None], jnp.diff(line.sums[edges]))
+    return WardClusters(values, edges - offset[..., None], jnp.diff(line.sums[edges]))
 
 
 def group_sums(values: Float[Array, "rows points"], group: Rows, groups: int) -> Float[Array, "rows groups"]:

@@ -10,14 +10,14 @@ from jaxtyping import Float
 from scipy import special
 
 PerStatistic = Float[np.ndarray, "statistics"]
-Replicates = Float[np.ndarray, "statistics replicates"]
+Draws = Float[np.ndarray, "statistics replicates"]
 
 # A replicate this close to the estimate, relatively, differs from it by rounding alone.
 _TIE = 1e-11
 _TAILS = np.array([0.025, 0.975])
 
 
-class Interval(NamedTuple):
+class BootstrapSummary(NamedTuple):
     se: PerStatistic
     ci_low: PerStatistic
     ci_high: PerStatistic
@@ -25,7 +25,7 @@ class Interval(NamedTuple):
     percentile_high: PerStatistic
 
 
-def interval(estimate: PerStatistic, bootstrap: Replicates, jackknife: Replicates) -> Interval:
+def interval(estimate: PerStatistic, bootstrap: Draws, jackknife: Draws) -> BootstrapSummary:
     """The bootstrap standard error, 95% BCa interval and plain percentile interval of each statistic.
 
     NaN replicates are left out. A tie with the estimate counts as half below it. If all replicates lie on
@@ -52,14 +52,14 @@ def interval(estimate: PerStatistic, bootstrap: Replicates, jackknife: Replicate
     place = np.hstack([np.nan_to_num(level), np.broadcast_to(_TAILS, level.shape)]) * np.maximum(count - 1, 0)
     lower, upper = (np.take_along_axis(ordered, end(place).astype(int), 1) for end in (np.floor, np.ceil))
     ends = lower + place % 1 * (upper - lower)
-    return Interval(*np.where(count[:, 0] > 1, [se, *ends.T], np.nan))
+    return BootstrapSummary(*np.where(count[:, 0] > 1, [se, *ends.T], np.nan))
 
 
 def _count(flags: np.ndarray) -> np.ndarray:
     return flags.sum(axis=1, keepdims=True, dtype=np.int32)
 
 
-def _centred(values: Replicates) -> tuple[Replicates, np.ndarray]:
+def _centred(values: Draws) -> tuple[Draws, np.ndarray]:
     """Deviations from each row's mean, 0 for NaN, and the number of other values."""
     present = ~np.isnan(values)
     count = _count(present)

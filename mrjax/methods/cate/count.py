@@ -8,14 +8,14 @@ import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.kernels.cate.count import bcv_errors
-from mrjax.kernels.cate.effects import Rotated
+from mrjax.kernels.cate.effects import GeneRegressions
 from mrjax.kernels.cate.factors import eigenvalues
 from mrjax.runtime.launcher import launch
 
 _REPEATS = 20
 
 
-class Count(NamedTuple):
+class FactorCount(NamedTuple):
     """``capped`` says that no larger number was tried. ``evidence`` is what the rule looked at."""
 
     factors: int
@@ -23,7 +23,7 @@ class Count(NamedTuple):
     evidence: pd.Series | None = None
 
 
-def eigenvalue_difference(data: Rotated, most: int) -> Count:
+def eigenvalue_difference(data: GeneRegressions, most: int) -> FactorCount:
     """Onatski's (2010) rule: the last gap between eigenvalues that is too wide for noise."""
     available = min(len(data.residuals), int(np.count_nonzero(data.variance)))
     most = min(most, available - 5)
@@ -40,7 +40,9 @@ def eigenvalue_difference(data: Rotated, most: int) -> Count:
         previous, count = count, int(wide[-1]) + 1 if len(wide) else 0
         if count == previous:
             break
-    return Count(count, count == most, pd.Series(values, pd.RangeIndex(1, available + 1), name="eigenvalue"))
+    return FactorCount(
+        count, count == most, pd.Series(values, pd.RangeIndex(1, available + 1), name="eigenvalue")
+    )
 
 
 def held_in_shape(rows: int, genes: int) -> tuple[int, int]:
@@ -52,7 +54,7 @@ def held_in_shape(rows: int, genes: int) -> tuple[int, int]:
     return (short, long) if rows < genes else (long, short)
 
 
-def bi_cross_validation(data: Rotated, most: int, seed: int) -> Count:
+def bi_cross_validation(data: GeneRegressions, most: int, seed: int) -> FactorCount:
     """The number of factors that best predicts held-out blocks of the residuals."""
     size, usable = len(data.residuals), np.flatnonzero(data.variance)
     if min(size, len(usable)) < 4:
@@ -69,4 +71,4 @@ def bi_cross_validation(data: Rotated, most: int, seed: int) -> Count:
     errors = errors[np.logical_and.accumulate(np.isfinite(errors))]
     errors /= (size - shape[0]) * (len(usable) - shape[1])
     count = int(errors.argmin())
-    return Count(count, count == len(errors) - 1, pd.Series(errors, name="prediction_error"))
+    return FactorCount(count, count == len(errors) - 1, pd.Series(errors, name="prediction_error"))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from mrjax.errors import InputError
-from mrjax.kernels.cate.effects import Rotated
+from mrjax.kernels.cate.effects import GeneRegressions
 from mrjax.methods.instruments import Floats
 from mrjax.runtime.launcher import empty_aligned
 
@@ -18,7 +18,7 @@ from mrjax.runtime.launcher import empty_aligned
 _BLOCK_VALUES = 1 << 16
 
 
-class Expression(NamedTuple):
+class ExpressionMatrix(NamedTuple):
     """Samples by genes, in the type and memory order in which they came."""
 
     values: NDArray[Any]
@@ -26,7 +26,7 @@ class Expression(NamedTuple):
     genes: pd.Index
 
     @classmethod
-    def checked(cls, y: Any) -> "Expression":
+    def from_input(cls, y: Any) -> "ExpressionMatrix":
         if isinstance(y, pd.DataFrame):
             kinds = {dtype.kind for dtype in set(y.dtypes.to_numpy())}
             if text := kinds - set("fiub"):
@@ -75,7 +75,7 @@ def _is_positional(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
 
 
-def _aligned(given: Any, role: str, y: Expression) -> pd.DataFrame:
+def align_samples(given: Any, role: str, y: ExpressionMatrix) -> pd.DataFrame:
     """Covariates with a row for each sample of ``y``: by name where both have names, else by position."""
     if not isinstance(given, pd.DataFrame | pd.Series | pd.Categorical | dict) and np.ndim(given) not in (
         1,
@@ -105,7 +105,7 @@ def _aligned(given: Any, role: str, y: Expression) -> pd.DataFrame:
     raise InputError(f"{role} has several rows for sample {frame.index[frame.index.duplicated()][0]}.")
 
 
-def _encoded(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
+def encode(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
     """Numeric columns as they are; others as an indicator for each level but the first."""
     for name, column in frame.infer_objects().items():
         numeric = column.dtype.kind in "fiub"
@@ -131,7 +131,7 @@ def _encoded(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
             yield f"{name}={levels.categories[code]}", (levels.codes == code).to_numpy(float)
 
 
-def _independent(columns: list[Floats]) -> list[bool]:
+def _linearly_independent(columns: list[Floats]) -> list[bool]:
     """Whether each column adds to the span of those before it."""
     basis, adds = np.empty((len(columns[0]), 0)), []
     for column in columns:
@@ -143,18 +143,18 @@ def _independent(columns: list[Floats]) -> list[bool]:
     return adds
 
 
-class Design:
+class DesignMatrix:
     """A basis of the nuisance variables and the intercept, then the primary variables, with its QR."""
 
-    def __init__(self, y: Expression, primary: Any, nuisance: Any) -> None:
+    def __init__(self, y: ExpressionMatrix, primary: Any, nuisance: Any) -> None:
         count = len(y.samples)
-        wanted = list(_encoded(_aligned(primary, "primary", y)))
+        wanted = list(encode(align_samples(primary, "primary", y)))
         self.names = pd.Index([name for name, _ in wanted], name="variable")
         if not wanted or not self.names.is_unique:
             raise InputError("primary needs at least one variable, and a different name for each.")
-        others = [] if nuisance is None else list(_encoded(_aligned(nuisance, "nuisance", y)))
+        others = [] if nuisance is None else list(encode(align_samples(nuisance, "nuisance", y)))
         columns = [*(values for _, values in others), np.ones(count), *(values for _, values in wanted)]
-        adds = _independent(columns)
+        adds = _linearly_independent(columns)
         if sum(adds) >= count:
             raise InputError(
                 f"The design has {len(columns)} columns, too many for {count} samples. "
@@ -175,7 +175,7 @@ class Design:
         work = 64 * (block.shape[1] + 65)
         return linalg.lapack.dormqr("R", "N" if transpose else "T", *self._reflectors, block.T, work, 1)[0].T
 
-    def rotate(self, y: Expression) -> Rotated:
+    def rotate(self, y: ExpressionMatrix) -> GeneRegressions:
         """Regress every gene on the design. This makes the only copy of the matrix."""
         count, genes = y.values.shape
         # JAX lets go of the last fit's residuals only at its next call or at a collection.
@@ -200,9 +200,9 @@ class Design:
             np.multiply(rest, varies, out=residuals[:, part])
             variance[part] = varies * squares / len(rest)
             effects[:, part] = varies * (self._inverse @ fitted[-len(self.names) :])
-        return Rotated._make([residuals, variance, effects, np.sum(self._inverse**2, axis=1)])
+        return GeneRegressions._make([residuals, variance, effects, np.sum(self._inverse**2, axis=1)])
 
-    def in_samples(self, scores: Floats, confounding: Floats) -> Floats:
+    def factors_by_sample(self, scores: Floats, confounding: Floats) -> Floats:
         """Factors by sample, from their rotated scores and their dependence on the primary variables."""
         rotated = np.vstack([np.zeros((self.rank, scores.shape[1])), scores])
         return self.primary @ confounding + (

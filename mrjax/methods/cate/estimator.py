@@ -1,31 +1,37 @@
 """CATE: tests of many outcomes, adjusted for hidden confounders."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import InputError
+from mrjax.errors import InputError, warn
 from mrjax.kernels.cate import effects as kernel
-from mrjax.kernels.cate.factors import VARIANCE_FLOOR, Factors
+from mrjax.kernels.cate.factors import VARIANCE_FLOOR, FactorModel
 from mrjax.kernels.numerics.robust import named_loss
-from mrjax.methods.base import Estimator, Problem, solve_many
-from mrjax.methods.cate.count import Count, bi_cross_validation, eigenvalue_difference
-from mrjax.methods.cate.design import Design, Expression
+from mrjax.methods.cate.count import FactorCount, bi_cross_validation, eigenvalue_difference
+from mrjax.methods.cate.design import DesignMatrix, ExpressionMatrix
 from mrjax.methods.cate.result import CateResult, PerVariable, confounding_tests, gene_tests
 from mrjax.methods.instruments import Floats
+from mrjax.methods.result import concerns
 from mrjax.options import checked_seed, require_choice, whole_number
+from mrjax.runtime.batch import Call, run_calls
 from mrjax.status import Status, word
 
 Dataset = tuple[Any, Any] | tuple[Any, Any, Any]
+# The kernel's call, and the function that makes a result of its output. A fit without factors has no call.
+Prepared = tuple[Call | None, Callable[[kernel.CateFit | None], CateResult]]
 
 # A batch holds the residuals of about this many values at a time.
 _VALUES_AT_ONCE = 1 << 24
 
 
-def _count(data: kernel.Rotated, n_factors: int | str | None, max_factors: int, seed: int) -> Count:
+def _count_factors(
+    data: kernel.GeneRegressions, n_factors: int | str | None, max_factors: int, seed: int
+) -> FactorCount:
     if not isinstance(n_factors, str | None):
         room = min(len(data.residuals), int(np.count_nonzero(data.variance))) - 1
         if n_factors > room:
@@ -33,20 +39,20 @@ def _count(data: kernel.Rotated, n_factors: int | str | None, max_factors: int, 
                 f"At most {room} factors fit in {len(data.residuals)} residual degrees of freedom and "
                 f"{np.count_nonzero(data.variance)} varying genes; got {n_factors}."
             )
-        return Count(int(n_factors))
+        return FactorCount(int(n_factors))
     with progress.task("Choosing the number of factors"):
         if n_factors == "ed":
             return eigenvalue_difference(data, max_factors)
         return bi_cross_validation(data, max_factors, seed)
 
 
-def _unadjusted(effects: Floats, variance: Floats, rows: Any) -> kernel.Fit:
-    """The fit without factors, which needs no compiling."""
-    factors = Factors._make([rows[:, :0], effects[:0], variance, np.True_])
-    return kernel.Fit._make([effects, effects[:, :0], factors, 0 * variance, np.asarray(Status.OK)])
+def _unadjusted(effects: Floats, variance: Floats, rows: int) -> kernel.CateFit:
+    """The fit without factors, which needs no kernel."""
+    factors = FactorModel._make([np.empty((rows, 0)), effects[:0], variance, np.True_])
+    return kernel.CateFit._make([effects, effects[:, :0], factors, 0 * variance, np.asarray(Status.OK)])
 
 
-def _gene_status(y: Expression, variance: Floats, noise: Floats) -> pd.Series:
+def _gene_status(y: ExpressionMatrix, variance: Floats, noise: Floats) -> pd.Series:
     codes = np.where(noise <= VARIANCE_FLOOR * variance * (1 + 1e-9), 1, 0)
     flat = y.values[:, variance == 0]
     codes[variance == 0] = np.where((flat == flat[0]).all(axis=0), 2, 3)
@@ -56,7 +62,6 @@ def _gene_status(y: Expression, variance: Floats, noise: Floats) -> pd.Series:
     return pd.Series(pd.Index(words)[codes], y.genes, name="status")
 
 
-@Estimator
 def cate(
     y: Any,
     primary: Any,
@@ -69,7 +74,7 @@ def cate(
     calibrate: bool = True,
     max_factors: int = 20,
     seed: int = 0,
-) -> Problem[CateResult]:
+) -> CateResult:
     """Estimate and test the effects of primary variables on many genes, adjusting for hidden confounders.
 
     Parameters
@@ -95,7 +100,52 @@ def cate(
         most genes are unaffected.
     max_factors, seed
         The most factors that a rule may choose, and the seed of bi-cross-validation's splits.
+
+    Returns
+    -------
+    CateResult
+        Each gene's effect, p-value and false discovery rate, and the factor model.
+
+    Raises
+    ------
+    InputError
+        If values are missing, the samples cannot be matched, a covariate has an ambiguous cell, the other
+        variables determine a primary one, or the data cannot hold ``n_factors`` factors.
+
+    References
+    ----------
+    Wang, Zhao, Hastie and Owen (2017). Confounder adjustment in multiple hypothesis testing. Annals of
+    Statistics 45, 1863-1894.
+
+    Examples
+    --------
+    >>> from mrjax.simulate.expression import expression
+    >>> study = expression(n_samples=40, n_genes=1000, n_factors=5)
+    >>> fit = mr.cate(study.y, study.group, n_factors=5)
+    >>> hits = fit.to_frame().query("fdr < 0.05")
     """
+    call, summarise = _prepare(
+        y, primary, nuisance, n_factors, negative_controls, factor_method, loss, calibrate, max_factors, seed
+    )
+    result = summarise(call and call.run())
+    for concern in concerns("cate", result):
+        warn(concern)
+    return result
+
+
+def _prepare(
+    y: Any,
+    primary: Any,
+    nuisance: Any,
+    n_factors: int | str | None,
+    negative_controls: Any,
+    factor_method: str,
+    loss: str,
+    calibrate: bool,
+    max_factors: int,
+    seed: int,
+) -> Prepared:
+    """Check the input, regress each gene on the design, and choose the number of factors."""
     require_choice("factor_method", factor_method, kernel.FACTOR_METHODS)
     require_choice("loss", loss, ("huber", "tukey"))
     if isinstance(n_factors, str):
@@ -103,15 +153,15 @@ def cate(
     elif n_factors is not None:
         whole_number("n_factors", n_factors, 0)
     max_factors, seed = whole_number("max_factors", max_factors, 1), checked_seed(seed)
-    expression = Expression.checked(y)
+    expression = ExpressionMatrix.from_input(y)
     controls = None if negative_controls is None else expression.controls(negative_controls)
-    design = Design(expression, primary, nuisance)
+    design = DesignMatrix(expression, primary, nuisance)
     data = design.rotate(expression)
     variance, effects, effect_variance = map(np.asarray, data[1:])
     rows, tested = len(data.residuals), variance > 0
     if not tested.any():
         raise InputError("No gene varies beyond what the design explains.")
-    count = _count(data, n_factors, max_factors, seed)
+    count = _count_factors(data, n_factors, max_factors, seed)
     informative = tested if controls is None else tested & controls
     if informative.sum() < count.factors:
         raise InputError(
@@ -122,7 +172,8 @@ def cate(
         frame = pd.DataFrame(np.where(tested, values, np.nan).T, expression.genes, design.names)
         return frame.iloc[:, 0] if len(design.names) == 1 else frame
 
-    def finish(fit: kernel.Fit) -> CateResult:
+    def summarise(output: kernel.CateFit | None) -> CateResult:
+        fit = output or _unadjusted(effects, variance, rows)
         beta, confounding, scores, loadings, noise = map(np.asarray, (*fit[:2], *fit.factors[:3]))
         by_gene = np.where(tested, noise if controls is None else noise + fit.uncertainty, np.nan)
         se = np.sqrt(np.outer(effect_variance + np.sum(confounding**2, 1) / len(expression.samples), by_gene))
@@ -149,7 +200,7 @@ def cate(
                 tests | confounding_tests(confounding, effect_variance, rows), design.names
             ),
             n_factors=count.factors,
-            factors=pd.DataFrame(design.in_samples(scores, confounding), expression.samples, names),
+            factors=pd.DataFrame(design.factors_by_sample(scores, confounding), expression.samples, names),
             loadings=pd.DataFrame(loadings.T, expression.genes, names),
             noise_variance=pd.Series(np.where(tested, noise, 0), expression.genes, name="noise_variance"),
             factor_evidence=count.evidence,
@@ -159,9 +210,9 @@ def cate(
         )
 
     if count.factors == 0:
-        return Problem(_unadjusted, (effects, variance, np.empty((rows, 0))), finish)
+        return None, summarise
     args = data, informative.astype(float), named_loss(loss if controls is None else "l2")
-    return Problem(kernel.fit, args, finish, {"n_factors": count.factors, "factor_method": factor_method})
+    return Call(kernel.fit, args, {"n_factors": count.factors, "factor_method": factor_method}), summarise
 
 
 @overload
@@ -180,22 +231,42 @@ def cate_many(datasets: Any, **options: Any) -> Any:
 
     Returns
     -------
-    A list of results, or a dictionary for a mapping. Nothing warns: look at each result's ``status``.
+    list or dict of CateResult
+        A dictionary for a mapping. Nothing warns, so look at each result's ``status`` and ``caution``.
+
+    Raises
+    ------
+    InputError
+        As for ``cate``. The message names the data set.
+
+    Examples
+    --------
+    >>> from mrjax.simulate.expression import expression
+    >>> studies = [expression(n_samples=40, seed=seed) for seed in range(3)]
+    >>> fits = mr.cate_many([(study.y, study.group) for study in studies], n_factors=5)
     """
+    signature = inspect.signature(cate)
     named = datasets.items() if isinstance(datasets, Mapping) else enumerate(datasets)
     results: list[CateResult] = []
-    waiting: list[Problem[CateResult]] = []
+    waiting: list[Prepared] = []
     values = 0
     for name, dataset in named:
         if not isinstance(dataset, tuple | list) or len(dataset) not in (2, 3):
             raise InputError(f"Data set {name} must be a tuple (y, primary) or (y, primary, nuisance).")
+        arguments = signature.bind(*dataset, **options)
+        arguments.apply_defaults()
         try:
-            waiting.append(cate.problem(*dataset, **options))
+            waiting.append(_prepare(**arguments.arguments))
         except InputError as error:
             raise InputError(f"Data set {name}: {error}") from error
         values += np.size(dataset[0])
         if values >= _VALUES_AT_ONCE:
-            results += solve_many(waiting)
+            results += _fit_together(waiting)
             waiting, values = [], 0
-    results += solve_many(waiting)
+    results += _fit_together(waiting)
     return dict(zip(datasets, results, strict=True)) if isinstance(datasets, Mapping) else results
+
+
+def _fit_together(prepared: list[Prepared]) -> list[CateResult]:
+    outputs = iter(run_calls([call for call, _ in prepared if call]))
+    return [summarise(next(outputs) if call else None) for call, summarise in prepared]

@@ -8,17 +8,16 @@ import pandas as pd
 from scipy import special
 
 from mrjax import progress
-from mrjax.errors import InputError, TooFewInstruments
+from mrjax.errors import InputError, TooFewInstruments, keeping_warnings
 from mrjax.kernels.base import Effects
-from mrjax.kernels.clusters.clubs import MIN_CLUB, Scheme
+from mrjax.kernels.clusters.clubs import MIN_CLUB, Resampling
 from mrjax.kernels.clusters.ward import MAX_POINTS
 from mrjax.kernels.numerics import bca
-from mrjax.methods.base import wald
 from mrjax.methods.classic.regression import egger, ivw
 from mrjax.methods.clusters.homogeneity import Homogeneity, fit_null, homogeneity
 from mrjax.methods.clusters.replicates import Clustering, Replicates
 from mrjax.methods.instruments import Floats, Instruments, oriented
-from mrjax.methods.result import COLUMNS, Result
+from mrjax.methods.result import COLUMNS, Result, wald
 from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, whole_number
 from mrjax.status import Status
@@ -153,9 +152,9 @@ def late_clusters(
     slope = xy.sum() / xx.sum()
     null = fit_null(z, data, clustering.kept)
     with progress.task("Resampling", n_boot + clustering.n_jackknife + n_null) as advance:
-        bootstrap = clustering.replicate(Scheme.BOOTSTRAP, n_boot, advance)
-        jackknife = clustering.replicate(Scheme.JACKKNIFE, clustering.n_jackknife, advance)
-        simulated = clustering.replicate(Scheme.NULL, n_null, advance, null)
+        bootstrap = clustering.replicate(Resampling.BOOTSTRAP, n_boot, advance)
+        jackknife = clustering.replicate(Resampling.JACKKNIFE, clustering.n_jackknife, advance)
+        simulated = clustering.replicate(Resampling.NULL, n_null, advance, null)
 
     rows = np.argsort(order)
     frame = instruments.frame.assign(
@@ -235,14 +234,14 @@ def _local_effects(
     sums = [(each.xy.T[used], each.xx.T[used]) for each in (bootstrap, jackknife)]
     step = max(1, _BLOCK_ELEMENTS // max(len(bootstrap.xy), len(jackknife.xy)))
 
-    def intervals(block: slice) -> bca.Interval:
+    def intervals(block: slice) -> bca.BootstrapSummary:
         g, h = first[block], second[block]
         return bca.interval(
             beta[block], *((top[g] + top[h]) / (bottom[g] + bottom[h]) for top, bottom in sums)
         )
 
     table = np.hstack([intervals(slice(start, start + step)) for start in range(0, len(beta), step)])
-    columns = {"beta": beta} | dict(zip(bca.Interval._fields, table, strict=True))
+    columns = {"beta": beta} | dict(zip(bca.BootstrapSummary._fields, table, strict=True))
     number, kept, alone = clustering.number[used], clustering.total(1).astype(int), first == second
     pairs = {"club_1": number[first], "club_2": number[second], "n_kept": kept[first] + kept[second]}
     pairs |= columns | {"pvalue": p_of_z(beta / columns["se"])}
@@ -269,5 +268,6 @@ def _comparison(plurality: Result, frame: pd.DataFrame, x: Floats, y: Floats) ->
     pooled = Result(
         method="pooled_wald", **wald(slope, se), n_instruments=len(x), status="ok", instruments=frame
     )
-    fits = [plurality, pooled, ivw.problem(frame).solve(), egger.problem(frame).solve()]
+    with keeping_warnings():  # The table shows each fit's status.
+        fits = [plurality, pooled, ivw(frame), egger(frame)]
     return pd.DataFrame([[fit.to_dict()[name] for name in COLUMNS] for fit in fits], columns=list(COLUMNS))

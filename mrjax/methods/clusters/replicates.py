@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from mrjax.kernels.base import CLOSE_BUCKETS, bucket, by_device
 from mrjax.kernels.clusters import clubs as kernel
-from mrjax.methods.base import over_chunks
 from mrjax.methods.instruments import Floats
+from mrjax.runtime.batch import map_threads
 from mrjax.runtime.launcher import launch
 
 Replicates = kernel.Replicates[Floats]
@@ -21,7 +21,7 @@ _MAX_CHUNK_ROWS = 2048
 class Clustering:
     """SNPs in rising order of z, with their club slots and which of them are kept.
 
-    Slots are those of the kernel's ``Selection``; ``used`` marks the clubs that are large enough.
+    Slots are those of the kernel's ``ClubPartition``; ``used`` marks the clubs that are large enough.
     """
 
     def __init__(
@@ -32,13 +32,13 @@ class Clustering:
         self._rows = min(max(1, by_device(cpu=1 << 15, accelerator=1 << 24) // self.size), _MAX_CHUNK_ROWS)
         self.n_jackknife = count if count <= _FULL_JACKKNIFE else _JACKKNIFE_GROUPS
         fold = np.random.default_rng(seed).permutation(count) % self.n_jackknife
-        self._snps = kernel.Snps._make([*map(self._pad, (z, x, y, fold)), np.int64(count)])
-        self._no_null = kernel.Null(*[self._snps.y] * 3)
+        self._snps = kernel.SortedSnps._make([*map(self._pad, (z, x, y, fold)), np.int64(count)])
+        self._no_null = kernel.NullModel(*[self._snps.y] * 3)
         self._seed = np.int64(seed)
         self._caps = {"max_clubs": max_clubs, "max_subgroups": max_subgroups}
 
         self.edges = np.zeros(2 * max_clubs + 1, np.int32)
-        _, whole = self._run(kernel.Scheme.JACKKNIFE, np.array([-1]), self._no_null)
+        _, whole = self._run(kernel.Resampling.JACKKNIFE, np.array([-1]), self._no_null)
         self.edges, self.subgroups, largest = map(np.asarray, whole)
         self.sizes = np.diff(self.edges)
         self.number = np.cumsum(self.sizes > 0)
@@ -52,13 +52,13 @@ class Clustering:
 
     def replicate(
         self,
-        scheme: kernel.Scheme,
+        scheme: kernel.Resampling,
         count: int,
         advance: Callable[[float], None],
         null: tuple[Floats, Floats, Floats] | None = None,
     ) -> Replicates:
         """``count`` replicates, in chunks of bounded memory on all cores."""
-        model = kernel.Null._make(map(self._pad, null)) if null else self._no_null
+        model = kernel.NullModel._make(map(self._pad, null)) if null else self._no_null
 
         def run(numbers: NDArray[np.int64]) -> list[Floats]:
             return [part[: len(numbers)] for part in self._run(scheme, numbers, model)[0]]
@@ -66,14 +66,14 @@ class Clustering:
         if not count:
             return kernel.Replicates(np.empty(0), *[np.empty((0, len(self.used)))] * 3)
         chunks = []
-        for chunk in over_chunks(run, np.split(np.arange(count), range(self._rows, count, self._rows))):
+        for chunk in map_threads(run, np.split(np.arange(count), range(self._rows, count, self._rows))):
             chunks.append(chunk)
             advance(len(chunk[0]))
         return kernel.Replicates._make(map(np.concatenate, zip(*chunks, strict=True)))
 
     def _run(
-        self, scheme: kernel.Scheme, numbers: NDArray[np.int64], null: kernel.Null
-    ) -> tuple[Replicates, kernel.Selection]:
+        self, scheme: kernel.Resampling, numbers: NDArray[np.int64], null: kernel.NullModel
+    ) -> tuple[Replicates, kernel.ClubPartition]:
         shared, filled = (self._snps, null, self.edges, self._seed), np.resize(numbers, self._rows)
         return launch(kernel.replicates, *shared, np.int32(scheme), filled, **self._caps)
 
