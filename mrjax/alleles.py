@@ -48,6 +48,20 @@ def tells_alleles_apart(frequency: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (frequency <= 0.42) | (frequency >= 0.58)
 
 
+def is_another_indel(
+    eaf_exposure: NDArray[np.float64],
+    eaf_outcome: NDArray[np.float64],
+    swapped: NDArray[np.bool_],
+    same_rsid: NDArray[np.bool_],
+) -> NDArray[np.bool_]:
+    """Whether indels with matching alleles may still be two variants: AT/A deletes a T, and A/AT inserts one.
+
+    Frequencies tell. Without them, swapped alleles are trusted only under a shared rsID.
+    """
+    apart = np.abs(eaf_exposure - np.where(swapped, 1 - eaf_outcome, eaf_outcome))
+    return np.where(swapped, np.where(np.isnan(apart), ~same_rsid, apart > 0.2), apart > 0.5)
+
+
 def align(exposure: Pair, outcome: Pair) -> Alignment:
     """Match two pairs of upper-case alleles. Only single bases are ever complemented."""
     if exposure[0] is None or outcome[0] is None:

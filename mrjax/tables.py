@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mrjax.alleles import align, spellings, tells_alleles_apart
+from mrjax.alleles import align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.columns import EFFECTS, TRAITS, standard_name
 from mrjax.errors import InputError, warn
 
@@ -179,11 +179,12 @@ def _aligned(table: pd.DataFrame, source: object) -> pd.DataFrame:
         for x, y in zip(exposure, outcome, strict=True)
     ]
     found = pd.DataFrame(map(align, exposure, outcome))
-    matches, turned, other_strand, palindrome = (
-        found[name].to_numpy(bool) for name in ("matches", "swapped", "other_strand", "palindrome")
+    matches, turned, other_strand, palindrome, indel = (
+        found[name].to_numpy(bool) for name in ("matches", "swapped", "other_strand", "palindrome", "indel")
     )
     numbers = Numbers(table)
     eaf_x, eaf_y = numbers["eaf" + suffix], numbers["eaf_outcome"]
+    matches = matches & ~(indel & is_another_indel(eaf_x, eaf_y, turned, np.ones_like(indel)))
     inferred = palindrome & matches & tells_alleles_apart(eaf_x) & tells_alleles_apart(eaf_y)
     turned = np.where(inferred, (eaf_x > 0.5) != (eaf_y > 0.5), turned)
     # A palindrome's labels can be trusted only if no other row shows that the strands differ.

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +17,7 @@ PLAUSIBLE_N = (10, 1e8)
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """The options of ``read_gwas`` that describe the file."""
 
     n: float | None = None
@@ -32,6 +32,7 @@ class Options:
     trait: str | None = None
     test: str = "ADD"
     name: str | None = None
+    all_positive: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in (("scale", SCALES), ("n_kind", N_KINDS), ("build", BUILDS)):
@@ -50,9 +51,26 @@ def remedy(path: Path | None, option: str, value: object) -> str:
     if isinstance(value, Mapping):
         flags = " ".join("--column " + shlex.quote(f"{name}={text or ''}") for name, text in value.items())
     else:
-        flags = f"--{option.replace('_', '-')} {shlex.quote(str(value))}"
+        flags = f"--{option.replace('_', '-')}" + ("" if value is True else f" {shlex.quote(str(value))}")
     file = shlex.quote(str(path or "FILE"))
     return (
         f"pass {option}={value!r} to read_gwas, or clean the file once with "
         f"`mrjax format {file} {flags} --out clean.parquet`"
     )
+
+
+class TraitNotChosen(InputError):
+    """A file holds several traits and none was asked for, or it lacks the one that was."""
+
+    def __init__(self, path: Path, traits: Iterable[str], asked: str | None, column: str = "") -> None:
+        names = sorted(traits)
+        listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+        fault = f"holds several traits: {listed}" if column else f"holds the traits {listed}"
+        message = f"{path} {f'has no trait {asked}, only {listed}' if asked else fault}. "
+        message += f"To choose one, {remedy(path, 'trait', names[0] if names else 'NAME')}."
+        if column:
+            message += f" If {column} is an annotation, pass columns={{'trait': None}} (--column trait=)."
+        super().__init__(message)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)

@@ -35,6 +35,18 @@ class Gwas:
         Cases as a share of cases and controls, if the counts are known.
     build
         The genome build of pos, if it is known.
+    path, name
+        The file that was read, and what results call the trait.
+    remarks
+        Choices that the reader made, such as which of two kinds of n it took. ``describe`` lists them.
+    all_positive
+        Whether the user confirmed that the effects are all of one sign by design.
+
+    Examples
+    --------
+    >>> gwas = mr.read_gwas("bmi.glm.linear")  # doctest: +SKIP
+    >>> gwas.describe()  # doctest: +SKIP
+    'bmi.glm.linear: 12 variants; layout PLINK 2; effect allele from A1; scale unknown; n is total'
     """
 
     variants: pd.DataFrame
@@ -47,6 +59,8 @@ class Gwas:
     case_share: float | None = None
     build: str | None = None
     effect_column: str = "effect_allele"
+    remarks: tuple[str, ...] = ()
+    all_positive: bool = False
 
     def describe(self) -> str:
         """One line that says how the file was understood."""
@@ -59,7 +73,7 @@ class Gwas:
         ]
         if self.case_share is not None:
             facts.append(f"{self.case_share:.1%} cases")
-        return f"{self.name}: " + "; ".join([*facts, self.build] if self.build else facts)
+        return f"{self.name}: " + "; ".join([*facts, *filter(None, [self.build]), *self.remarks])
 
     def require(self, column: str, step: str) -> None:
         """Refuse ``step`` if no variant has ``"n"``, or ``"other_allele"``, and say how to add it."""

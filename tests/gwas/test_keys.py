@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -14,3 +16,12 @@ def test_lookup_finds_the_first_row_as_a_dictionary_does(count, step, repeats):
     lookup = Lookup(keys)
     assert lookup.find(pool).tolist() == [first.get(key, -1) for key in pool.tolist()]
     assert lookup.has_repeats == (len(first) < np.count_nonzero(keys))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_threads_can_share_a_new_lookup(ordered):
+    keys = np.random.default_rng(0).permutation(200_000) + 1
+    keys = np.sort(keys) if ordered else keys
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(Lookup(keys).find, [keys[:0:-1]] * 4):
+            np.testing.assert_array_equal(found, np.arange(len(keys))[:0:-1])

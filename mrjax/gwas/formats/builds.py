@@ -49,14 +49,14 @@ class Side(NamedTuple):
         return f"{self.name} ({self.build or 'build not stated'})"
 
 
-class Census:
+class SiteCounts:
     """A running count of positions, by chromosome, and of the landmarks among them."""
 
     def __init__(self) -> None:
         self.counts = np.zeros(128, dtype=np.int64)
         self._seen = np.zeros(2 * len(LANDMARKS) + 1, dtype=bool)
 
-    def add(self, sites: Rows) -> "Census":
+    def add(self, sites: Rows) -> "SiteCounts":
         """Count these site keys too."""
         self.counts += np.bincount(sites >> 32, minlength=128)
         self.counts[0] = 0
@@ -73,8 +73,9 @@ class Census:
 
 
 def named_in(text: str) -> str | None:
-    """The build that a header or a file name mentions, if it mentions just one."""
-    named = [build for build, pattern in _NAMES.items() if re.search(f"({pattern})(?!\\d)", text.lower())]
+    """The build that a header, an ID or a file name mentions, if it mentions just one."""
+    words = re.sub(r"_|(?<=pos)|(?<=bp)", " ", text.lower())
+    named = [build for build, pattern in _NAMES.items() if re.search(f"({pattern})(?!\\d)", words)]
     return named[0] if len(named) == 1 else None
 
 

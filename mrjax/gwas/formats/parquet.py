@@ -26,7 +26,7 @@ def is_parquet(path: Path) -> bool:
 
 def write_parquet(gwas: Gwas, path: Path) -> None:
     """Write the variants, with the rest of ``gwas`` as metadata."""
-    facts = {name: getattr(gwas, name) for name in _FACTS}
+    facts = {name: getattr(gwas, name) for name in (*_FACTS, "remarks", "all_positive")}
     facts |= {"format_version": FORMAT_VERSION, "ledger": [asdict(step) for step in gwas.ledger.steps]}
     table = pa.Table.from_pandas(gwas.variants[list(COLUMNS)], preserve_index=False, nthreads=1)
     for allele in ("effect_allele", "other_allele"):  # Else each row group repeats every indel of the file.
@@ -59,6 +59,8 @@ class ParquetTable:
                     f"{FORMAT_VERSION}. Upgrade mrjax, or format the original file again."
                 )
             self.facts = {name: saved[name] for name in _FACTS}
+            self.facts["remarks"] = tuple(saved.get("remarks", ()))
+            self.facts["all_positive"] = saved.get("all_positive", False)
             self.facts["ledger"] = Ledger(tuple(Step(**step) for step in saved["ledger"]))
 
     def batches(self, columns: Sequence[int], advance: Callable[[float], None]) -> Iterator[list[pa.Array]]:

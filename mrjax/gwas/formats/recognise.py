@@ -1,26 +1,46 @@
 """From a header to the column that holds each field. Nothing about alleles is guessed."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mrjax.errors import InputError
+from mrjax.gwas.formats.builds import named_in
 from mrjax.gwas.formats.layouts import ALLELE_PAIRS, LAYOUTS, SYNONYMS, UNKNOWN, Layout, key
-from mrjax.gwas.options import Options, remedy
+from mrjax.gwas.options import ReadOptions, remedy
 from mrjax.options import require_choice
 
 _EFFECTS = ("beta", "odds_ratio", "hazard_ratio")
 _PAIRED = {name for pair in ALLELE_PAIRS for name in pair}
 _KNOWN = _PAIRED.union(*SYNONYMS.values(), *(layout.signature.split() for layout in LAYOUTS))
+# MungeSumstats starts its header so, and writes all of it in capitals. Unlike most tools, it means A2.
+_MUNGESUMSTATS = ("SNP", "CHR", "BP", "A1", "A2")
+# For each field: what it is, the fields that can take its place, and the names that may well hold it.
+_LOOKALIKES = {
+    "eaf": ("a frequency", "other_af frequency allele_count control_af maf", r".*(fre?q|[em]af).*|af.*|.*af"),
+    "pos": ("a position", "site", r"(?!gen).*(pos(?!ure)|basepair|location|coordinate).*|bp.*|.*bp|ps"),
+    "n": (
+        "a sample size",
+        "n_effective n_half_effective controls allele_number",
+        r"(n|num|nr|no|number|total)(of)?(all|obs|tot|ind|sub|part|people|anal|samp|eff|max|meta|gwas).*"
+        r"|.*sample(size|n).*|(meta|gwas|all|obs)n|weight",
+    ),
+}
 
 
-class Plan(NamedTuple):
+class MissingColumn(InputError):
+    """The header does not say where a field is that a full GWAS needs."""
+
+
+class Header(NamedTuple):
     """How to read a file: its layout, and the index of each field's column."""
 
     layout: Layout
     names: Sequence[str]
     fields: dict[str, int]
+    rivals: dict[int, str]  # Further columns that could be a field, and so must repeat its column.
     rejects: dict[int, tuple[str, str]]
     scale: str
 
@@ -28,70 +48,135 @@ class Plan(NamedTuple):
         """The file's own name for a field."""
         return self.names[self.fields[field]]
 
+    def needed(self) -> list[int]:
+        """The columns to read."""
+        return sorted({*self.fields.values(), *self.rivals, *self.rejects})
+
 
 def is_known(name: str) -> bool:
     """Whether some GWAS layout has a column of this name."""
     return key(name) in _KNOWN
 
 
-def recognise(path: Path, names: Sequence[str], options: Options) -> Plan:
-    """Find the layout of a header, or say which option would settle it."""
+def find_column(names: Sequence[str], *patterns: str) -> int | None:
+    """The first column that matches the first pattern that any does."""
     keys = [key(name) for name in names]
+    hits = (i for pattern in patterns for i, name in enumerate(keys) if name and re.fullmatch(pattern, name))
+    return next(hits, None)
 
-    def find(*patterns: str) -> int | None:
-        hits = (i for pattern in patterns for i, name in enumerate(keys) if re.fullmatch(pattern, name))
-        return next((i for i in hits if keys[i]), None)
 
-    def fits(layout: Layout) -> bool:
-        signature = layout.signature.split()
-        allowed = "|".join([*signature, layout.only, ""]) if layout.only else ".*"
-        return all(find(name) is not None for name in signature) and all(
-            re.fullmatch(allowed, k) for k in keys
-        )
-
+def recognise(
+    path: Path, names: Sequence[str], sample: Sequence[Sequence[str]], options: ReadOptions
+) -> Header:
+    """Find the layout of a header, or say which option would settle it. ``sample`` has the first rows."""
+    keys = [key(name) for name in names]
     if {"betaexposure", "betaoutcome"} <= set(keys):
         raise InputError(f"{path} holds two traits. Read it with read_instruments, or `mrjax fit`.")
-    layout = next(filter(fits, LAYOUTS), UNKNOWN)
+    chosen = _chosen(path, names, options)
+    layout = _layout(names, chosen)
     trait = key(options.trait or layout.trait)
-    special = dict(entry.split("=") for entry in layout.columns.replace("{}", trait).split())
-    found = {
-        field: find(*(special[field].split(",") if field in special else synonyms))
-        for field, synonyms in SYNONYMS.items()
-    }
-    if layout.trait and found["beta"] is None:
+    found = _columns_of(layout, names, trait)
+    if layout.trait and found["beta"] is None and "beta" not in chosen:
         groups = [name[4:].upper() for name in keys if name.startswith("beta")]
         raise InputError(
             f"{path} has no results for {trait.upper()}, only for {', '.join(groups)}. "
             f"To choose one, {remedy(path, 'trait', groups[0])}."
         )
-    chosen = _chosen(path, names, options)
+    found["snp"] = _id_column(names, sample, found["snp"])
+    if options.build:  # A file may give positions in two builds.
+        on_build = [i for i, name in enumerate(names) if named_in(name) == options.build]
+        found["pos"] = next((i for i in on_build if keys[i] in SYNONYMS["pos"]), found["pos"])
     fields = {field: i for field, i in found.items() if i is not None and i not in chosen.values()}
     if any(chosen.get(field) is not None for field in _EFFECTS):
         fields = {field: i for field, i in fields.items() if field not in _EFFECTS}
+    if "trait" in chosen:
+        fields.pop("gene", None)
     fields = {field: i for field, i in (fields | chosen).items() if i is not None}
     _settle_alleles(path, names, fields, found)
-    for field, i in fields.items():
-        rivals = [j for j, name in enumerate(keys) if name == keys[i]]
-        if layout is UNKNOWN and field in ("beta", "se", "effect_allele"):
-            rivals = [
-                j for j, name in enumerate(keys) if name in SYNONYMS[field] and j not in chosen.values()
-            ]
-        if len(rivals) > 1 and field not in chosen:
-            raise InputError(
-                f"{path} has several columns that could be {field}: {', '.join(names[j] for j in rivals)}. "
-                f"To choose, {remedy(path, 'columns', {field: names[i]})}."
-            )
     _require_essentials(path, names, fields)
+    if "hmcode" in keys and "hazard_ratio" in fields:
+        fields["hm_code"] = keys.index("hmcode")
+    rivals = {}
+    for field in fields.keys() - chosen.keys():
+        ambiguous = layout is UNKNOWN and field in ("beta", "se", "effect_allele")
+        alike = {keys[fields[field]], *(SYNONYMS[field] if ambiguous else ())}
+        rivals |= {j: field for j, name in enumerate(keys) if name in alike and j not in fields.values()}
     scale = "unknown"
-    if find(layout.linear_binary) is not None:
+    if find_column(names, layout.linear_binary) is not None:
         scale = "linear_binary"
-    elif find(layout.log_odds) is not None or find("logor|logodds|lnor") in (fields.get("beta", -1),):
+    elif find_column(names, layout.log_odds) is not None or (
+        "beta" in fields and keys[fields["beta"]] in ("logor", "logodds", "lnor")
+    ):
         scale = "log_odds"
-    rejects = {keys.index(name): rule for name, rule in layout.rejects.items() if name in keys}
-    return Plan(layout, names, fields, rejects, scale)
+    rules = {name.replace("{}", trait): rule for name, rule in layout.rejects.items()}
+    rejects = {keys.index(name): rule for name, rule in rules.items() if name in keys}
+    return Header(layout, names, fields, rivals, rejects, scale)
 
 
-def _chosen(path: Path, names: Sequence[str], options: Options) -> dict[str, int | None]:
+def unused_lookalikes(path: Path, header: Header, options: ReadOptions) -> list[str]:
+    """A message for each of frequency, position and n that was not found, though a column may hold it."""
+    unused = [name for i, name in enumerate(header.names) if i not in header.fields.values()]
+    settled = header.fields.keys() | options.columns.keys() | ({"n"} if options.n else set())
+    return [
+        f"The column {unused[i]} of {path} looks like {what}, but was not used. If it is {field}, "
+        f"{remedy(path, 'columns', {field: unused[i]})}."
+        for field, (what, others, pattern) in _LOOKALIKES.items()
+        if not settled & {field, *others.split()} and (i := find_column(unused, pattern)) is not None
+    ]
+
+
+def _layout(names: Sequence[str], chosen: Mapping[str, int | None]) -> Layout:
+    """The first layout whose signature the header has, or else the first that has one column renamed."""
+    munged = _is_mungesumstats(names)
+    candidates = []
+    for layout in LAYOUTS:
+        signature = layout.signature.split()
+        allowed = "|".join([*signature, layout.only, ""]) if layout.only else ".*"
+        others = (key(name) for i, name in enumerate(names) if i not in chosen.values())
+        if (munged and "a1" in signature) or not all(re.fullmatch(allowed, name) for name in others):
+            continue
+        missing = sum(find_column(names, pattern) is None for pattern in signature)
+        if not missing:
+            return layout
+        if missing == 1 and find_column(names, layout.marks) is not None:
+            candidates.append(layout)
+    for layout in candidates:
+        columns = _columns_of(layout, names, layout.trait) | dict(chosen)
+        has_other = columns["other_allele"] is not None or layout.name.startswith("PLINK")
+        if columns["effect_allele"] is not None and has_other:
+            return layout
+    return UNKNOWN
+
+
+def _is_mungesumstats(names: Sequence[str]) -> bool:
+    return tuple(names[:5]) == _MUNGESUMSTATS and all(name == name.upper() for name in names)
+
+
+def _columns_of(layout: Layout, names: Sequence[str], trait: str) -> dict[str, int | None]:
+    """Each field's column, by the layout's own name for it or else by a usual one."""
+    special = dict(entry.split("=") for entry in layout.columns.replace("{}", trait).split())
+    found = {}
+    for field, usual in SYNONYMS.items():
+        own = special[field].split(",") if field in special else []
+        only_own = own == [""] or (own and layout.exclusive)
+        found[field] = find_column(names, *own, *([] if only_own else usual))
+    return found
+
+
+def _id_column(names: Sequence[str], sample: Sequence[Sequence[str]], named: int | None) -> int | None:
+    """The column that is named as the ID, unless it has no rsIDs and exactly one other column does."""
+    counts = Counter(i for row in sample for i, cell in enumerate(row) if re.fullmatch(r"rs\d+", cell))
+    others = [
+        i
+        for i, count in counts.items()
+        if 2 * count > len(sample) and not re.search("prox|tag|near|cond|hm", key(names[i]))
+    ]
+    if named is not None:  # Beside an ID, a column of lead variants names the locus.
+        others = [i for i in others if not re.search("lead|index|top|sentinel|locus|sig", key(names[i]))]
+    return others[0] if named not in counts and len(others) == 1 else named
+
+
+def _chosen(path: Path, names: Sequence[str], options: ReadOptions) -> dict[str, int | None]:
     """The columns that the user named. None rules a field out."""
     wanted = dict(options.columns) | (
         {"effect_allele": options.effect_allele} if options.effect_allele else {}
@@ -116,9 +201,11 @@ def _settle_alleles(
         if not pairs:
             return
         first, second = (names[i] for i in pairs[0])
-        raise InputError(
-            f"The layout of {path} is not a known one, and its effect allele could be {first} or {second}. "
-            f"See the study's notes; if it is {first}, {remedy(path, 'effect_allele', first)}."
+        hint = " (MungeSumstats, which writes such headers, means A2; LDSC and most other tools mean A1)"
+        raise MissingColumn(
+            f"The layout of {path} is not a known one, and its effect allele could be {first} or {second}"
+            f"{hint * _is_mungesumstats(names)}. See the study's notes; if it is {first}, "
+            f"{remedy(path, 'effect_allele', first)}."
         )
     effect = fields["effect_allele"]
     if "other_allele" not in fields:
@@ -140,15 +227,16 @@ def _settle_alleles(
 def _require_essentials(path: Path, names: Sequence[str], fields: Mapping[str, int]) -> None:
     has_effect = any(field in fields for field in _EFFECTS)
     has_error = fields.keys() & {"se", "p", "mlog10p"} or fields.keys() >= {"ci_low", "ci_high"}
+    has_site = "site" in fields or fields.keys() >= {"chrom", "pos"}
     needs = {
         "effect_allele": ("the effect allele", "effect_allele" in fields),
-        "snp": ("variant IDs or positions", "snp" in fields or fields.keys() >= {"chrom", "pos"}),
+        "snp": ("variant IDs or positions", has_site or "snp" in fields),
         "beta": ("an effect, an odds ratio or z", has_effect or "z" in fields),
         "se": ("a standard error, confidence limits, z or p", has_error or "z" in fields),
     }
     for field, (what, met) in needs.items():
         if not met:
-            raise InputError(
+            raise MissingColumn(
                 f"{path} has no column for {what}. Its header is: {_listed(names)}. "
                 f"If one of these is {field}, {remedy(path, 'columns', {field: 'NAME'})}."
             )

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrjax.errors import InputError
 from mrjax.gwas.io.blocks import TextTable
 from mrjax.gwas.io.cells import NO_TEXT, has_byte, part
-from mrjax.gwas.options import remedy
+from mrjax.gwas.options import TraitNotChosen
 
 _FIXED = ("CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 _KEYS = ("ES", "SE", "LP", "AF", "SS", "EZ", "SI", "NC")
@@ -23,18 +22,16 @@ def is_vcf(names: Sequence[str]) -> bool:
 
 
 class VcfTable:
-    """One trait of a GWAS-VCF file."""
+    """One trait of a GWAS-VCF file. ``preamble`` is its header, without the other traits' lines."""
 
     names = (*_FIXED, *_KEYS)
 
     def __init__(self, text: TextTable, trait: str | None) -> None:
         traits = [name for name in text.dialect.names[len(_FIXED) :] if name]
         if trait not in traits and (trait or len(traits) > 1):
-            raise InputError(
-                f"{text.path} holds the traits {', '.join(traits[:20])}. "
-                f"To choose one, {remedy(text.path, 'trait', traits[0])}."
-            )
+            raise TraitNotChosen(text.path, traits, trait)
         trait = trait or traits[0]
+        self.stacked = len(traits) > 1
         self._text, self._sample = text, text.dialect.names.index(trait)
         self._rsid_in_info = "##INFO=<ID=RSID," in text.dialect.preamble
         others = rf"(?m)^##(SAMPLE|trait)=<ID=(?!{re.escape(trait)}[,>]).*$"

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
-from mrjax.gwas.formats.builds import Census, Side, positions_differ, require_one_build
+from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.io.cells import Mask, Rows
-from mrjax.gwas.io.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites
+from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, id_keys, is_rsid, site_keys, table_sites
 
 
 class Variants:
@@ -15,15 +15,26 @@ class Variants:
     def __init__(self, table: pd.DataFrame, name: str, build: str | None) -> None:
         self.table, self.name, self.build = table, name, build
         self.ids = as_text(table["snp"])
-        self.named = is_rsid(self.ids)
+        self.has_rsid = is_rsid(self.ids)
         self.chrom, self.pos = table_sites(table)
         self.sites = site_keys(self.chrom, self.pos)
 
     def side(self) -> Side:
-        return Side(self.name, self.build or Census().add(self.sites).build)
+        return Side(self.name, self.build or SiteCounts().add(self.sites).build)
 
-    def by_position_mostly(self) -> bool:
-        return bool(2 * np.count_nonzero(~self.named & (self.sites > 0)) > len(self.sites))
+    def lacks_most_rsids(self) -> bool:
+        return bool(2 * np.count_nonzero(~self.has_rsid & (self.sites > 0)) > len(self.sites))
+
+
+def on_one_build(first: Variants, second: Variants) -> tuple[Variants, Variants]:
+    """Move a side to the positions in its IDs, if those are of another build and match the other better."""
+    sides = [first, second]
+    for i, side in enumerate(sides):
+        if (table := at_id_positions(side.table)) is not None:
+            moved, other = Variants(table, side.name, None), Lookup(sides[1 - i].sites)
+            if np.count_nonzero(other.find(moved.sites) >= 0) > np.count_nonzero(other.find(side.sites) >= 0):
+                sides[i] = moved
+    return sides[0], sides[1]
 
 
 def pair(first: Variants, second: Variants, across_builds: bool) -> tuple[Rows, Rows, Mask]:
@@ -40,19 +51,21 @@ def pair(first: Variants, second: Variants, across_builds: bool) -> tuple[Rows, 
             "pass across_builds=True to match by ID alone and keep the exposure's positions."
         )
     by_id = len(left)
-    if not across_builds and not (first.named.all() and second.named.all()):
+    if not across_builds and not (first.has_rsid.all() and second.has_rsid.all()):
         sites, other_sites = first.sites.copy(), second.sites.copy()
         sites[left] = other_sites[right] = 0
         rows, other_rows = _join(sites, other_sites)
-        unnamed = ~(first.named[rows] & second.named[other_rows])
-        named_pairs = np.count_nonzero(first.named[left])
+        unnamed = ~(first.has_rsid[rows] & second.has_rsid[other_rows])
+        named_pairs = np.count_nonzero(first.has_rsid[left])
         left, right = np.append(left, rows[unnamed]), np.append(right, other_rows[unnamed])
-        if (first.by_position_mostly() or second.by_position_mostly()) and 2 * named_pairs <= len(left):
-            counts = Census().add(first.sites).counts, Census().add(second.sites).counts
+        if (first.lacks_most_rsids() or second.lacks_most_rsids()) and 2 * named_pairs <= len(left):
+            counts = SiteCounts().add(first.sites).counts, SiteCounts().add(second.sites).counts
             if counts[0].any() and counts[1].any():
                 require_one_build(first.side(), second.side(), len(left), counts)
     elif across_builds:  # An ID that spells out a position means another variant in another build.
-        portable = first.named[left] | (first.sites[left] != second.sites[right]) | (first.sites[left] == 0)
+        portable = (
+            first.has_rsid[left] | (first.sites[left] != second.sites[right]) | (first.sites[left] == 0)
+        )
         left, right = left[portable], right[portable]
     if not len(left):
         raise InputError(

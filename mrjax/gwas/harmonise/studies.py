@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrjax.alleles import Alignment, Pair, align
+from mrjax.alleles import Alignment, Pair, align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.errors import InputError
-from mrjax.gwas.harmonise.pairing import Variants, pair
+from mrjax.gwas.harmonise.pairing import Variants, on_one_build, pair
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
+from mrjax.gwas.read.checks import require_signs
 from mrjax.gwas.read.effects import completed_mlog10p, filled
 from mrjax.gwas.read.reader import Gwas, read_gwas
 from mrjax.options import require_choice
@@ -20,7 +21,6 @@ from mrjax.runtime.files import StrPath
 PALINDROMES = ("infer", "drop", "keep")
 _PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")
 _SHARED = ("snp", "chrom", "pos", "effect_allele", "other_allele")
-_LOW, _HIGH = 0.42, 0.58  # A frequency between these does not tell the two alleles apart.
 _REPEATED = "the variant has several rows"
 
 
@@ -61,40 +61,68 @@ def harmonise(
     Harmonised
         ``variants`` has snp, chrom, pos, effect_allele and other_allele; eaf, beta, se, z, mlog10p and n
         with the suffixes _exposure and _outcome; and the exposure's other columns as they were.
+        ``ledger`` counts each study's rows: kept, dropped by reason, swapped or flipped.
+
+    Raises
+    ------
+    InputError
+        If no variant can be matched, the studies are on two genome builds, or the outcome's effects have
+        lost their signs.
+
+    References
+    ----------
+    Hartwig et al. (2016). Two-sample Mendelian randomization: avoiding the downsides of a powerful, widely
+    applicable but potentially fallible technique. International Journal of Epidemiology 45, 1717-1726.
+
+    Examples
+    --------
+    >>> hits = mr.read_gwas("lipid_hits.tsv", trait="LDL")  # doctest: +SKIP
+    >>> mr.ivw(mr.harmonise(hits, "chd.regenie").variants)  # doctest: +SKIP
     """
     require_choice("palindromes", palindromes, PALINDROMES)
+    if isinstance(outcome, str | PathLike):
+        outcome = read_gwas(outcome)
     first, second = _side(exposure, "exposure", palindromes), _side(outcome, "outcome", palindromes)
+    first, second = on_one_build(first, second)
     left, right, by_position = pair(first, second, across_builds)
     x, y = _statistics(first.table, left), _statistics(second.table, right)
     cases, case = _alignments(first.table, second.table, left, right)
-    is_ = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
+    flags = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
 
-    clear = ((x["eaf"] <= _LOW) | (x["eaf"] >= _HIGH)) & ((y["eaf"] <= _LOW) | (y["eaf"] >= _HIGH))
-    opposite = ((x["eaf"] > 0.5) != (y["eaf"] > 0.5)) != is_["swapped"]
-    inferred = is_["palindrome"] & opposite & (palindromes == "infer")
-    confirmed = clear & ~opposite & ~is_["other_strand"]
+    if not getattr(outcome, "all_positive", False):
+        _require_outcome_signs(outcome, second, np.where(flags["swapped"], -x["z"], x["z"]))
+    clear = tells_alleles_apart(x["eaf"]) & tells_alleles_apart(y["eaf"])
+    opposite = ((x["eaf"] > 0.5) != (y["eaf"] > 0.5)) != flags["swapped"]
+    inferred = flags["palindrome"] & opposite & (palindromes == "infer")
+    confirmed = clear & ~opposite & ~flags["other_strand"]
     faults = {
         "no effect allele": _no_allele(first.table)[left] | _no_allele(second.table)[right],
-        "palindromic, and the other allele is unknown": is_["palindrome"] & is_["one_allele"],
-        "alleles do not match": ~is_["matches"],
+        "palindromic, and the other allele is unknown": flags["palindrome"] & flags["one_allele"],
+        "alleles do not match": ~flags["matches"],
         "no statistic": ~(np.isfinite(x["z"]) & np.isfinite(y["z"])),
-        "palindromic": is_["palindrome"] & (palindromes == "drop"),
-        "palindromic, and frequencies do not tell the strand": is_["palindrome"]
+        "palindromic": flags["palindrome"] & (palindromes == "drop"),
+        "palindromic, and frequencies do not tell the strand": flags["palindrome"]
         & ~clear
         & (palindromes != "keep"),
-        "one allele is unknown, and frequencies do not confirm the match": is_["one_allele"]
+        "one allele is unknown, and frequencies do not confirm the match": flags["one_allele"]
         & ~confirmed
         & (palindromes != "keep"),
     }
     # Where a site has several rows, the plainest match wins: an insertion is not a swapped deletion.
-    distance = np.where(is_["matches"], 2 * is_["other_strand"] + (is_["swapped"] & is_["indel"]), 4)
-    faults[_REPEATED] = _repeated(left, right, distance, x["z"], np.where(is_["swapped"], -y["z"], y["z"]))
+    distance = np.where(flags["matches"], 2 * flags["other_strand"] + (flags["swapped"] & flags["indel"]), 4)
+    faults[_REPEATED] = _repeated(left, right, distance, x["z"], np.where(flags["swapped"], -y["z"], y["z"]))
+    if (indels := np.flatnonzero(flags["indel"] & flags["matches"])).size:
+        by_rsid = first.has_rsid[left[indels]] & ~by_position[indels]
+        another = faults["an indel that may be another variant at the same site"] = np.zeros(len(left), bool)
+        another[indels] = is_another_indel(
+            x["eaf"][indels], y["eaf"][indels], flags["swapped"][indels], by_rsid
+        )
     fault = np.select(list(faults.values()), range(1, len(faults) + 1), 0)
     keep = np.flatnonzero(fault == 0)
     changed = {
         "matched by position": by_position,
-        "alleles swapped": is_["swapped"],
-        "strand flipped": is_["other_strand"],
+        "alleles swapped": flags["swapped"],
+        "strand flipped": flags["other_strand"],
         "strand flipped, as the frequencies of a palindrome show": inferred,
     }
     ledger = Ledger()
@@ -113,7 +141,7 @@ def harmonise(
         for trait in (x, y):
             for name in trait:  # One column at a time is held twice.
                 trait[name] = trait[name][keep]
-    turned = (is_["swapped"] != inferred)[keep]
+    turned = (flags["swapped"] != inferred)[keep]
     y["eaf"] = np.where(turned, 1 - y["eaf"], y["eaf"])
     for name in ("beta", "z"):
         np.negative(y[name], out=y[name], where=turned)
@@ -148,6 +176,17 @@ def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) ->
     if table.empty:
         raise InputError(f"The {role} has no variants.")
     return Variants(table, name, build)
+
+
+def _require_outcome_signs(source: Gwas | pd.DataFrame, outcome: Variants, z_exposure: Floats) -> None:
+    """Refuse an outcome whose effects have one sign, unless its alleles were ordered by the exposure's."""
+    signed = outcome.table["z" if "z" in outcome.table else "beta"].to_numpy(np.float64, na_value=np.nan)
+    if np.fmin.reduce(signed) < 0 < np.fmax.reduce(signed) or len(signed) < 20:
+        return
+    z = _statistics(outcome.table, np.arange(len(signed)))["z"]
+    mixed = min(np.count_nonzero(z_exposure > 0), np.count_nonzero(z_exposure < 0)) >= 5
+    path = source.path if isinstance(source, Gwas) else None
+    require_signs(path, outcome.name, z[~np.isnan(z)], least_weak=2 if mixed else 15)
 
 
 def _statistics(table: pd.DataFrame, rows: Rows) -> dict[str, Floats]:
@@ -187,7 +226,7 @@ def _allele_pairs(table: pd.DataFrame, rows: Rows) -> tuple[Rows, list[Pair]]:
     for name in _SHARED[3:]:
         column = pd.Categorical(table[name] if name in table else np.full(len(table), np.nan))
         codes.append(column.codes[rows].astype(np.int64) + 1)
-        names.append([None, *(str(allele).strip().upper() or None for allele in column.categories.tolist())])
+        names.append([None, *spellings(column.categories.tolist())])
     code, distinct = pd.factorize(codes[0] * len(names[1]) + codes[1])
     return code, [
         (names[0][i], names[1][j]) for i, j in zip(*np.divmod(distinct, len(names[1])), strict=True)
@@ -227,7 +266,7 @@ def _identity(
 ) -> dict[str, Any]:
     """The exposure's IDs and positions, or the outcome's where only it has an rsID or a position."""
     snp = pd.array(first.ids.take(left), dtype="str")
-    borrowed = ~first.named[left] & second.named[right]
+    borrowed = ~first.has_rsid[left] & second.has_rsid[right]
     if borrowed.any():
         snp[borrowed] = pd.array(second.ids.take(right[borrowed]), dtype="str")
     chrom, pos = first.chrom[left], first.pos[left]

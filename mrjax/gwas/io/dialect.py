@@ -28,10 +28,11 @@ class Dialect:
     decimal: str | None
     preamble: str  # The comments and titles above the header.
     start: int  # The offset of the first byte below the header.
+    sample: tuple[list[str], ...]  # The fields of the first few rows.
 
 
 @dataclass(frozen=True)
-class _Header:
+class _Candidate:
     rank: tuple[float, ...]
     line: int
     names: list[str]
@@ -64,15 +65,15 @@ def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_colum
             >= most_columns
         ):
             raise InputError(f"{path} has a line with more than {most_columns:,} fields, which is the limit.")
-    headers: list[_Header] = []
+    headers: list[_Candidate] = []
     for separator in _SEPARATORS:
-        firmer = {header.separator for header in headers}
-        headers += _headers(lines, filled, separator, firmer, known)
+        preferred = {header.separator for header in headers}
+        headers += _headers(lines, filled, separator, preferred, known)
     if headers:
         best = max(headers, key=lambda header: header.rank)
     else:
         first = next((i for i in filled if not lines[i].startswith("#")), filled[-1])
-        best = _Header((), first, split(lines[first], "\t"), "\t")
+        best = _Candidate((), first, split(lines[first], "\t"), "\t")
     if re.search(r"[\x00-\x08\x0e-\x1f]", lines[best.line]):
         raise InputError(f"{path} is a binary file, not a table: its header has control characters.")
     if not any(map(known, best.names[:200])):
@@ -91,6 +92,7 @@ def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_colum
         decimal=_decimal_mark(cells),
         preamble="\n".join(lines[: best.line]),
         start=sum(map(len, raw[: best.line + 1])),
+        sample=tuple(split(line, best.separator)[: len(best.names)] for line in body[:20]),
     )
 
 
@@ -121,9 +123,9 @@ def first_lines(blocks: Iterable[bytes]) -> list[bytes]:
 
 
 def _headers(
-    lines: list[str], filled: list[int], separator: str, firmer: set[str], known: Callable[[str], bool]
-) -> Iterator[_Header]:
-    """The lines that could be the header under one separator. ``firmer`` separators also fit the rows."""
+    lines: list[str], filled: list[int], separator: str, preferred: set[str], known: Callable[[str], bool]
+) -> Iterator[_Candidate]:
+    """The lines that could be the header under one separator. ``preferred`` ones also fit the rows."""
     if separator != " " and not any(separator in lines[i] for i in filled):
         return
     rows = {i: split(lines[i], separator) for i in filled}
@@ -134,7 +136,7 @@ def _headers(
         return
     width = widths.most_common(1)[0][0]
     open_ended = not any(row[-1] for row in sample if len(row) == width)
-    has_numbers = not all(map(_wordy, sample))
+    has_numbers = not all(map(_has_no_numbers, sample))
     in_body, most_known = False, 1
     for i, row in rows.items():
         # Below the first row of numbers, only a line with more known names can be the header.
@@ -148,21 +150,24 @@ def _headers(
             names = [*names, ""] if open_ended else ["", *names]
         if len(names) != width or (used < 2 and (width > 2 or names[0])):
             continue
-        commented, wordy, count = lines[i].startswith("#"), _wordy(names), sum(map(known, names[:200]))
+        commented, no_numbers = lines[i].startswith("#"), _has_no_numbers(names)
+        # A row of data may have words such as "cases" among its numbers.
+        is_data = sum(map(bool, map(_VALUE.fullmatch, names[:200]))) > max(2, width / 10)
+        count = 0 if is_data else sum(map(known, names[:200]))
         rank = (
             count,
-            not any(mark in lines[i] for mark in firmer),
-            wordy,
+            not any(mark in lines[i] for mark in preferred),
+            no_numbers,
             not commented,
             i + 1 in rows or not has_numbers,  # A title is often followed by a blank line.
             -_SEPARATORS.index(separator),
             used >= width - 1 - open_ended,
             -i,
         )
-        yield _Header(rank, i, names, separator)
-        in_body = in_body or (not wordy and not commented and used > min(max(2, width / 2), width - 1))
+        yield _Candidate(rank, i, names, separator)
+        in_body = in_body or (not no_numbers and not commented and used > min(max(2, width / 2), width - 1))
         most_known = max(most_known, count)
 
 
-def _wordy(fields: list[str]) -> bool:
+def _has_no_numbers(fields: list[str]) -> bool:
     return not any(_VALUE.fullmatch(field) or (field and field in MISSING) for field in fields[:200])

@@ -17,44 +17,23 @@ _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uin
 
 
 class Lookup:
-    """Finds integer keys in a list, from any number of threads. Key 0 means unknown and never matches.
+    """Finds integer keys in a list, from any number of threads. Key 0 means unknown and never matches."""
 
-    A key has one slot in a table, and the few that lose theirs go to another table. This is twice as fast
-    as ``pandas.Index``, in a third of the memory, and an index that two threads first search at once is
-    not safe.
-    """
-
-    def __init__(self, keys: Rows, depth: int = 0) -> None:
-        self._keys = keys
-        self._bits = len(keys).bit_length() + 1
-        self._multiplier = np.uint64(pow(int(_MIXERS[0]), depth + 1, 1 << 64))
-        slots, known = self._slots(keys), keys != 0
-        rows = np.arange(len(keys), dtype=np.int32)
-        self._table = np.full(1 << self._bits, -1, dtype=np.int32)
-        backwards = slice(None, None, -1) if known.all() else np.flatnonzero(known)[::-1]
-        self._table[slots[backwards]] = rows[backwards]  # The last write stays, so the first row wins.
-        displaced = np.flatnonzero((self._table.take(slots) != rows) & known)
-        self._losers = displaced[keys[self._table[slots[displaced]]] != keys[displaced]]
-        self._next = Lookup(keys[self._losers], depth + 1) if len(self._losers) else None
-        self.has_repeats: bool = len(self._losers) < len(displaced) or bool(
-            self._next and self._next.has_repeats
-        )
+    def __init__(self, keys: Rows) -> None:
+        self._index, self._rows = pd.Index(keys, copy=False), None
+        self.has_repeats = False
+        # pandas builds an index's hash table on first use, which is not safe across threads. Asking whether
+        # the index is unique builds it, unless the keys are sorted; the lookup below builds it in any case.
+        if not (keys.all() and self._index.is_unique):
+            first = np.flatnonzero(~self._index.duplicated() & (keys != 0))
+            self._index, self._rows = self._index.take(first), np.append(first, -1)
+            self.has_repeats = len(first) < np.count_nonzero(keys)
+        self.find(np.zeros(1, dtype=np.int64))
 
     def find(self, keys: Rows) -> Rows:
         """The first row with each key, or -1."""
-        found = self._table.take(self._slots(keys)).astype(np.int64)
-        taken = np.flatnonzero(found >= 0)
-        other = taken[self._keys.take(found.take(taken)) != keys.take(taken)]
-        found[other] = -1
-        if self._next:
-            later = self._next.find(keys[other])
-            found[other] = np.where(later >= 0, self._losers[later], -1)
-        return found
-
-    def _slots(self, keys: Rows) -> Rows:
-        slots = keys.view(np.uint64) * self._multiplier
-        slots >>= np.uint64(64 - self._bits)
-        return slots.view(np.int64)
+        found = self._index.get_indexer(pd.Index(keys, copy=False))
+        return found if self._rows is None else self._rows[found]
 
 
 def as_text(column: pd.Series) -> pa.Array:
@@ -136,6 +115,29 @@ def sites_in_ids(ids: pa.Array) -> tuple[NDArray[np.int8], Rows]:
     usable = pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.binary_length(part(parts, 0)), 6))
     chrom = chromosomes(pc.if_else(usable, part(parts, 0), None))
     return chrom, positions(parse(pc.if_else(usable, digits, None), ".").values) * (chrom > 0)
+
+
+def sites_of_another_build(ids: pa.Array, sites: Rows) -> Rows | None:
+    """The site keys that IDs spell out, if most differ from ``sites``.
+
+    A file that was lifted to another build often keeps its IDs, and so has positions in both builds.
+    """
+    some = np.arange(0, len(ids), len(ids) // 100 + 1)
+    spelled = site_keys(*sites_in_ids(ids.take(some)))
+    if 2 * np.count_nonzero((spelled > 0) & (sites[some] > 0) & (spelled != sites[some])) <= len(some):
+        return None
+    return site_keys(*sites_in_ids(ids))
+
+
+def at_id_positions(table: pd.DataFrame) -> pd.DataFrame | None:
+    """A table of variants at the positions in its IDs, if those are of another build than its own."""
+    if "snp" not in table:
+        return None
+    some = table.iloc[:: len(table) // 100 + 1]
+    if sites_of_another_build(as_text(some["snp"]), site_keys(*table_sites(some))) is None:
+        return None
+    chrom, pos = sites_in_ids(as_text(table["snp"]))
+    return table.assign(chrom=chrom, pos=pos)
 
 
 def chromosomes(cells: pa.Array) -> NDArray[np.int8]:

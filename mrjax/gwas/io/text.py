@@ -1,6 +1,5 @@
 """Any small or medium table that a user brings: instruments, sample sheets, expression, LD scores."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -86,13 +85,19 @@ def _tidied(source: TextTable, batches: list[list[pa.Array]], totals: bool = Fal
     if not rows.any():
         raise InputError(f"{source.path} has a header but no rows.")
     columns = filled[:, rows].any(axis=1) | np.array([bool(name) for name in header])
+    first_with_name: dict[str, int] = {}
+    for index, name in enumerate(header):
+        if name and (first := first_with_name.setdefault(name, index)) != index:
+            if not text.slice(index * len(rows), len(rows)).equals(text.slice(first * len(rows), len(rows))):
+                raise InputError(
+                    f"{source.path} has {header.count(name)} columns named {name}, with different values. "
+                    "Is its header line missing?"
+                )
+            columns[index] = False
     if not (rows.all() and columns.all()):
         text = text.filter(np.outer(columns, rows).ravel())
     kept = [name for name, used in zip(header, columns, strict=True) if used]
     names = [name or f"Unnamed: {index}" for index, name in enumerate(kept)]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{source.path} has {count} columns named {name}. Is its header line missing?")
     return Cells(names, text, int(rows.sum()), source.dialect.decimal)
 
 

@@ -75,3 +75,25 @@ def _log_ratio(ratio: Floats, implied: Floats) -> Floats:
 def filled(values: Floats, fallback: Floats | float) -> Floats:
     """``values``, with ``fallback`` where they are missing."""
     return np.where(np.isnan(values), fallback, values)
+
+
+def even_sample(values: Floats) -> Floats:
+    """At most 10,000 evenly spaced values, from among those that are known."""
+    known = values[~np.isnan(values)] if np.isnan(values).any() else values
+    return known[:: len(known) // 10_000 + 1]
+
+
+def typical(values: Floats) -> float:
+    """The median of an even sample, or NaN if no value is known."""
+    sample = even_sample(values)
+    return float(np.median(sample)) if len(sample) else np.nan
+
+
+def last_decimal(values: Floats) -> float:
+    """The unit that a column was rounded to, such as 0.001, or 0 if it has more than ten decimals."""
+    sample = even_sample(values)
+    sample = sample[np.abs(sample) < 1e4]
+    for decimals in range(11 * bool(len(sample))):
+        if np.abs(sample - sample.round(decimals)).max() < 1e-13:
+            return 10.0**-decimals
+    return 0.0

@@ -1,7 +1,7 @@
 """Reading GWAS summary statistics in the layouts that people have."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,26 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from mrjax import progress
-from mrjax.errors import InputError
-from mrjax.gwas.formats.builds import Census
+from mrjax.errors import InputError, warn
+from mrjax.gwas.formats.builds import SiteCounts, named_in
+from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
 from mrjax.gwas.formats.parquet import ParquetTable, is_parquet
-from mrjax.gwas.formats.recognise import Plan, is_known, recognise
+from mrjax.gwas.formats.recognise import Header, is_known, recognise, unused_lookalikes
 from mrjax.gwas.formats.vcf import VcfTable, is_vcf
 from mrjax.gwas.io.blocks import TextTable, existing
-from mrjax.gwas.io.keys import as_text, site_keys
+from mrjax.gwas.io.keys import as_text, at_id_positions, site_keys
 from mrjax.gwas.io.plink import other_alleles
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.options import Options, remedy
-from mrjax.gwas.read import columns as finish
+from mrjax.gwas.options import ReadOptions, TraitNotChosen, remedy
+from mrjax.gwas.read import checks
 from mrjax.gwas.read.effects import completed_mlog10p
+from mrjax.gwas.read.rounding import restore_errors, restore_z
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
-from mrjax.gwas.read.snp_list import Listed, Selection, SnpList, cut, strongest
-from mrjax.gwas.read.stream import Pass
+from mrjax.gwas.read.sample_size import sample_size, with_given_n
+from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, strongest
+from mrjax.gwas.read.stream import Scan
+from mrjax.gwas.read.traits import TraitFilter
 from mrjax.gwas.study import COLUMNS, Gwas
 from mrjax.runtime.files import StrPath
 
@@ -52,24 +56,28 @@ def read_gwas(
     trait: str | None = None,
     test: str = "ADD",
     name: str | None = None,
+    all_positive: bool = False,
 ) -> Gwas:
     """Read a GWAS file: text, compressed text, GWAS-VCF or Parquet. A known layout needs no options.
 
     Parameters
     ----------
+    path
+        The file. The manual's page on input files lists the layouts.
     keep
         A SNP list, with a column snp and perhaps chrom and pos. Only its variants are held in memory.
         They are found by ID, or by position if they have no rsID, and take the list's IDs and positions.
     keep_below
         Keep the variants whose p-value is below this: only those, or with ``keep``, those too.
     n, n_kind
-        The sample size of every variant, and whether n is ``"total"`` or ``"effective"``.
+        The sample size of every variant, and whether n is ``"total"`` or ``"effective"``. If the file
+        has its own, n must agree with it and only fills its gaps, unless ``columns={"n": None}``.
     cases, controls
         The study's counts. Their sum serves as n if the file has none.
     scale
         The unit of beta: ``"sd"``, ``"log_odds"``, ``"linear_binary"`` or ``"raw"``.
     build
-        The genome build of the positions, such as ``"GRCh37"``.
+        The genome build of the positions, such as ``"GRCh37"``. If the file has two, the one to take.
     effect_allele
         The column that holds the effect allele.
     columns
@@ -77,23 +85,61 @@ def read_gwas(
     bim
         A PLINK .bim file that gives the other allele, which PLINK 1's results lack.
     trait
-        Which trait of a file with several, or which ancestry of a Pan-UK Biobank file (EUR by default).
+        Which trait, protein or gene of a file with several, or which ancestry of a Pan-UK Biobank file
+        (EUR by default).
     test
         The rows of PLINK's or REGENIE's TEST column to read.
     name
-        What to call the trait. By default, the file's name.
+        What to call the trait. By default, ``trait`` or the file's name. In a file of several traits, it
+        also chooses one if ``trait`` does not.
+    all_positive
+        Accept effects that all have one sign, because each variant's alleles were ordered to give it.
+
+    Returns
+    -------
+    Gwas
+        The variants, how the file was understood, and a ledger of the rows that were dropped or changed.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged or ambiguous, or its columns are not what their names say. The message names
+        the option that settles it.
+
+    References
+    ----------
+    Hayhurst et al. (2022). A community driven GWAS summary statistics standard. bioRxiv 2022.07.15.500230.
+
+    Lyon et al. (2021). The variant call format provides efficient and robust storage of GWAS summary
+    statistics. Genome Biology 22, 32.
+
+    Examples
+    --------
+    >>> gwas = mr.read_gwas("t2d.regenie", cases=12_000, controls=88_000)  # doctest: +SKIP
+    >>> hits = mr.read_gwas("proteins.tsv.gz", trait="PCSK9", keep_below=5e-8)  # doctest: +SKIP
     """
-    options = Options(
-        n, n_kind, cases, controls, scale, build, effect_allele, columns or {}, bim, trait, test, name
+    options = ReadOptions(
+        n,
+        n_kind,
+        cases,
+        controls,
+        scale,
+        build,
+        effect_allele,
+        columns or {},
+        bim,
+        trait,
+        test,
+        name,
+        all_positive,
     )
-    selection = None if keep is None else Selection(keep, keep_below)
-    gwas, rows, stated = _read(path, selection, keep_below, options)
+    gwas, rows, selection = _read(path, keep, keep_below, options)
     gwas.variants["mlog10p"] = completed_mlog10p(
         *(gwas.variants[name].to_numpy() for name in ("mlog10p", "z"))
     )
     if selection:
-        return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.passed, stated).gwas
-    return gwas if keep_below is None else strongest(gwas, keep_below, rows.passed)
+        return _listed(gwas, rows, selection, options).gwas
+    return gwas if keep_below is None else strongest(gwas, keep_below, rows.skipped)
 
 
 def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
@@ -101,10 +147,10 @@ def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
     if not isinstance(source, Gwas):
         return read_gwas(source, **options)
     keep, below = options.pop("keep", None), options.pop("keep_below", None)
-    given = Options(**{name: value for name, value in options.items() if value is not None})
-    if given.effect_allele or given.columns or given.trait or given.test != Options.test:
+    given = ReadOptions(**{name: value for name, value in options.items() if value is not None})
+    if given.effect_allele or given.columns or given.trait or given.test != ReadOptions.test:
         raise InputError("effect_allele, columns, trait and test apply when a file is read: pass its path.")
-    gwas = _amended(source, given)
+    gwas = _with_options(source, given)
     if keep is not None:
         return cut(gwas, keep, below).gwas
     return gwas if below is None else strongest(gwas, below)
@@ -114,81 +160,106 @@ def read_listed(source: StrPath | Gwas, keep: pd.DataFrame | SnpList, **options:
     """``as_gwas`` with ``keep``, and each variant's row in the list. Missing p-values stay missing."""
     if isinstance(source, Gwas):
         return cut(as_gwas(source, **options), keep, None)
-    selection = Selection(keep, None)
-    gwas, rows, stated = _read(source, selection, None, Options(**options))
-    return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.passed, stated)
+    given = ReadOptions(**options)
+    gwas, rows, selection = _read(source, keep, None, given)
+    assert selection
+    return _listed(gwas, rows, selection, given)
+
+
+def _listed(gwas: Gwas, rows: Scan, selection: ListMatcher, options: ReadOptions) -> Listed:
+    stated = bool(options.build) or (gwas.path is not None and is_parquet(gwas.path))
+    return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.skipped, stated)
 
 
 def _read(
-    source: StrPath, selection: Selection | None, below: float | None, options: Options
-) -> tuple[Gwas, Pass, bool]:
-    """The rows that may be wanted, the pass that found them, and whether the user stated the build."""
+    source: StrPath, keep: pd.DataFrame | SnpList | None, below: float | None, options: ReadOptions
+) -> tuple[Gwas, Scan, ListMatcher | None]:
+    """The rows that may be wanted, the scan that found them, and what matched them to ``keep``."""
     if isinstance(source, pd.DataFrame):
         raise InputError("Give a path or the result of read_gwas, not a DataFrame. Save it with to_parquet.")
-    path = existing(source)
-    table: ParquetTable | TextTable | VcfTable
+    selection = None if keep is None else ListMatcher(keep, below)
+    try:
+        return *_scan(existing(source), selection, below, options), selection
+    except TraitNotChosen:
+        if options.trait or not options.name:
+            raise
+    return _read(source, keep, below, replace(options, trait=options.name))
+
+
+def _scan(
+    path: Path, selection: ListMatcher | None, below: float | None, options: ReadOptions
+) -> tuple[Gwas, Scan]:
+    table: ParquetTable | TextTable | VcfTable | CatalogTable
     decimal: str | None = "."
+    sample: Sequence[Sequence[str]] = ()
     preamble, saved = "", {}
     if is_parquet(path):
         table = ParquetTable(path)
         names, saved = table.names, table.facts
     else:
         table = TextTable(path, is_known, _MOST_COLUMNS)
-        names, preamble, decimal = table.dialect.names, table.dialect.preamble, table.dialect.decimal
+        names, preamble = table.dialect.names, table.dialect.preamble
         if is_vcf(names):
             table = VcfTable(table, options.trait)
-            names, preamble, decimal = table.names, table.preamble, "."
-    plan, notes = recognise(path, names, options), read_notes(path, preamble, names)
-    wanted = sorted({*plan.fields.values(), *plan.rejects})
+            names, preamble = table.names, table.preamble
+        elif is_catalog(names):
+            table = CatalogTable(table)
+            names = table.names
+        else:
+            decimal, sample = table.dialect.decimal, table.dialect.sample
+    header, notes = recognise(path, names, sample, options), read_notes(path, preamble, names)
+    traits = TraitFilter(header, options.trait) if header.fields.keys() & {"trait", "gene"} else None
+    if traits or (isinstance(table, VcfTable) and table.stacked):
+        options = replace(options, name=options.name or options.trait)
+    elif options.trait not in (None, "", saved.get("name")) and not (header.layout.trait or is_vcf(names)):
+        raise InputError(
+            f"{path} has no column that names traits, so {options.trait} cannot be chosen. If it has one, "
+            f"{remedy(path, 'columns', {'trait': 'NAME'})}."
+        )
+    wanted = header.needed()
     with progress.task(f"Reading {path.name}", path.stat().st_size) as advance:
         batches = (
-            Batch(path, plan, decimal, dict(zip(wanted, cells, strict=True)), int(notes.zero_based))
+            Batch(path, header, decimal, dict(zip(wanted, cells, strict=True)), int(notes.zero_based))
             for cells in table.batches(wanted, advance)
         )
-        rows = Pass(batches, selection, below, options)
-    _require_rows(path, rows, selection, options.build or notes.build or plan.layout.build)
-    return (
-        _amended(_assembled(path, plan, notes, rows, options, saved), options),
-        rows,
-        bool(options.build or saved),
-    )
+        rows = Scan(batches, selection, below, options.test, traits)
+    if traits and rows.read:
+        traits.finish(path)
+    _require_rows(path, rows, selection, options.build or notes.build or header.layout.build)
+    return _with_options(_to_gwas(path, header, notes, rows, options, saved), options), rows
 
 
-def _require_rows(path: Path, rows: Pass, selection: Selection | None, build: str | None) -> None:
+def _require_rows(path: Path, rows: Scan, selection: ListMatcher | None, build: str | None) -> None:
     if not rows.read:
         raise InputError(f"{path} has a header but no variants.")
     if rows.columns and len(rows.columns["z"]):
         return
     dropped = +rows.dropped
-    if selection and rows.passed > dropped.total():
+    if selection and rows.skipped > dropped.total():
         selection.refuse(trait_name(path), build)
     causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common())
     hint = f" To read another test, {remedy(path, 'test', 'NAME')}." if causes.startswith("TEST") else ""
     raise InputError(f"{path} has no usable variants: {causes}.{hint}")
 
 
-def _assembled(
-    path: Path, plan: Plan, notes: Notes, rows: Pass, options: Options, saved: Mapping[str, Any]
+def _to_gwas(
+    path: Path, header: Header, notes: Notes, rows: Scan, options: ReadOptions, saved: Mapping[str, Any]
 ) -> Gwas:
     columns = rows.columns
     if rows.dropped[NEGATIVE_RATIO] > len(columns["z"]) / 10:
-        name = plan.column("odds_ratio")
+        name = header.column("odds_ratio")
         raise InputError(
             f"{name} in {path} is often negative, like a log odds ratio. If it is one, "
             f"{remedy(path, 'columns', {'beta': name})}."
         )
-    if not saved:
-        finish.require_consistent(path, plan, columns, options)
-    if not saved and "mlog10p" in columns:
-        columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = (
-            finish.trusted_mlog10p(columns["mlog10p"], columns["z"])
-        )
-    size = finish.sample_size(path, columns, notes, options)
+    size = sample_size(path, header, columns, notes, options)
     columns["n"] = size.n
     if columns.keys() & {"eaf", "maf", "frequency"}:
-        columns["eaf"], columns["maf"] = finish.frequencies(path, columns)
+        columns["eaf"], columns["maf"] = checks.frequencies(path, columns)
+    if not saved:
+        _check_statistics(path, header, rows, options)
     columns["snp"] = pd.array(columns["snp"], dtype="str")
-    columns["effect_allele"], columns["other_allele"] = finish.allele_categories(
+    columns["effect_allele"], columns["other_allele"] = checks.allele_categories(
         columns["effect_allele"], columns["other_allele"]
     )
     # The columns that the file lacks share one array, until pandas copies it for whoever writes to one.
@@ -200,44 +271,68 @@ def _assembled(
         return Gwas(
             variants, path=path, **{**saved, "ledger": earlier + ledger if +rows.dropped else earlier}
         )
-    seen = Census().add(site_keys(variants["chrom"].to_numpy(), variants["pos"].to_numpy())).build
-    in_id = plan.fields["effect_allele"] == plan.fields.get("other_allele")
+    in_id = header.fields["effect_allele"] == header.fields.get("other_allele")
+    variants, build = _with_build(variants, header, notes, options)
     return Gwas(
         variants,
-        layout=plan.layout.name,
+        layout=header.layout.name,
         ledger=ledger,
         path=path,
         name=trait_name(path),
-        scale="log_odds" if rows.changed[FROM_RATIO] else plan.scale,
+        scale="log_odds" if rows.changed[FROM_RATIO] else notes.scale or header.scale,
         n_kind=size.kind,
         case_share=size.case_share,
-        build=seen or notes.build or plan.layout.build,
-        effect_column=("the last part of " if in_id else "") + plan.column("effect_allele"),
+        build=build,
+        effect_column=("the last part of " if in_id else "") + header.column("effect_allele"),
+        remarks=size.remarks,
     )
 
 
-def _amended(gwas: Gwas, options: Options) -> Gwas:
+def _check_statistics(path: Path, header: Header, rows: Scan, options: ReadOptions) -> None:
+    """Restore what rounding lost, and refuse columns that contradict each other."""
+    columns = rows.columns
+    rows.changed["beta and se are rounded, so z is taken from the file's p or z"] = restore_z(columns)
+    rows.changed.update(restore_errors(path, columns))
+    checks.require_consistent(path, header, columns, options)
+    if "mlog10p" in columns:
+        columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = (
+            checks.trusted_mlog10p(columns["mlog10p"], columns["z"])
+        )
+    if not options.all_positive:  # A short table of betas may well give each trait-raising allele.
+        checks.require_signs(path, path, columns["z"], least_weak=200 if "beta" in columns else 15)
+    for message in unused_lookalikes(path, header, options):
+        warn(message)
+
+
+def _with_build(
+    variants: pd.DataFrame, header: Header, notes: Notes, options: ReadOptions
+) -> tuple[pd.DataFrame, str | None]:
+    """The variants, and the genome build of their positions."""
+    first_id = variants["snp"].iloc[0]
+    # UKB-PPP has GRCh38 positions beside UK Biobank's IDs, which spell out GRCh37 ones.
+    if first_id.endswith(":imp:v1") and (respelled := at_id_positions(variants)) is not None:
+        return (respelled, "GRCh37") if options.build == "GRCh37" else (variants, "GRCh38")
+    seen = SiteCounts().add(site_keys(variants["chrom"].to_numpy(), variants["pos"].to_numpy())).build
+    labels = [header.column(field) for field in ("pos", "site") if field in header.fields]
+    named = named_in(labels[0] if labels else "") or (None if "pos" in header.fields else named_in(first_id))
+    return variants, seen or named or notes.build or header.layout.build
+
+
+def _with_options(gwas: Gwas, options: ReadOptions) -> Gwas:
     """Put what the user says in place of what the file says."""
-    variants, kind, share = gwas.variants, gwas.n_kind, gwas.case_share
-    n = options.n
-    if options.cases and options.controls:
-        share = options.cases / (options.cases + options.controls)
-        balance = 4 * share * (1 - share) if options.n_kind == "effective" else 1
-        n = n or (None if kind else balance * (options.cases + options.controls))
-    if n:
-        variants, kind = variants.assign(n=float(n)), "total"
+    gwas = with_given_n(gwas, options)
+    variants = gwas.variants
     if options.bim:
         snp, effect, other = (as_text(variants[name]) for name in ("snp", "effect_allele", "other_allele"))
         other = pc.coalesce(other, other_alleles(options.bim, snp, effect))
-        first, second = finish.allele_categories(effect, other)
+        first, second = checks.allele_categories(effect, other)
         variants = variants.assign(effect_allele=first, other_allele=second)
     return replace(
         gwas,
         variants=variants,
         name=options.name or gwas.name,
         scale=options.scale or gwas.scale,
-        n_kind=kind and (options.n_kind or kind),
-        case_share=share,
+        all_positive=options.all_positive or gwas.all_positive,
         build=options.build or gwas.build,
     )
 

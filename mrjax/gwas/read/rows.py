@@ -1,6 +1,6 @@
 """A batch of a GWAS file's cells, turned into the columns of ``Gwas.variants``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,18 +11,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mrjax.errors import InputError
-from mrjax.gwas.formats.layouts import key
-from mrjax.gwas.formats.recognise import Plan
+from mrjax.gwas.formats.layouts import CATALOG_FLIPS, key
+from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io import keys
 from mrjax.gwas.io.cells import NO_TEXT, Floats, Mask, Rows, mask, minus_log10, parse, part, trimmed
 from mrjax.gwas.options import remedy
-from mrjax.gwas.read.effects import filled, statistics
+from mrjax.gwas.read.effects import filled, last_decimal, statistics, typical
 
 NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")
 _SIZES = ("n", "n_effective", "n_half_effective", "cases", "controls")
 _OF_EAF = ("eaf", "other_af", "allele_count", "control_af")
-_COUNTS = ("pos", "allele_count", *_SIZES)
+_COUNTS = ("pos", "allele_count", "allele_number", *_SIZES)
 
 
 class Converted(NamedTuple):
@@ -38,7 +38,7 @@ class Batch:
     """Some rows of a file. Cells stay text until they are asked for, so rows that are cut cost little."""
 
     path: Path
-    plan: Plan
+    header: Header
     decimal: str | None
     cells: Mapping[int, pa.Array]
     offset: int = 0  # 1 if the file counts positions from 0.
@@ -47,17 +47,17 @@ class Batch:
         return len(self.raw("effect_allele"))
 
     def __contains__(self, field: str) -> bool:
-        return field in self.plan.fields
+        return field in self.header.fields
 
     def raw(self, field: str) -> pa.Array:
-        return self.cells[self.plan.fields[field]]
+        return self.cells[self.header.fields[field]]
 
     def where(self, rows: Mask, *fields: str) -> "Batch":
         """Some of the rows; of only some fields, if any are named."""
         if rows.all():
             return self
         chosen = np.flatnonzero(rows)
-        columns = [self.plan.fields[field] for field in fields if field in self] or self.cells
+        columns = [self.header.fields[field] for field in fields if field in self] or self.cells
         return replace(self, cells={column: self.cells[column].take(chosen) for column in columns})
 
     def text(self, field: str) -> pa.Array:
@@ -67,17 +67,20 @@ class Batch:
         if field not in self:
             return np.full(len(self), np.nan)
         cells = self.raw(field)
-        if self.decimal == "." or field in _COUNTS:
+        if self.decimal == "." or field in _COUNTS or not pa.types.is_string(cells.type):
             values, unreadable = parse(cells, self.decimal)
         else:  # Only counts have marks between thousands, so any other comma is a decimal one.
             values, unreadable = parse(pc.replace_substring(cells, ",", "."), None)
-        if field == "p" and unreadable.any():  # A bound such as <2e-16 leaves the p-value to z.
-            unreadable &= ~mask(pc.starts_with(trimmed(cells), "<"))
+        if field == "p" and unreadable.any():  # A bound such as <2e-16 says no more than 0 does.
+            bound = mask(pc.starts_with(trimmed(cells), "<"))
+            values, unreadable = np.where(bound, 0, values), unreadable & ~bound
+        if field.startswith("ci_") and unreadable.any():  # Some harmonised files have True for every limit.
+            unreadable &= ~_among(cells, ["true"])
         if unreadable.any():
             row = int(unreadable.argmax())
             where = f"for {self.raw('snp')[row]} " if "snp" in self else ""
             raise InputError(
-                f"{self.plan.column(field)} is {cells[row].as_py()[:60]!r} {where}in {self.path}: not a "
+                f"{self.header.column(field)} is {cells[row].as_py()[:60]!r} {where}in {self.path}: not a "
                 "number. Correct it; or to do without the column, "
                 f"{remedy(self.path, 'columns', {field: None})}."
             )
@@ -88,30 +91,40 @@ class Batch:
         cells = self.raw(next(field for field in _STATISTICS if field in self))
         data = np.ones(len(cells), dtype=bool)
         if pa.types.is_string(cells.type):
-            wordy = mask(pc.greater_equal(trimmed(cells), "A"))
-            if wordy.any():
-                data[wordy] = ~self.where(wordy)._is_header(cells.filter(wordy))
+            lettered = mask(pc.greater_equal(trimmed(cells), "A"))
+            if lettered.any():
+                data[lettered] = ~self.where(lettered)._is_header(cells.filter(lettered))
         if cells.null_count:
             data &= np.logical_or.reduce([mask(column.is_valid()) for column in self.cells.values()])
         return data
 
     def _is_header(self, statistic: pa.Array) -> Mask:
-        header = mask(pc.is_in(trimmed(statistic), pa.array(self.plan.names)))
+        header = mask(pc.is_in(trimmed(statistic), pa.array(self.header.names)))
         for column, cells in self.where(header).cells.items():
             for name in pc.unique(cells).to_pylist():
-                if key(name or "") != key(self.plan.names[column]):
+                if key(name or "") != key(self.header.names[column]):
                     raise InputError(
                         f"{self.path} joins tables with different columns: a later header has {name} in "
-                        f"place of {self.plan.names[column]}. Give every part the same columns."
+                        f"place of {self.header.names[column]}. Give every part the same columns."
                     )
         return header
+
+    def require_rivals_equal(self) -> None:
+        """Refuse the file if two columns that could be the same field hold different values."""
+        for column, field in self.header.rivals.items():
+            if not trimmed(self.cells[column]).equals(self.text(field)):
+                name = self.header.column(field)
+                raise InputError(
+                    f"{self.path} has several columns that could be {field}: {name}, "
+                    f"{self.header.names[column]}. To choose, {remedy(self.path, 'columns', {field: name})}."
+                )
 
     def rejected(self, test: str) -> dict[str, Mask]:
         """The rows that the file itself marks as something other than a usable result."""
         reasons = {}
         if "test" in self:
             reasons[f"TEST is not {test}"] = ~_among(self.raw("test"), [test.lower()])
-        for column, (values, reason) in self.plan.rejects.items():
+        for column, (values, reason) in self.header.rejects.items():
             reasons[reason] = _among(self.cells[column], values.split())
         return reasons
 
@@ -119,11 +132,11 @@ class Batch:
         """Chromosomes and positions, from their columns or else from IDs that spell them out."""
         if "chrom" in self and "pos" in self:
             return keys.chromosomes(self.raw("chrom")), keys.positions(self.numbers("pos") + self.offset)
-        chrom, pos = keys.sites_in_ids(self.text("snp"))
+        chrom, pos = keys.sites_in_ids(self.text("site" if "site" in self else "snp"))
         return keys.chromosomes(self.raw("chrom")) if "chrom" in self else chrom, pos
 
     def site_keys(self, rows: Mask) -> Rows:
-        return keys.site_keys(*self.where(rows, "snp", "chrom", "pos", "effect_allele").sites())
+        return keys.site_keys(*self.where(rows, "snp", "site", "chrom", "pos", "effect_allele").sites())
 
     def stated_mlog10p(self) -> Floats:
         """The file's own p-values: infinite for 0, and negative for what cannot be a p-value."""
@@ -147,7 +160,7 @@ class Batch:
 
     def alleles(self) -> tuple[pa.Array, pa.Array]:
         """The effect allele and the other allele, in upper case."""
-        if self.plan.fields["effect_allele"] == self.plan.fields.get("other_allele"):
+        if self.header.fields["effect_allele"] == self.header.fields.get("other_allele"):
             parts = keys.id_parts(self.text("effect_allele"))
             return _allele(part(parts, 3)), _allele(part(parts, 2))
         effect, other = _allele(self.text("effect_allele")), _allele(self.text("other_allele"))
@@ -160,6 +173,12 @@ class Batch:
         """Every column that the file gives or implies."""
         stated = self.stated_mlog10p()
         given = {field: self.numbers(field) for field in _STATISTICS if field in self}
+        if "hm_code" in self:  # The GWAS Catalog exchanges alleles without inverting hazard ratios.
+            flipped = _among(self.raw("hm_code"), CATALOG_FLIPS) & (given["hazard_ratio"] > 0)
+            given["hazard_ratio"] = given["hazard_ratio"] ** np.where(flipped, -1, 1)
+        if given.keys() >= {"beta", "se"} and (zero := given["se"] == 0).any():
+            rounded = 0 < typical(given["se"]) <= 5 * last_decimal(given["beta"]) <= 0.05
+            given["se"] = np.where(zero & rounded, np.nan, given["se"])  # Then p or z gives it.
         beta, se, z = statistics(given | {"mlog10p": np.where(stated >= 0, stated, np.nan)}, len(self))
         effect, other = self.alleles()
         chrom, pos = self.sites()
@@ -178,13 +197,18 @@ class Batch:
             columns |= {"beta": beta, "se": se}
         if "p" in self or "mlog10p" in self:
             columns["mlog10p"] = stated
+        elif given.keys() >= {"z", "se"}:
+            columns["stated_z"] = given["z"]
         columns |= {field: self.numbers(field) for field in ("info", *_SIZES) if field in self}
+        if "allele_number" in self and "n" not in self:
+            columns["n"] = self.numbers("allele_number") / 2
+        # These stay without z until the whole file can give them a standard error.
+        zero_p = np.isinf(stated) & np.isnan(se) & np.isfinite(beta) & (beta != 0)
         unknown = np.full(len(self), np.nan)
         faults = {
             "standard error is not above 0": given.get("se", unknown) <= 0,
-            "p is 0 and there is no standard error": np.isinf(stated) & np.isnan(se) & np.isnan(z),
             NEGATIVE_RATIO: (given.get("odds_ratio", unknown) < 0) & np.isnan(z),
-            "no statistic": ~np.isfinite(z) | np.isinf(se),
+            "no statistic": (~np.isfinite(z) | np.isinf(se)) & ~zero_p,
             "no effect allele": mask(effect.is_null()),
             "the two alleles are the same": mask(pc.equal(effect, other)),
             "no ID or position": mask(snp.is_null()),
@@ -200,15 +224,16 @@ class Batch:
         if "other_af" in self:
             eaf = filled(eaf, 1 - self.numbers("other_af"))
         if "allele_count" in self:
+            alleles = filled(self.numbers("allele_number"), 2 * self.numbers("n"))
             with np.errstate(divide="ignore", invalid="ignore"):
-                eaf = filled(eaf, self.numbers("allele_count") / (2 * self.numbers("n")))
+                eaf = filled(eaf, self.numbers("allele_count") / alleles)
         if "control_af" in self:
             eaf = filled(eaf, self.numbers("control_af"))
         given = {field: self.numbers(field) for field in ("maf", "frequency") if field in self}
         return given | {"eaf": eaf} if any(field in self for field in _OF_EAF) else given
 
 
-def _among(cells: pa.Array, values: list[str]) -> Mask:
+def _among(cells: pa.Array, values: Sequence[str]) -> Mask:
     coded = pc.dictionary_encode(cells.cast(pa.string()))
     hits = [text.strip(' "').lower().removesuffix(".0") in values for text in coded.dictionary.to_pylist()]
     return np.array([*hits, False])[coded.indices.fill_null(-1).to_numpy()]

@@ -12,11 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
-from mrjax.gwas.formats.builds import Census, Side, positions_differ, require_one_build
+from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.formats.recognise import is_known
 from mrjax.gwas.io.cells import Mask, Rows, mask
-from mrjax.gwas.io.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites, tidy_ids
+from mrjax.gwas.io.keys import (
+    Lookup,
+    as_text,
+    at_id_positions,
+    id_keys,
+    is_rsid,
+    site_keys,
+    sites_of_another_build,
+    table_sites,
+    tidy_ids,
+)
 from mrjax.gwas.io.text import read_cells, typed
 from mrjax.gwas.study import Gwas
 from mrjax.runtime.files import StrPath
@@ -34,7 +44,7 @@ class SnpList:
             )
         self.names = as_text(table["snp"])
         self.sites = site_keys(*table_sites(table))
-        self.census = Census().add(self.sites)
+        self.site_counts = SiteCounts().add(self.sites)
         self.by_id = Lookup(id_keys(tidy_ids(self.names)))
 
     @cached_property
@@ -52,14 +62,15 @@ class Listed(NamedTuple):
     rows: Rows
 
 
-class Selection:
+class ListMatcher:
     """What to keep of one file. ``find`` proposes matches as it streams past, and ``settle`` judges them."""
 
     def __init__(self, keep: pd.DataFrame | SnpList, below: float | None) -> None:
         self._least_mlog10p = least_mlog10p(below)
         self._list = keep if isinstance(keep, SnpList) else SnpList(keep)
-        self._nameless = Census()
+        self._no_rsid = SiteCounts()
         self._rows = 0
+        self._lead_of_ids = 0  # How many more variants the positions in IDs found than the file's own.
         self._counting = threading.Lock()
 
     def find(self, ids: pa.Array, sites: Callable[[Mask], Rows]) -> tuple[Rows, Mask]:
@@ -72,25 +83,37 @@ class Selection:
             found = self._list.by_id.find(id_keys(lists.flatten()))
             listed[several[pc.list_parent_indices(lists).to_numpy()[found >= 0]]] = found[found >= 0]
         by_id = listed >= 0
-        nameless = ~by_id & ~is_rsid(tidy)
+        no_rsid = ~by_id & ~is_rsid(tidy)
         keys = np.zeros(0, np.int64)
-        if self._list.census.counts.any() and nameless.any():
-            keys = sites(nameless)
-            listed[nameless] = self._list.by_site.find(keys)
+        if self._list.site_counts.counts.any() and no_rsid.any():
+            keys = sites(no_rsid)
+            found = self._list.by_site.find(keys)
+            if (spelled := sites_of_another_build(tidy.filter(no_rsid), keys)) is not None:
+                by_spelling = self._list.by_site.find(spelled)
+                if np.count_nonzero(by_spelling >= 0) > np.count_nonzero(found >= 0):
+                    keys, found = spelled, by_spelling
+                with self._counting:
+                    self._lead_of_ids += int(np.count_nonzero(found >= 0)) * (1 if keys is spelled else -1)
+            listed[no_rsid] = found
         with self._counting:
             self._rows += len(ids)
-            self._nameless.add(keys)
+            self._no_rsid.add(keys)
         return listed, by_id
 
-    def settle(self, gwas: Gwas, listed: Rows, by_id: Mask, passed: int, stated: bool) -> Listed:
+    def settle(self, gwas: Gwas, listed: Rows, by_id: Mask, skipped: int, stated: bool) -> Listed:
         """Keep the true matches and the strong variants, under the list's IDs and positions.
 
-        ``passed`` rows were left out while streaming. ``stated`` says that the user named the build.
+        ``skipped`` rows were left out while streaming. ``stated`` says that the user named the build.
         """
+        if (respelled := at_id_positions(gwas.variants)) is not None:
+            if self._lead_of_ids > 0:
+                gwas, stated = replace(gwas, variants=respelled, build=None), False
+            # A stretch of the file with few listed variants may have matched on the wrong build by chance.
+            listed = np.where(by_id, listed, self._list.by_site.find(site_keys(*table_sites(gwas.variants))))
         variants = gwas.variants
         own, theirs = site_keys(*table_sites(variants)), self._list.sites[listed]
         theirs[listed < 0] = 0
-        build = gwas.build if stated else self._nameless.build or gwas.build
+        build = gwas.build if stated else self._no_rsid.build or gwas.build
         by_site = (listed >= 0) & ~by_id
         moved = positions_differ(own, theirs, by_id)
         if moved:
@@ -118,27 +141,29 @@ class Selection:
             "matched by position": int(by_site.sum()),
             "moved to the SNP list's genome build": relocated,
         }
-        dropped = {NOT_LISTED: passed + int(np.count_nonzero(~keep))}
+        dropped = {NOT_LISTED: skipped + int(np.count_nonzero(~keep))}
         gwas = replace(
             gwas,
             variants=variants if keep.all() else variants[keep].reset_index(drop=True),
-            ledger=gwas.ledger.step(f"cut {gwas.name} to the SNP list", passed + len(keep), dropped, changed),
-            build=self._list.census.build if moved else self._list.census.build or build,
+            ledger=gwas.ledger.step(
+                f"cut {gwas.name} to the SNP list", skipped + len(keep), dropped, changed
+            ),
+            build=self._list.site_counts.build if moved else self._list.site_counts.build or build,
         )
         return Listed(gwas, np.where(matched, listed, -1)[keep])
 
     def refuse(self, name: str, build: str | None) -> NoReturn:
         """Say why nothing matched."""
-        self._require_one_build(name, build or self._nameless.build, 0)
+        self._require_one_build(name, build or self._no_rsid.build, 0)
         raise InputError(
             f"{name} has no shared variants with the SNP list, whose IDs look like {self._list.names[0]}. "
             "Both need the same kind of ID, or positions on one genome build."
         )
 
     def _require_one_build(self, name: str, build: str | None, shared: int) -> None:
-        if 2 * self._nameless.counts.sum() > self._rows:
-            sides = Side(name, build), Side("the SNP list", self._list.census.build)
-            require_one_build(*sides, shared, (self._nameless.counts, self._list.census.counts))
+        if 2 * self._no_rsid.counts.sum() > self._rows:
+            sides = Side(name, build), Side("the SNP list", self._list.site_counts.build)
+            require_one_build(*sides, shared, (self._no_rsid.counts, self._list.site_counts.counts))
 
     def _outranked(self, variants: pd.DataFrame, listed: Rows, by_id: Mask, by_site: Mask) -> Mask:
         """Variants that only share the site of a listed SNP: it is there by name, or they are indels."""
@@ -158,20 +183,20 @@ def least_mlog10p(below: float | None) -> float:
     return np.inf if below is None else -np.log10(below)
 
 
-def strongest(gwas: Gwas, below: float, passed: int = 0) -> Gwas:
-    """The variants whose p-value is below a threshold. ``passed`` rows were left out while streaming."""
+def strongest(gwas: Gwas, below: float, skipped: int = 0) -> Gwas:
+    """The variants whose p-value is below a threshold. ``skipped`` rows were left out while streaming."""
     keep = gwas.variants["mlog10p"].to_numpy() > least_mlog10p(below)
-    dropped = {f"p above {below:g}": passed + int(np.count_nonzero(~keep))}
-    ledger = gwas.ledger.step(f"cut {gwas.name} to its strong variants", passed + len(keep), dropped)
+    dropped = {f"p above {below:g}": skipped + int(np.count_nonzero(~keep))}
+    ledger = gwas.ledger.step(f"cut {gwas.name} to its strong variants", skipped + len(keep), dropped)
     return replace(gwas, variants=gwas.variants[keep].reset_index(drop=True), ledger=ledger)
 
 
 def cut(gwas: Gwas, keep: pd.DataFrame | SnpList, below: float | None) -> Listed:
     """Cut a GWAS that is already in memory."""
-    selection = Selection(keep, below)
+    selection = ListMatcher(keep, below)
     sites = site_keys(*table_sites(gwas.variants))
     listed, by_id = selection.find(as_text(gwas.variants["snp"]), lambda rows: sites[rows])
-    return selection.settle(gwas, listed, by_id, passed=0, stated=True)
+    return selection.settle(gwas, listed, by_id, skipped=0, stated=True)
 
 
 def read_snp_list(path: StrPath) -> pd.DataFrame:
