@@ -33,6 +33,7 @@ class ReadOptions:
     test: str = "ADD"
     name: str | None = None
     all_positive: bool = False
+    replaces_n: bool = True  # False for an analysis's n, which is meant for files that have none.
 
     def __post_init__(self) -> None:
         for name, choices in (("scale", SCALES), ("n_kind", N_KINDS), ("build", BUILDS)):

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
+from mrjax.gwas.read.reader import read_listed
 from tests.gwas.reading import assert_same, dropped, save, simulated
 
 TABLE = simulated()
@@ -117,12 +118,14 @@ def test_the_top_variants_survive_p_rounded_to_zero_without_se(read, large, zero
         read(table.drop(columns="eaf"))
 
 
-def test_an_n_that_disagrees_with_the_files_own_is_refused(read):
-    with pytest.raises(mr.InputError, match=r"n = 25,000 disagrees.*--column n="):
-        read(TABLE, n=25_000)
-    assert (read(TABLE, n=25_000, columns={"n": None}).variants.n == 25_000).all()
-    gaps = TABLE.assign(n=TABLE.n.where(TABLE.index > 0))
-    assert read(gaps, n=250_000).variants.n.tolist() == [250_000, *TABLE.n[1:]]
+def test_an_analysis_refuses_an_n_that_disagrees_with_the_files_own(read):
+    gaps = read(TABLE.assign(n=TABLE.n.where(TABLE.index > 0)))
+    for source in (gaps, gaps.path):
+        with pytest.raises(mr.InputError, match=r"n = 25,000 disagrees.*--n 25000"):
+            read_listed(source, TABLE, n=25_000)
+        assert read_listed(source, TABLE, n=250_000).gwas.variants.n.tolist() == [250_000, *TABLE.n[1:]]
+    with pytest.warns(mr.FitWarning, match="replaces the file's"):
+        assert (read(TABLE, n=25_000).variants.n == 25_000).all()
 
 
 @pytest.mark.parametrize(

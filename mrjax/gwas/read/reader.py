@@ -70,8 +70,8 @@ def read_gwas(
     keep_below
         Keep the variants whose p-value is below this: only those, or with ``keep``, those too.
     n, n_kind
-        The sample size of every variant, and whether n is ``"total"`` or ``"effective"``. If the file
-        has its own, n must agree with it and only fills its gaps, unless ``columns={"n": None}``.
+        The sample size of every variant, and whether n is ``"total"`` or ``"effective"``. It replaces
+        the file's own n, with a warning if the two disagree.
     cases, controls
         The study's counts. Their sum serves as n if the file has none.
     scale
@@ -157,7 +157,11 @@ def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
 
 
 def read_listed(source: StrPath | Gwas, keep: pd.DataFrame | SnpList, **options: Any) -> Listed:
-    """``as_gwas`` with ``keep``, and each variant's row in the list. Missing p-values stay missing."""
+    """``as_gwas`` with ``keep``, and each variant's row in the list. Missing p-values stay missing.
+
+    ``n`` only fills in for the file's own, and is refused if it contradicts that.
+    """
+    options["replaces_n"] = False
     if isinstance(source, Gwas):
         return cut(as_gwas(source, **options), keep, None)
     given = ReadOptions(**options)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrjax.errors import InputError
+from mrjax.errors import InputError, warn
 from mrjax.gwas.formats.notes import Notes
 from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Floats
@@ -69,7 +69,7 @@ def sample_size(
         if least < np.fmax.reduce(effective) / most_effective < 0.51:
             effective = 2 * effective  # Some releases call half the effective n "Neff".
 
-    # What the user says replaces a study's total, but must agree with a column: see ``with_given_n``.
+    # The user's n replaces a study's total, but is compared with a column: see ``with_given_n``.
     of_study = [] if options.n else [people, notes.n]
     totals = [(n, "total") for n in (plain, summed, *of_study)]
     if options.n_kind == "effective":
@@ -100,7 +100,7 @@ def sample_size(
 
 
 def with_given_n(gwas: Gwas, options: ReadOptions) -> Gwas:
-    """Apply the user's n and counts. Where the file has its own n, they must agree, and the file's stays."""
+    """Apply the user's n and counts, comparing n with the file's own."""
     n, share, kind = options.n, gwas.case_share, gwas.n_kind and (options.n_kind or gwas.n_kind)
     if options.cases and options.controls:
         share = options.cases / (options.cases + options.controls)
@@ -110,16 +110,21 @@ def with_given_n(gwas: Gwas, options: ReadOptions) -> Gwas:
         return replace(gwas, n_kind=kind, case_share=share)
     own, sizes = gwas.variants["n"].to_numpy(np.float64), np.full(len(gwas.variants), float(n))
     remarks, kind = gwas.remarks, options.n_kind or "total"
-    if not np.isnan(own).all() and options.columns.get("n", "") is not None:
-        usual, largest = typical(own), np.fmax.reduce(own)
-        if 0.9 * usual <= n <= 1.1 * largest:
-            sizes, kind = filled(own, n), options.n_kind or gwas.n_kind or kind
+    if not np.isnan(own).all():
+        usual = typical(own)
+        agrees = 0.9 * usual <= n <= 1.1 * np.fmax.reduce(own)
+        of_other_kind = n < usual if kind == "effective" else gwas.n_kind == "effective" and n > usual
+        fault = f"n = {n:,.0f} disagrees with the n of {gwas.path or gwas.name}, which is about {usual:,.0f}."
+        if options.replaces_n:
+            if not (agrees or of_other_kind):
+                warn(f"{fault} It replaces the file's, as asked.")
+        elif agrees:
+            sizes, kind = filled(own, n), gwas.n_kind or kind
             remarks += (f"n = {n:,.0f} agrees with the file's own n, which is used where it has one",)
-        elif not (n < usual if kind == "effective" else gwas.n_kind == "effective" and n > usual):
+        else:
             raise InputError(
-                f"n = {n:,.0f} disagrees with the sample size that {gwas.path or gwas.name} gives, which is "
-                f"about {usual:,.0f}. Leave n out. If the file's own is wrong, give n and also "
-                f"{remedy(gwas.path, 'columns', {'n': None})}."
+                f"{fault} The option is for files that have no n, so leave it out. If the file's own is "
+                f"wrong, {remedy(gwas.path, 'n', round(n))}."
             )
     return replace(
         gwas, variants=gwas.variants.assign(n=sizes), n_kind=kind, case_share=share, remarks=remarks
