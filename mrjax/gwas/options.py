@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 from mrjax.errors import InputError
@@ -47,6 +48,22 @@ class ReadOptions:
                 raise InputError(f"{name} = {value:g} is not a plausible number of people.")
 
 
+@dataclass(frozen=True)
+class OneTrait(PathLike[str]):
+    """One trait of a file that stacks several. It can stand wherever the file's path can."""
+
+    path: Path
+    trait: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def one_trait(path: Path, trait: str | None) -> Path | OneTrait:
+    """A file, narrowed to one of its traits if one is named."""
+    return OneTrait(path, trait) if trait else path
+
+
 def remedy(path: Path | None, option: str, value: object) -> str:
     """How to set a reading option, in Python and on the command line."""
     if isinstance(value, Mapping):
@@ -68,7 +85,8 @@ class TraitNotChosen(InputError):
         listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
         fault = f"holds several traits: {listed}" if column else f"holds the traits {listed}"
         message = f"{path} {f'has no trait {asked}, only {listed}' if asked else fault}. "
-        message += f"To choose one, {remedy(path, 'trait', names[0] if names else 'NAME')}."
+        message += f"To choose one, {remedy(path, 'trait', names[0] if names else 'NAME')}. "
+        message += "Commands also take --trait, or --exposure-trait and --outcome-trait."
         if column:
             message += f" If {column} is an annotation, pass columns={{'trait': None}} (--column trait=)."
         super().__init__(message)

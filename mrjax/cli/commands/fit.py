@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import print_table
+from mrjax.errors import InputError, keeping_warnings, warn
 from mrjax.methods import registry
 
 
@@ -28,25 +29,32 @@ def fit(
     selection: Annotated[str | None, Option(help="For apss: clumped, threshold, scaled or none.")] = None,
     n: Annotated[float | None, Option(help="For cml: the smaller GWAS's sample size.")] = None,
     nuisance: Annotated[Path | None, Option(help="For cause: a table of its nuisance parameters.")] = None,
+    exposure: Annotated[str | None, Option(help="In a table of several pairs: only this exposure.")] = None,
+    outcome: Annotated[str | None, Option(help="In a table of several pairs: only this outcome.")] = None,
     settings: options.Settings = None,
     sensitivity: options.Sensitivity = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Fit methods to a table of instruments."""
+    """Fit methods to a table of instruments, or to each pair of traits that it stacks."""
     import pandas as pd
 
     from mrjax.background import Background
     from mrjax.gwas.io.text import read_table
-    from mrjax.gwas.read.instruments import read_instruments
+    from mrjax.gwas.read.instruments import read_pairs
     from mrjax.methods.batch import fit_each
-    from mrjax.methods.result import COLUMNS
+    from mrjax.methods.result import COLUMNS, Unfitted
     from mrjax.runtime.files import to_json
 
     if methods is None:
         methods = ",".join(name for name in registry.DEFAULT_METHODS if background or name != "apss")
     options.check_sensitivity(sensitivity, methods)
-    names, instruments = registry.method_names(methods), read_instruments(table)
+    names, pairs = registry.method_names(methods), read_pairs(table, exposure, outcome)
+    if len(pairs) > 1 and (background or nuisance):
+        raise InputError(
+            f"--background and --nuisance describe one pair of traits, and {table} has {len(pairs)}. "
+            "Choose one with --exposure and --outcome."
+        )
     model = Background.read(background) if background else None
     common = {
         "background": model,
@@ -58,14 +66,26 @@ def fit(
         "seed": seed,
     }
     chosen = registry.options_by_method(names, options.parse_settings(settings), common)
-    results = dict(zip(names, fit_each(instruments, chosen), strict=True))
+    rows, failures = [], []
+    for traits, instruments in pairs:
+        try:
+            with keeping_warnings() as messages:
+                results = dict(zip(names, fit_each(instruments, chosen), strict=True))
+        except InputError as error:  # One pair with too few instruments must not stop the others.
+            failures.append(error)
+            if len(failures) == len(pairs):
+                raise
+            results = {name: Unfitted.because(error, name, instruments) for name in names}
+            messages = [str(error)]
+        for message in messages:
+            warn(f"{' on '.join(traits.values())}: {message}" if traits else message)
+        rows += [traits | row for result in results.values() for row in result.to_rows()]
     varied = options.vary_r_f(results["apss"]) if sensitivity else None
-    rows = [row for result in results.values() for row in result.to_rows()]
     if as_json:
         more = {} if varied is None else {"sensitivity": varied.to_dict("records")}
         print(to_json([row | more if row["method"] == "apss" else row for row in rows]))
         return
-    print_table(pd.DataFrame(rows).filter(["method", "exposure", *COLUMNS[1:], "selection"]))
+    print_table(pd.DataFrame(rows).filter(["method", "exposure", "outcome", *COLUMNS[1:], "selection"]))
     if varied is not None:
         print()
         print_table(varied)

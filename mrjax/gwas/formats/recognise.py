@@ -61,8 +61,12 @@ def is_known(name: str) -> bool:
 def find_column(names: Sequence[str], *patterns: str) -> int | None:
     """The first column that matches the first pattern that any does."""
     keys = [key(name) for name in names]
-    hits = (i for pattern in patterns for i, name in enumerate(keys) if name and re.fullmatch(pattern, name))
-    return next(hits, None)
+    for pattern in patterns:
+        matches = pattern.__eq__ if pattern.isalnum() else re.compile(pattern).fullmatch
+        for i, name in enumerate(keys):
+            if name and matches(name):
+                return i
+    return None
 
 
 def recognise(

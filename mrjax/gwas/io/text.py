@@ -55,9 +55,11 @@ def read_cells(
     return _tidied(source, list(source.batches(range(len(source.dialect.names)))), totals)
 
 
-def stream_cells(path: StrPath, convert: Callable[[Cells], T]) -> list[T]:
+def stream_cells(
+    path: StrPath, convert: Callable[[Cells], T], known: Callable[[str], bool] = lambda _: False
+) -> list[T]:
     """What ``convert`` makes of each few megabytes of a table, which is never held whole as text."""
-    source = TextTable(existing(path), lambda _: False, _MOST_COLUMNS)
+    source = TextTable(existing(path), known, _MOST_COLUMNS)
     batches = source.batches(range(len(source.dialect.names)))
     parts = list(prefetch_map(lambda batch: convert(_tidied(source, [batch])), batches))
     return parts or [convert(_tidied(source, []))]

@@ -22,7 +22,7 @@ from mrjax.gwas.io.blocks import TextTable, existing
 from mrjax.gwas.io.keys import as_text, at_id_positions, site_keys
 from mrjax.gwas.io.plink import other_alleles
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.options import ReadOptions, TraitNotChosen, remedy
+from mrjax.gwas.options import OneTrait, ReadOptions, TraitNotChosen, remedy
 from mrjax.gwas.read import checks
 from mrjax.gwas.read.effects import completed_mlog10p
 from mrjax.gwas.read.rounding import restore_errors, restore_z
@@ -181,6 +181,8 @@ def _read(
     """The rows that may be wanted, the scan that found them, and what matched them to ``keep``."""
     if isinstance(source, pd.DataFrame):
         raise InputError("Give a path or the result of read_gwas, not a DataFrame. Save it with to_parquet.")
+    if isinstance(source, OneTrait):
+        options = replace(options, trait=source.trait)
     selection = None if keep is None else ListMatcher(keep, below)
     try:
         return *_scan(existing(source), selection, below, options), selection

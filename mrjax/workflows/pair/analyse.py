@@ -103,7 +103,7 @@ def analyse(
     if scores:
         sites = scores.variants
     else:
-        exposure = as_gwas(exposure)
+        exposure = as_gwas(exposure, name=names[0])
         sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
     listed = SnpList(sites)
     first = load_trait(exposure, listed, n[0], name=names[0])
