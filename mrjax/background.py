@@ -127,7 +127,7 @@ class Background:
     def write(self, path: StrPath, **more: Any) -> None:
         """Write the JSON file that ``read`` and ``mrjax fit --background`` take, with any further keys."""
         learned = {"learned": self.learned and self.learned._asdict()}
-        write_json({"format_version": FORMAT_VERSION} | vars(self) | learned | more, path)
+        write_json({"format_version": FORMAT_VERSION} | vars(self) | learned | more, path, "background")
 
 
 def _numbers(name: str, value: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mrjax.runtime.files import StrPath, atomic
+from mrjax.runtime.outputs import StrPath, output_file
 
 
 def save(ax: Axes, path: StrPath) -> None:
@@ -24,6 +24,6 @@ def save(ax: Axes, path: StrPath) -> None:
 
     figure = ax.get_figure(root=True)
     assert isinstance(figure, Figure)
-    with atomic(path) as scratch:
+    with output_file(path, "figure") as scratch:
         figure.savefig(scratch, dpi=150)
     plt.close(figure)

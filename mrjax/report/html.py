@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -32,7 +33,8 @@ from mrjax.report.forest import forest, left_out
 from mrjax.report.funnel import funnel
 from mrjax.report.methods_text import MethodsText
 from mrjax.report.scatter import scatter
-from mrjax.runtime.files import StrPath, atomic
+from mrjax.runtime.outputs import StrPath, output_file
+from mrjax.runtime.released import report_kind
 from mrjax.runtime.threads import gather
 from mrjax.status import HARMLESS, advice
 from mrjax.workflows.pair.analysis import Analysis
@@ -70,6 +72,11 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
     """
     if not isinstance(analysis, Analysis):
         raise InputError(f"write_report takes the result of mr.analyse, not {type(analysis).__name__}.")
+    with output_file(path, report_kind(Path(path).name), analysis.input_files) as scratch:
+        scratch.write_text(_page(analysis), encoding="utf-8", errors="replace")
+
+
+def _page(analysis: Analysis) -> str:
     with progress.task("Writing the report"), warnings.catch_warnings():
         # The page states every status, and its reader's fonts draw the text.
         warnings.simplefilter("ignore", FitWarning)
@@ -79,7 +86,7 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
             varied, (found, figures) = gather(partial(_vary_r_f, analysis), partial(_examine, analysis))
             if varied:
                 figures["sensitivity"] = _image(varied.plot, 0.75)
-        page = _template().render(
+        return _template().render(
             analysis=analysis,
             answer=answer(analysis),
             methods=MethodsText(analysis),
@@ -87,8 +94,6 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
             sensitivity=varied,
             **found,
         )
-    with atomic(path) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _vary_r_f(analysis: Analysis) -> Sensitivity | None:

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from mrjax.errors import InputError
-from mrjax.runtime.files import StrPath, atomic, require_folder
+from mrjax.runtime.files import StrPath, atomic
 from mrjax.runtime.programs import source_digest
 
 _PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
@@ -87,7 +87,6 @@ def checkpoints(out: StrPath | None) -> Iterator[Checkpoints]:
         with tempfile.TemporaryDirectory(prefix="mrjax-") as folder:
             yield Checkpoints(Path(folder))
         return
-    require_folder(out)
-    resume = Path(out).resolve() / ".resume"
+    resume = Path(out).expanduser().resolve() / ".resume"
     resume.mkdir(parents=True, exist_ok=True)
     yield Checkpoints(resume)

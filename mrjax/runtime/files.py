@@ -1,59 +1,36 @@
-"""Writing files so that each appears whole or not at all."""
+"""Writing tables and JSON, and the checksums of inputs."""
 
 import hashlib
 import json
 import math
 import secrets
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mrjax.errors import InputError
+from mrjax.runtime.outputs import StrPath as StrPath
+from mrjax.runtime.outputs import naming, output_file
 from mrjax.runtime.threads import prefetch_map
 
 if TYPE_CHECKING:
     import pandas as pd
 
-StrPath = str | PathLike[str]
-
 
 @contextmanager
-def atomic(path: StrPath) -> Iterator[Path]:
-    """Yield a scratch path with the same suffixes, which replaces ``path`` if the block succeeds."""
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
-    try:
-        yield scratch
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` if the block succeeds.
 
-
-@contextmanager
-def staged(folder: StrPath, stale: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield a scratch folder whose files move into ``folder`` if the block succeeds.
-
-    Files named in ``stale`` are then removed from ``folder``, unless the block wrote them anew.
+    This is for caches and checkpoints. Anything that the user names goes through ``outputs.output_file``.
     """
-    target = Path(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:
-        yield Path(scratch)
-        written = [file.replace(target / file.name).name for file in Path(scratch).iterdir()]
-    for name in set(stale) - set(written):
-        (target / name).unlink(missing_ok=True)
-
-
-def require_folder(out: StrPath, without: str | None = None) -> None:
-    """Refuse a file, or a folder with the record ``without`` of a command whose files would be lost."""
-    if Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"out (--out) names a folder, but {out} is a file.")
-    if without and Path(out, without).exists():
-        raise InputError(f"{out} holds the results of a {Path(without).stem}. Choose another out folder.")
+    scratch = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    with naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def checksums(paths: Sequence[Path]) -> dict[str, str]:
@@ -74,7 +51,7 @@ def write_table(table: "pd.DataFrame", path: StrPath) -> None:
     for name in text:
         safe[name] = text[name].astype("str").str.replace(formula, r"'\1", regex=True)
     safe.columns = safe.columns.astype("str").str.replace(formula, r"'\1", regex=True)
-    with atomic(path) as scratch:
+    with output_file(path, "table") as scratch:
         safe.to_csv(scratch, sep="\t", index=False, na_rep="NA")
 
 
@@ -93,6 +70,7 @@ def to_json(content: Any) -> str:
     return json.dumps(plain(content), indent=2, default=str)
 
 
-def write_json(content: Any, path: StrPath) -> None:
-    with atomic(path) as scratch:
+def write_json(content: Any, path: StrPath, kind: str = "record") -> None:
+    """Write ``to_json(content)``."""
+    with output_file(path, kind) as scratch:
         scratch.write_text(to_json(content) + "\n", encoding="utf-8")

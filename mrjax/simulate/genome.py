@@ -17,7 +17,7 @@ from mrjax.normal import p_of_z
 from mrjax.options import checked_seed
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather
-from mrjax.simulate.reference import Floats, chromosomes, reference_paths, write_gzipped
+from mrjax.simulate.reference import Floats, chromosomes, reference_paths, write_gzipped, writing_genome
 
 Linear = Callable[[Floats], Floats]
 
@@ -88,17 +88,20 @@ def write_genome(folder: StrPath, genome: Genome = Genome(), seed: int = 0) -> F
     root, random = Path(folder), np.random.default_rng(checked_seed(seed))
     files = Files(root / "exposure.tsv.gz", root / "outcome.regenie.gz", *reference_paths(root))
     exposure, outcome = [], []
-    for chromosome in chromosomes(genome.n_variants, random):
-        x, shared, own = z_parts(genome, chromosome.shape, chromosome.times_ld, chromosome.times_root, random)
-        sites = chromosome.sites(random)
-        exposure.append(as_gwas_ssf(sites, x.T.ravel(), genome.n[0]))
-        outcome.append(_as_regenie(sites, (shared + own).T.ravel(), genome.n[1], random))
-        chromosome.write(sites, root, genome.panel_size, random)
-    with progress.task("Writing the two GWAS"):
-        gather(
-            partial(write_gzipped, files.exposure, pa.concat_tables(exposure)),
-            partial(write_gzipped, files.outcome, pa.concat_tables(outcome), " "),
-        )
+    with writing_genome(root, [files.exposure.name, files.outcome.name]):
+        for chromosome in chromosomes(genome.n_variants, random):
+            x, shared, own = z_parts(
+                genome, chromosome.shape, chromosome.times_ld, chromosome.times_root, random
+            )
+            sites = chromosome.sites(random)
+            exposure.append(as_gwas_ssf(sites, x.T.ravel(), genome.n[0]))
+            outcome.append(_as_regenie(sites, (shared + own).T.ravel(), genome.n[1], random))
+            chromosome.write(sites, root, genome.panel_size, random)
+        with progress.task("Writing the two GWAS"):
+            gather(
+                partial(write_gzipped, files.exposure, pa.concat_tables(exposure)),
+                partial(write_gzipped, files.outcome, pa.concat_tables(outcome), " "),
+            )
     return files
 
 

@@ -1,6 +1,7 @@
 """A genome of independent blocks of AR(1) LD, and the LD scores and PLINK panel that describe it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from pyarrow import csv
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.runtime.files import atomic
+from mrjax.runtime.outputs import output_file, writing
 
 Floats = NDArray[np.floating]
 
 BLOCK = 100
+_KIND, _PLINK_SUFFIXES = "simulated genome", (".bed", ".bim", ".fam")
 _CHROMOSOMES, _GENOME_LENGTH = 22, 2.8e9
 _ALLELES = np.array([["A", "C"], ["A", "G"], ["T", "C"], ["T", "G"]])
 _LD_SCORES = {"CHR": "chrom", "SNP": "snp", "BP": "pos", "L2": "ld_score"}
@@ -68,10 +70,11 @@ class Chromosome:
         ld_scores, panel = reference_paths(folder)
         scores = pa.table({name: sites[column] for name, column in _LD_SCORES.items()})
         write_gzipped(ld_scores / f"{self.number}.l2.ldscore.gz", scores)
-        with atomic(ld_scores / f"{self.number}.l2.M_5_50") as path:
+        with output_file(ld_scores / f"{self.number}.l2.M_5_50", _KIND) as path:
             path.write_text(f"{len(sites)}\n")
         prefix = f"{panel}{self.number}"
-        with atomic(f"{prefix}.bed") as bed, atomic(f"{prefix}.bim") as bim, atomic(f"{prefix}.fam") as fam:
+        with ExitStack() as stack:
+            bed, bim, fam = (stack.enter_context(output_file(prefix + end, _KIND)) for end in _PLINK_SUFFIXES)
             properties = {name: sites[column].to_numpy() for name, column in _BIM.items()}
             dosages = ar1_dosages(self.rho, self.frequency, people, random).T
             to_bed(bed, dosages, properties, fam_filepath=fam, bim_filepath=bim)
@@ -80,6 +83,15 @@ class Chromosome:
 def reference_paths(folder: Path) -> tuple[Path, Path]:
     """The folder of LD scores and the panel's prefix."""
     return folder / "ld", folder / "panel" / "chr"
+
+
+def writing_genome(folder: Path, studies: Iterable[str]) -> AbstractContextManager[None]:
+    """Guard the LD scores and the panel in ``folder``, and the files named in ``studies``."""
+    ld_scores, panel = reference_paths(Path())
+    patterns = [f"{ld_scores.as_posix()}/{{}}.l2.{end}" for end in ("ldscore.gz", "M_5_50")]
+    patterns += [f"{panel.as_posix()}{{}}{end}" for end in _PLINK_SUFFIXES]
+    names = [pattern.format(number + 1) for pattern in patterns for number in range(_CHROMOSOMES)]
+    return writing(folder, _KIND, [*studies, *names], remove_outdated=False)
 
 
 def chromosomes(n_variants: int, random: np.random.Generator) -> Iterator[Chromosome]:
@@ -125,7 +137,7 @@ def write_gzipped(path: Path, table: pa.Table, separator: str = "\t") -> None:
     """The same bytes for the same table."""
     options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
     with (
-        atomic(path) as scratch,
+        output_file(path, _KIND) as scratch,
         scratch.open("wb") as raw,
         igzip.IGzipFile("", "wb", fileobj=raw, mtime=0) as file,
     ):

@@ -14,7 +14,14 @@ from mrjax.options import checked_seed, number, whole_number
 from mrjax.runtime.files import StrPath, write_table
 from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, as_gwas_ssf
-from mrjax.simulate.reference import Chromosome, Floats, chromosomes, reference_paths, write_gzipped
+from mrjax.simulate.reference import (
+    Chromosome,
+    Floats,
+    chromosomes,
+    reference_paths,
+    write_gzipped,
+    writing_genome,
+)
 
 _USUAL = Genome()
 
@@ -45,20 +52,22 @@ def write_traits(
     names = [
         f"trait{place + 1}" if place < plain else f"control{place + 1 - plain}" for place in range(count)
     ]
-    sites, z = [], []
-    for chromosome in chromosomes(genome.n_variants, random):
-        sites.append(chromosome.sites(random))
-        z.append(_z_scores(genome, chromosome, count, plain // 2, random))
-        chromosome.write(sites[-1], root, genome.panel_size, random)
+    sites: list[pa.Table] = []
+    z: list[list[Floats]] = []
 
     def write(place: int, name: str) -> None:
         rows = as_gwas_ssf(pa.concat_tables(sites), np.hstack([part[place] for part in z]), genome.n[0])
         write_gzipped(root / name, rows)
 
     manifest = pd.DataFrame({"trait": names, "path": [f"{name}.tsv.gz" for name in names]})
-    with progress.task(f"Writing {count} GWAS"):
-        gather(*(partial(write, *file) for file in enumerate(manifest["path"])))
-    write_table(manifest.assign(negative_control=np.arange(count) >= plain), root / "manifest.tsv")
+    with writing_genome(root, ["manifest.tsv", *manifest["path"]]):
+        for chromosome in chromosomes(genome.n_variants, random):
+            sites.append(chromosome.sites(random))
+            z.append(_z_scores(genome, chromosome, count, plain // 2, random))
+            chromosome.write(sites[-1], root, genome.panel_size, random)
+        with progress.task(f"Writing {count} GWAS"):
+            gather(*(partial(write, *file) for file in enumerate(manifest["path"])))
+        write_table(manifest.assign(negative_control=np.arange(count) >= plain), root / "manifest.tsv")
     return Traits(root / "manifest.tsv", *reference_paths(root))
 
 

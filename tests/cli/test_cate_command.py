@@ -39,7 +39,7 @@ def test_writes_the_tables_and_the_figure(run, tmp_path):
     fit = mr.cate(Y, SHEET["group"], SHEET["batch"].astype("category"), 5, negative_controls=Y.columns[:200])
     np.testing.assert_allclose(written(tmp_path)["pvalue"], fit.pvalue, rtol=1e-6)
     assert (written(tmp_path)["fdr"][-50:] < 0.05).mean() > 0.9
-    names = {file.name for file in (tmp_path / "out").iterdir()}
+    names = {file.name for file in (tmp_path / "out").glob("[!.]*")}
     assert names == {"genes.tsv", "variables.tsv", "factors.tsv", "statistics.png"}
 
 

@@ -33,15 +33,24 @@ CONTENTS = {
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    requests = []
+    requests, agents, faults, pauses = [], set(), [], []
 
     class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
+        def do_GET(self):
             requests.append(self.path)
+            agents.add(self.headers["User-Agent"])
+            if not faults:
+                return super().do_GET()
+            self.wfile.write(faults.pop(0))
+            return None
+
+        def log_message(self, *_):
+            pass
 
     folder, cache = tmp_path / "site", tmp_path / "cache"
     folder.mkdir()
     monkeypatch.setenv("MRJAX_DATA", str(cache))
+    monkeypatch.setattr(fetch, "time", SimpleNamespace(sleep=pauses.append))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         url = f"http://127.0.0.1:{server.server_port}"
@@ -52,7 +61,15 @@ def site(tmp_path, monkeypatch):
             monkeypatch.setitem(fetch.RESOURCES, name, fetch.RESOURCES[name]._replace(**local))
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
-        yield SimpleNamespace(url=url, folder=folder, cache=cache, requests=requests)
+        yield SimpleNamespace(
+            url=url,
+            folder=folder,
+            cache=cache,
+            requests=requests,
+            agents=agents,
+            faults=faults,
+            pauses=pauses,
+        )
         server.shutdown()
         thread.join()
 
@@ -87,9 +104,29 @@ def test_a_bad_download_leaves_nothing(site, content, message):
     with pytest.raises(mr.InputError, match=message):
         mr.fetch("hapmap3")
     assert not list(site.cache.iterdir())
+    assert not site.pauses
 
 
 def test_an_unknown_name_fetches_nothing(site):
     with pytest.raises(mr.InputError, match="ld-scores, hapmap3, panel"):
         mr.fetch(["panel", "genome"])
     assert not site.requests
+
+
+def test_a_busy_server_and_a_broken_connection_are_tried_again_under_our_own_name(site):
+    cut_short = b"HTTP/1.1 200 OK\r\nContent-Length: 24\r\n\r\nhalf"
+    site.faults += [b"HTTP/1.1 429 Busy\r\nRetry-After: 7\r\n\r\n", b"", cut_short]
+    assert mr.fetch("hapmap3")["hapmap3"].read_text() == "data"
+    assert (site.pauses, site.agents) == ([7, 3, 9], {f"mrjax/{mr.__version__}"})
+
+    site.faults += [b"HTTP/1.1 503 Busy\r\n\r\n"] * 5
+    with pytest.raises(mr.InputError, match="503"):
+        mr.fetch("panel")
+    assert len(site.faults) == 1
+
+
+def test_a_file_may_come_a_byte_at_a_time(site):
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in CONTENTS["panel"])
+    site.faults.append(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + b"0\r\n\r\n")
+    assert mr.fetch("panel")["panel"].with_name("1000G.EUR.QC.1.bim").read_text() == "data"
+    assert len(site.requests) == 1

@@ -179,7 +179,7 @@ def test_saving_replaces_an_earlier_run(genome, studies, analysis, tmp_path):
     for row in table.itertuples():
         assert len(mr.read_instruments(tmp_path / row.instruments_file)) == row.n_instruments
     mr.analyse(*studies, panel=genome.panel, methods="ivw").save(tmp_path)
-    assert {file.name for file in tmp_path.iterdir()} == {
+    assert {file.name for file in tmp_path.glob("[!.]*")} == {
         "results.tsv",
         "instruments.tsv",
         "ledger.tsv",

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import mrjax as mr
 from mrjax.gwas.reference.ld_scores import read_ld_scores
 from mrjax.gwas.reference.panel import Panel
+from mrjax.runtime.checkpoints import Checkpoints
 from mrjax.simulate.traits import Traits
 from mrjax.workflows.screen import jobs as screen_jobs
 from mrjax.workflows.screen.jobs import Jobs
@@ -146,17 +147,18 @@ def test_a_passing_fault_is_tried_again(traits, tmp_path, work, monkeypatch):
 
 
 def test_nothing_usable_is_an_error_that_keeps_earlier_results(traits, tmp_path):
-    (tmp_path / "results.tsv").write_text("earlier")
+    mr.screen(*traits, **QUICK, out=tmp_path)
+    earlier = (tmp_path / "results.tsv").read_text()
     with pytest.raises(mr.InputError, match=r"No pair could be analysed.*no file"):
         mr.screen({"a": "absent.gz", "b": file_of(traits, "trait1")}, *traits[1:], out=tmp_path)
     with pytest.raises(mr.InputError, match="No pair could be analysed"):
         mr.screen(["absent.gz", "missing.gz"], *traits[1:], out=tmp_path)
-    assert (tmp_path / "results.tsv").read_text() == "earlier"
+    assert (tmp_path / "results.tsv").read_text() == earlier
 
 
 def test_an_interrupted_screen_goes_on_where_it_stopped(traits, tmp_path, work, monkeypatch):
     expected = mr.screen(*traits, **QUICK, out=tmp_path / "whole")
-    add = mr.workflows.checkpoints.Checkpoints.add
+    add = Checkpoints.add
 
     def add_then_stop(self, rows):
         add(self, rows)
@@ -164,7 +166,7 @@ def test_an_interrupted_screen_goes_on_where_it_stopped(traits, tmp_path, work, 
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(mr.workflows.checkpoints.Checkpoints, "add", add_then_stop)
+        patch.setattr(Checkpoints, "add", add_then_stop)
         mr.screen(*traits, **QUICK, out=tmp_path / "out")
     (tmp_path / "out/.resume/torn.parquet").write_bytes(b"PAR1")
     work.clear()

@@ -1,6 +1,5 @@
 """``mrjax cate``."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -40,11 +39,13 @@ def cate(
 ) -> None:
     """Test many genes, adjusting for hidden confounders."""
     import mrjax as mr
-    from mrjax.runtime.files import staged, write_table
+    from mrjax.runtime.files import write_table
+    from mrjax.runtime.outputs import writing
     from mrjax.workflows.expression import read_controls, read_study
 
     tested, known = _names(primary), _names(nuisance)
-    with staged(out, stale=[_FIGURE]) if out else nullcontext() as stage:
+    files = ["genes.tsv", "variables.tsv", "factors.tsv", *[_FIGURE] * figure]
+    with writing(out, "CATE analysis", files, [expression, samples, negative_controls]):
         y, covariates = read_study(expression, samples, tested + known, _names(categorical))
         fit = mr.cate(
             y,
@@ -59,15 +60,15 @@ def cate(
             seed=seed,
         )
         table = fit.to_frame()
-        if stage:
+        if out:
             summary = fit.variables.assign(n_factors=fit.n_factors, status=fit.status)
-            write_table(table, stage / "genes.tsv")
-            write_table(summary.reset_index(), stage / "variables.tsv")
-            write_table(fit.factors.reset_index(names="sample"), stage / "factors.tsv")
+            write_table(table, out / "genes.tsv")
+            write_table(summary.reset_index(), out / "variables.tsv")
+            write_table(fit.factors.reset_index(names="sample"), out / "factors.tsv")
             if figure:
                 from mrjax.report.figure import save
 
-                save(fit.plot()[0, 0], stage / _FIGURE)
+                save(fit.plot()[0, 0], out / _FIGURE)
     print(f"{fit}\n")
     print_table(table.nsmallest(_SHOWN, "pvalue").loc[:, :"fdr"])
     note(f"The results are in {out}." if out else "Add --out FOLDER for every gene's result and the figure.")

@@ -22,11 +22,13 @@ def clump(
     """Find independent index variants, as PLINK's --clump does."""
     import mrjax as mr
     from mrjax.runtime.files import write_table
+    from mrjax.runtime.outputs import writing_file
 
-    clumps = mr.clump(gwas, panel, threshold=threshold, r2=r2, window_kb=window_kb)
-    note(clumps)
-    table = clumps.index if clumps.index.empty else clumps.index.dropna(axis="columns", how="all")
-    if out:
-        write_table(table, out)
-    else:
-        print_table(table)
+    with writing_file(out, "clumping", [gwas]):
+        clumps = mr.clump(gwas, panel, threshold=threshold, r2=r2, window_kb=window_kb)
+        note(clumps)
+        table = clumps.index if clumps.index.empty else clumps.index.dropna(axis="columns", how="all")
+        if out:
+            write_table(table, out)
+        else:
+            print_table(table)

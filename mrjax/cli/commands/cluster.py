@@ -1,6 +1,5 @@
 """``mrjax cluster``."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,7 +41,8 @@ def cluster(
 ) -> None:
     """Estimate local effects from clubs of instruments."""
     import mrjax as mr
-    from mrjax.runtime.files import staged, write_json, write_table
+    from mrjax.runtime.files import write_json, write_table
+    from mrjax.runtime.outputs import writing
 
     selection = {"panel": panel, "threshold": threshold, "r2": r2, "window_kb": window_kb}
     given: dict[str, Any] = {name: value for name, value in selection.items() if value is not None}
@@ -58,7 +58,9 @@ def cluster(
         "orient": orient,
         "seed": seed,
     }
-    with staged(out, stale=(_FIGURE, _LEDGER)) if out else nullcontext() as stage:
+    files = [f"{name}.tsv" for name in _TABLES.values()]
+    files += ["clusters.json", *[_FIGURE] * figure, *[_LEDGER] * bool(outcome)]
+    with writing(out, "cluster analysis", files, [source, outcome]):
         if outcome is None:
             table, ledger = mr.read_instruments(source), None
         else:
@@ -66,19 +68,19 @@ def cluster(
 
             table, ledger = cluster_instruments(source, outcome, clumping=clump, **given)
         fit = mr.late_clusters(table, **settings)
-        if stage:
+        if out:
             for attribute, name in _TABLES.items():
-                write_table(getattr(fit, attribute), stage / f"{name}.tsv")
+                write_table(getattr(fit, attribute), out / f"{name}.tsv")
             summary = {"homogeneity": fit.homogeneity._asdict(), "cap_reached": fit.cap_reached}
             write_json(
                 summary | {"options": settings | given | {"clump": bool(outcome) and clump}},
-                stage / "clusters.json",
+                out / "clusters.json",
             )
             if ledger:
-                write_table(ledger.to_frame(), stage / _LEDGER)
+                write_table(ledger.to_frame(), out / _LEDGER)
             if figure:
                 from mrjax.report.figure import save
 
-                save(fit.plot(), stage / _FIGURE)
+                save(fit.plot(), out / _FIGURE)
     print(fit)
     note(f"The results are in {out}." if out else "Add --out FOLDER for the pairs, the clubs and the figure.")

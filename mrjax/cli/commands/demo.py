@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from mrjax.cli import options
-from mrjax.cli.commands.run import run
+from mrjax.cli.commands.run import files_of_run, run
 from mrjax.cli.terminal import note
 
 
@@ -18,28 +18,25 @@ def demo(
     report: options.Report = True,
 ) -> None:
     """Simulate two GWAS with a known effect, and run on them."""
-    from mrjax.methods.registry import method_names
+    from mrjax.runtime.outputs import writing
     from mrjax.simulate.genome import Genome, write_genome
 
-    method_names(methods)
     genome = Genome()
-    files = write_genome(out / "simulated", genome, seed)
-    command = [
-        "mrjax",
-        "run",
-        files.exposure,
-        files.outcome,
-        "--ld-scores",
-        files.ld_scores,
-        "--panel",
-        files.panel,
-    ]
-    command += [
-        "--out",
-        out,
-        *(["--methods", methods] * (methods != options.DEFAULT)),
-        *(["--seed", seed] * (seed != 0)),
-    ]
-    note(f"Running: {shlex.join(map(str, command))}")
-    run(files.exposure, files.outcome, out, files.ld_scores, files.panel, methods, seed=seed, report=report)
+    with writing(out, "run", files_of_run(methods, report)):
+        exposure, outcome, ld_scores, panel = write_genome(out / "simulated", genome, seed)
+        command = [
+            "mrjax",
+            "run",
+            exposure,
+            outcome,
+            "--ld-scores",
+            ld_scores,
+            "--panel",
+            panel,
+            "--out",
+            out,
+        ]
+        command += ["--methods", methods] * (methods != options.DEFAULT) + ["--seed", seed] * (seed != 0)
+        note(f"Running: {shlex.join(map(str, command))}")
+        run(exposure, outcome, out, ld_scores, panel, methods, seed=seed, report=report)
     print(f"The true effect is {genome.beta}.")

@@ -46,32 +46,32 @@ def format(
     ] = None,
 ) -> None:
     """Clean a GWAS file once, for reuse."""
-    from mrjax.gwas.formats.write import check_target, write_gwas
+    from mrjax.gwas.formats.write import KIND, checked_name, write_gwas
     from mrjax.gwas.read.reader import read_gwas
     from mrjax.gwas.read.snp_list import read_snp_list
+    from mrjax.runtime.outputs import writing_file
 
     if unclear := [entry for entry in column or () if "=" not in entry]:
         raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
-    if out:
-        check_target(out, file)
-    gwas = read_gwas(
-        file,
-        keep=read_snp_list(keep) if keep else None,
-        keep_below=keep_below,
-        n=n,
-        n_kind=n_kind,
-        cases=cases,
-        controls=controls,
-        scale=scale,
-        build=build,
-        effect_allele=effect_allele,
-        columns=dict(entry.split("=", 1) for entry in column or ()),
-        bim=bim,
-        trait=trait,
-        test=test,
-        name=name,
-    )
-    ledger = write_gwas(gwas, out) if out else gwas.ledger
+    with writing_file(out and checked_name(out), KIND, [file, keep, bim]):
+        gwas = read_gwas(
+            file,
+            keep=read_snp_list(keep) if keep else None,
+            keep_below=keep_below,
+            n=n,
+            n_kind=n_kind,
+            cases=cases,
+            controls=controls,
+            scale=scale,
+            build=build,
+            effect_allele=effect_allele,
+            columns=dict(entry.split("=", 1) for entry in column or ()),
+            bim=bim,
+            trait=trait,
+            test=test,
+            name=name,
+        )
+        ledger = write_gwas(gwas, out) if out else gwas.ledger
     print(gwas.describe(), ledger, sep="\n")
     if out:
         print(f"Wrote {out}")

@@ -23,12 +23,14 @@ def ldsc(
     """Estimate heritability and genetic correlation."""
     import mrjax as mr
     from mrjax.runtime.files import to_json
+    from mrjax.runtime.outputs import writing_file
 
     if out and not outcome:
         raise InputError("--out writes the background of a pair, so it needs two traits.")
-    result = mr.ldsc(exposure, outcome, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n))
-    if out:
-        result.background.write(out, ldsc=result.to_dict())
+    with writing_file(out, "background", [exposure, outcome, hapmap3]):
+        result = mr.ldsc(exposure, outcome, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n))
+        if out:
+            result.background.write(out, ldsc=result.to_dict())
     if as_json:
         print(to_json(result.to_frame().to_dict("records")))
     else:

@@ -19,6 +19,15 @@ CaseShare = Annotated[
 ]
 
 
+def files_of_run(methods: str, report: bool) -> list[str]:
+    """What a run may write. A method has its own file of instruments if they differ from the first's."""
+    from mrjax.methods.registry import method_names
+    from mrjax.workflows.pair.analysis import FILES
+
+    own = [f"instruments_{name}.tsv" for name in method_names(methods)[1:]]
+    return [*FILES, *own, *["report.html"] * report]
+
+
 def run(
     exposure: Annotated[Path, Argument(help="The exposure's GWAS summary statistics.")],
     outcome: Annotated[Path, Argument(help="The outcome's GWAS summary statistics.")],
@@ -54,32 +63,35 @@ def run(
     """
     import mrjax as mr
     from mrjax.methods.result import COLUMNS
-    from mrjax.runtime.files import require_folder, write_table
+    from mrjax.runtime.files import write_table
+    from mrjax.runtime.outputs import writing
 
     options.check_sensitivity(sensitivity, methods)
-    require_folder(out, without="screen.json")
-    analysis = mr.analyse(
-        exposure,
-        outcome,
-        ld_scores,
-        panel,
-        methods=methods,
-        options=options.parse_settings(settings),
-        selection_gwas=selection_gwas,
-        other_exposures=other_exposure or (),
-        window_kb=window_kb,
-        hapmap3=hapmap3,
-        names=(exposure_name, outcome_name),
-        n=(exposure_n, outcome_n),
-        prevalence=(exposure_prevalence, outcome_prevalence),
-        case_share=(exposure_case_share, outcome_case_share),
-        seed=seed,
-    )
-    analysis.save(out)
-    if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
-        write_table(varied, out / "sensitivity.tsv")
-    if report:
-        mr.write_report(analysis, out / "report.html")
+    files = files_of_run(methods, report) + ["sensitivity.tsv"] * sensitivity
+    files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
+    with writing(out, "run", files, [exposure, outcome, selection_gwas, hapmap3, *(other_exposure or ())]):
+        analysis = mr.analyse(
+            exposure,
+            outcome,
+            ld_scores,
+            panel,
+            methods=methods,
+            options=options.parse_settings(settings),
+            selection_gwas=selection_gwas,
+            other_exposures=other_exposure or (),
+            window_kb=window_kb,
+            hapmap3=hapmap3,
+            names=(exposure_name, outcome_name),
+            n=(exposure_n, outcome_n),
+            prevalence=(exposure_prevalence, outcome_prevalence),
+            case_share=(exposure_case_share, outcome_case_share),
+            seed=seed,
+        )
+        analysis.save(out)
+        if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
+            write_table(varied, out / "sensitivity.tsv")
+        if report:
+            mr.write_report(analysis, out / "report.html")
     for layout in analysis.layouts:
         note(layout)
     print_table(analysis.to_frame().filter([*COLUMNS, "selection", "odds_ratio", "beta_liability"]))

@@ -38,8 +38,11 @@ def screen(
     negative_control, n, prevalence and case_share. Paths start at the manifest's folder.
     """
     import mrjax as mr
+    from mrjax.runtime.outputs import writing
+    from mrjax.workflows.screen.result import HEAT_MAPS, QQ_PLOTS
 
-    with options.executor(workers, scheduler) as executor:
+    files = [*HEAT_MAPS.values(), QQ_PLOTS] * figures
+    with writing(out, "screen", files, manifest), options.executor(workers, scheduler) as executor:
         result = mr.screen(
             manifest if len(manifest) > 1 else manifest[0],
             ld_scores,
@@ -54,10 +57,10 @@ def screen(
             out=out,
             executor=executor,
         )
-    if figures:
-        from mrjax.report.screen import write_figures
+        if figures:
+            from mrjax.report.screen import write_figures
 
-        write_figures(result, out)
+            write_figures(result, out)
     for layout in result.traits["layout"].dropna():
         note(layout)
     print(result)

@@ -56,7 +56,9 @@ def simulate(
     """
     from mrjax.gwas.io.text import read_table
     from mrjax.runtime.files import to_json
+    from mrjax.runtime.outputs import writing
     from mrjax.workflows.study.designs import variants
+    from mrjax.workflows.study.result import FILES
     from mrjax.workflows.study.run import study
     from mrjax.workflows.study.scenarios import named_scenarios
 
@@ -66,15 +68,19 @@ def simulate(
     chosen = variants(None, named_scenarios(given).values()) if methods is None else _labelled(methods)
     for label, own in options.parse_settings(settings).items():
         chosen[_among(label, chosen)] |= own
-    with options.executor(workers, scheduler) as executor:
+    with (
+        writing(out, "study", [*FILES, "study.png"], [scenarios]),
+        options.executor(workers, scheduler) as executor,
+    ):
         found = study(
             given, chosen, replicates=replicates, seed=seed, alpha=alpha, executor=executor, out=out
         )
+        if out:
+            from mrjax.report.figure import save
+
+            save(found.plot(), out / "study.png")
     print(to_json(found.to_frame().to_dict("records")) if as_json else found)
     if out:
-        from mrjax.report.figure import save
-
-        save(found.plot(), out / "study.png")
         note(f"Wrote {out}")
 
 

@@ -12,8 +12,9 @@ from mrjax.errors import InputError
 from mrjax.gwas.formats.parquet import write_parquet
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.study import Gwas
-from mrjax.runtime.files import StrPath, atomic
+from mrjax.runtime.outputs import StrPath, output_file
 
+KIND = "cleaned GWAS"
 _LDSC_ROWS = 1 << 18
 _TABS = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
@@ -24,13 +25,13 @@ def write_gwas(gwas: Gwas, path: StrPath) -> Ledger:
     ``.parquet`` holds everything, and ``read_gwas`` gives the same object back. ``.sumstats.gz`` is the
     input of LD score regression: SNP, A1, A2, Z and N for the SNPs that ``ldsc`` can align.
     """
-    target = check_target(path, gwas.path)
+    target = checked_name(path)
     if target.name.lower().endswith(".parquet"):
-        with atomic(target) as scratch:
+        with output_file(target, KIND, [gwas.path]) as scratch:
             write_parquet(gwas, scratch)
         return gwas.ledger
     table, ledger = _ldsc_table(gwas)
-    with atomic(target) as scratch, igzip.open(scratch, "wb") as file:
+    with output_file(target, KIND, [gwas.path]) as scratch, igzip.open(scratch, "wb") as file:
         file.write("\t".join(table.column_names).encode() + b"\n")
         for batch in table.to_batches(_LDSC_ROWS):
             text = pa.BufferOutputStream()
@@ -39,13 +40,11 @@ def write_gwas(gwas: Gwas, path: StrPath) -> Ledger:
     return ledger
 
 
-def check_target(path: StrPath, source: Path | None) -> Path:
-    """Refuse a name that ``write_gwas`` cannot serve, or that would replace the file being cleaned."""
+def checked_name(path: StrPath) -> Path:
+    """Refuse a name that ``write_gwas`` cannot serve."""
     target = Path(path).expanduser()
     if not target.name.lower().endswith((".parquet", ".sumstats.gz")):
         raise InputError(f"The name of a cleaned file ends in .parquet or .sumstats.gz; got {target.name}.")
-    if source and source.exists() and target.exists() and target.samefile(source):
-        raise InputError(f"{target} is the file that was read. Write to another name.")
     return target
 
 

@@ -5,15 +5,23 @@ import os
 import shutil
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import platformdirs
 
-from mrjax import progress
+from mrjax import __version__, progress
 from mrjax.errors import InputError
 from mrjax.options import require_choice
+from mrjax.runtime.outputs import naming
+
+# Zenodo blocks the default of the HTTP library.
+USER_AGENT = f"mrjax/{__version__}"
+# Seconds before each further try, and the most that a server may ask for.
+_PAUSES, _LONGEST_PAUSE = (1, 3, 9), 60
+_BUSY = {408, 429, 500, 502, 503, 504}
 
 
 class Resource(NamedTuple):
@@ -83,7 +91,18 @@ def fetch(names: str | Iterable[str] = tuple(RESOURCES), *, mirror: str | None =
 
     Returns
     -------
-    The path of each.
+    dict
+        The path of each, by its name.
+
+    Raises
+    ------
+    InputError
+        If a file has the wrong checksum or cannot be downloaded. A busy server or a broken connection is
+        tried four times.
+
+    Examples
+    --------
+    >>> mr.fetch("ld-scores")  # doctest: +SKIP
     """
     wanted = [names] if isinstance(names, str) else list(names)
     for name in wanted:
@@ -103,7 +122,10 @@ def _install(resource: Resource, mirror: str | None) -> None:
     """Unpack in a scratch folder and rename, so that what is in the cache is always whole."""
     cache, name = cache_folder(), resource.url.rpartition("/")[2]
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache, prefix=".fetch-") as folder:
+    with (
+        naming(cache / resource.unpacked),
+        tempfile.TemporaryDirectory(dir=cache, prefix=".fetch-") as folder,
+    ):
         scratch = Path(folder)
         archive = _verified(resource, name, mirror, scratch)
         unpacked = scratch / resource.unpacked
@@ -117,11 +139,13 @@ def _install(resource: Resource, mirror: str | None) -> None:
                     shutil.copyfileobj(source, target)
         if not unpacked.exists():
             raise InputError(f"{name} does not hold {resource.unpacked}.")
-        if not (cache / resource.unpacked).exists():  # Another process may have fetched it meanwhile.
+        # Nothing is ever replaced. Another process may have fetched it meanwhile.
+        if not os.path.lexists(cache / resource.unpacked):
             unpacked.rename(cache / resource.unpacked)
 
 
 def _verified(resource: Resource, name: str, mirror: str | None, scratch: Path) -> Path:
+    """The archive, from a folder or downloaded into ``scratch``, once its checksum is right."""
     import pooch
 
     if mirror and "://" not in mirror:
@@ -131,39 +155,49 @@ def _verified(resource: Resource, name: str, mirror: str | None, scratch: Path) 
             raise InputError(f"There is no file {archive}. It comes from {resource.url}.")
     else:
         source, archive = f"{mirror.rstrip('/')}/{name}" if mirror else resource.url, scratch / name
-        with progress.task(f"Downloading {name}", resource.size) as advance:
-            download = pooch.HTTPDownloader(
-                progressbar=_Bar(advance, resource), chunk_size=1 << 18, timeout=60
-            )
-            try:
-                download(source, archive, None)
-            except OSError as error:
-                raise InputError(
-                    f"{source} could not be downloaded: {error}. Get the file some other way, and name its "
-                    "folder with mirror= or `mrjax fetch --mirror FOLDER`."
-                ) from None
+        _download(source, archive, resource.size)
     if (found := pooch.file_hash(archive, "md5")) != resource.md5:
         raise InputError(f"{source} has the MD5 checksum {found}, not {resource.md5}, so it was not used.")
     return archive
 
 
-class _Bar:
-    """The progress bar that pooch expects. It also ends a download that outgrows the real file."""
+def _download(url: str, path: Path, size: int) -> None:
+    """Download a file of ``size`` bytes, and try again after a failure that may pass."""
+    import pooch
+    import requests
 
-    total = 0
+    download = pooch.HTTPDownloader(headers={"User-Agent": USER_AGENT}, chunk_size=1 << 18, timeout=60)
+    for pause in (*_PAUSES, None):
+        try:
+            with progress.task(f"Downloading {path.name}", size) as advance, path.open("wb") as file:
+                download(url, _CountedFile(file, advance, url, size), None)
+            return
+        except requests.RequestException as error:
+            response = error.response
+            lasting = isinstance(error, ValueError | requests.exceptions.SSLError)  # Such as a bad address.
+            if pause is None or lasting or (response is not None and response.status_code not in _BUSY):
+                raise _failure(url, error) from None
+            asked = "" if response is None else response.headers.get("Retry-After", "")
+            seconds = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause
+            progress.tell(f"The download failed: {error}. Trying again in {seconds} s")
+            time.sleep(seconds)
 
-    def __init__(self, advance: progress.Advance, resource: Resource) -> None:
-        self._advance, self._left = advance, 2 * resource.size + (1 << 22)
 
-    def update(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
-            raise OSError("it is far larger than the file expected")
-        self._advance(size)
+def _failure(url: str, reason: object) -> InputError:
+    return InputError(
+        f"{url} could not be downloaded: {reason}. Get the file some other way, and name its folder with "
+        "mirror= or `mrjax fetch --mirror FOLDER`."
+    )
 
-    def reset(self) -> None:
-        """Called once the download is complete, after which pooch reports it all again."""
-        self._advance, self._left = lambda _: None, self.total
 
-    def close(self) -> None:
-        pass
+class _CountedFile:
+    """Reports the bytes that arrive, which pooch does not, and ends a download that outgrows the file."""
+
+    def __init__(self, file: BinaryIO, advance: progress.Advance, url: str, size: int) -> None:
+        self._file, self._advance, self._url, self._limit = file, advance, url, 2 * size + (1 << 22)
+        self.flush = file.flush
+
+    def write(self, chunk: bytes) -> None:
+        self._advance(self._file.write(chunk))
+        if self._file.tell() > self._limit:
+            raise _failure(self._url, "it is far larger than the file expected")

@@ -11,10 +11,10 @@ from mrjax.background import Background
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import Ldsc
-from mrjax.methods.registry import METHODS
 from mrjax.methods.result import COLUMNS, Result
 from mrjax.runtime.checkpoints import versions
-from mrjax.runtime.files import StrPath, checksums, require_folder, staged, write_json, write_table
+from mrjax.runtime.files import StrPath, checksums, write_json, write_table
+from mrjax.runtime.outputs import writing
 from mrjax.workflows.pair.fitting import results_table
 
 if TYPE_CHECKING:
@@ -23,13 +23,7 @@ if TYPE_CHECKING:
     from mrjax.methods.multivariable.raps import MultivariableResult
 
 FORMAT_VERSION = 1
-_SOMETIMES_WRITTEN = (
-    "background.json",
-    "multivariable.tsv",
-    "report.html",
-    "sensitivity.tsv",
-    *(f"instruments_{name}.tsv" for name in METHODS),
-)
+FILES = ("results.tsv", "instruments.tsv", "ledger.tsv", "background.json", "run.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,11 +82,21 @@ class Analysis:
 
         return forest(self.results.values(), ax)
 
+    @property
+    def input_files(self) -> list[Path]:
+        """Every file that the analysis read."""
+        return [path for paths in self.inputs.values() for path in paths]
+
     def save(self, folder: StrPath) -> None:
-        """Write the files of ``mrjax run``, but for the report. They replace an earlier run's together."""
-        require_folder(folder, without="screen.json")
-        with staged(folder, stale=_SOMETIMES_WRITTEN) as stage:
-            self._write(stage)
+        """Write the files of ``mrjax run``, except the report. Together they replace those of an earlier run.
+
+        Raises
+        ------
+        InputError
+            If that would replace an input, a file that mrjax did not write, or one that was edited since.
+        """
+        with writing(folder, "run", [], self.input_files):
+            self._write(Path(folder))
 
     def _write(self, folder: Path) -> None:
         tables, sources = {"instruments.tsv": self.instruments}, []

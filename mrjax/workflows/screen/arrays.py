@@ -14,6 +14,7 @@ from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.reference.panel import Extract
 from mrjax.runtime.files import atomic
+from mrjax.runtime.outputs import checksum
 
 _COLUMNS = ("alleles", "z", "n", "se", "eaf")
 _FACTS = ("name", "scale", "n_kind", "case_share")
@@ -26,17 +27,17 @@ class Arrays:
     folder: Path
 
     def __contains__(self, key: str) -> bool:
+        """Whether the file is there and undamaged."""
         try:
-            self._read(key)
-        except (FileNotFoundError, pa.ArrowInvalid):
+            return (self.folder / f"{key}.checksum").read_bytes() == checksum(self.folder / key).encode()
+        except FileNotFoundError:
             return False
-        return True
 
     def put_sites(self, key: str, sites: pd.DataFrame) -> None:
         self._write(key, pa.Table.from_pandas(sites, preserve_index=False))
 
     def sites(self, key: str) -> pd.DataFrame:
-        if key not in self:
+        if not (self.folder / key).exists():
             raise InputError(f"A worker cannot see {self.folder}. Give an out folder that all workers share.")
         return self._read(key).to_pandas(split_blocks=True)
 
@@ -73,6 +74,8 @@ class Arrays:
     def _write(self, key: str, table: pa.Table) -> None:
         with atomic(self.folder / key) as path, pa.ipc.new_file(path, table.schema) as file:
             file.write_table(table)
+        with atomic(self.folder / f"{key}.checksum") as path:
+            path.write_text(checksum(self.folder / key))
 
     def _read(self, key: str) -> pa.Table:
         with pa.memory_map(str(self.folder / key)) as file:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from mrjax.methods.registry import method_label
 from mrjax.methods.result import COLUMNS
 from mrjax.options import require_choice
 from mrjax.runtime.checkpoints import versions
-from mrjax.runtime.files import StrPath, require_folder, staged, write_json, write_table
+from mrjax.runtime.files import StrPath, write_json, write_table
+from mrjax.runtime.outputs import writing
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.screen.manifest import Entry
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 HEAT_MAPS = {"beta": "effects.png", "r_g": "r_g.png", "c12": "c12.png"}
 QQ_PLOTS = "negative_controls.png"
-FILES = ("results.tsv", "ledger.tsv", "screen.json", *HEAT_MAPS.values(), QQ_PLOTS)
+FILES = ("results.tsv", "ledger.tsv", "screen.json")
 _LEADING = (
     *("exposure", "outcome", *COLUMNS, "pvalue_bonferroni", "pvalue_fdr", "negative_control"),
     *("r_g", "r_g_se", "c12", "c12_se", "h2_exposure", "h2_outcome", "reason", "warning"),
@@ -131,7 +133,7 @@ class Screen:
             )
 
     def save(self, folder: StrPath) -> None:
-        """Write the files of ``mrjax screen``, but for the figures. They replace earlier ones together."""
+        """Write the files of ``mrjax screen``, except the figures. They replace earlier ones together."""
         record = {
             "format_version": FORMAT_VERSION,
             "versions": versions(),
@@ -140,11 +142,10 @@ class Screen:
             "seed": self.seed,
             "inputs": self.inputs,
         }
-        require_folder(folder, without="run.json")
-        with staged(folder, stale=FILES) as stage:
-            write_table(self.results, stage / "results.tsv")
-            write_table(self.ledger, stage / "ledger.tsv")
-            write_json(record, stage / "screen.json")
+        with writing(folder, "screen", FILES, self.traits["path"]):
+            write_table(self.results, Path(folder, "results.tsv"))
+            write_table(self.ledger, Path(folder, "ledger.tsv"))
+            write_json(record, Path(folder, "screen.json"))
 
     def __repr__(self) -> str:
         first = self.of_method()

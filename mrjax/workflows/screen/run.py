@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,8 @@ from mrjax.gwas.reference.panel import Panel
 from mrjax.methods import registry
 from mrjax.runtime.checkpoints import Checkpoints, checkpoints, fingerprint
 from mrjax.runtime.executors import Workers, completed, connected
-from mrjax.runtime.files import StrPath, checksums, require_folder
+from mrjax.runtime.files import StrPath, checksums
+from mrjax.runtime.outputs import writing
 from mrjax.runtime.threads import gather
 from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 from mrjax.workflows.pair.plan import Plan, require_references
@@ -80,35 +80,37 @@ def screen(
     wanted = pairs_of(listed, exposures, outcomes)
     used = set(itertools.chain(*wanted))
     entries = [entry for entry in listed if entry in used]
-    if out is not None:
-        require_folder(out, without="run.json")
-        _refuse_to_overwrite(Path(out), [manifest, *(entry.path for entry in listed)])
-    require_references(ld_scores, panel)
-    reference, scores = required_panel(panel), required_ld_scores(ld_scores, hapmap3)
+    with writing(out, "screen", FILES, [manifest, hapmap3, *(entry.path for entry in listed)]):
+        require_references(ld_scores, panel)
+        reference, scores = required_panel(panel), required_ld_scores(ld_scores, hapmap3)
 
-    with checkpoints(out) as done, connected(executor) as pool:
-        with progress.task("Checking the files"):
-            found = gather(*(partial(_checksums_or_failure, entry.path) for entry in entries))
-            sums = dict(zip(entries, found, strict=True))
-            of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
-        sites_key = fingerprint(_digest(scores.variants), scores.m)
-        keys = {entry: fingerprint(sites_key, entry.trait, entry.n, sums[entry]) for entry in entries}
-        common = fingerprint(plan, plan.labels, list(of_panel.values()))
-        pairs = {
-            fingerprint(common, [(keys[entry], entry.prevalence, entry.case_share) for entry in pair]): pair
-            for pair in wanted
-        }
-        jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan)
-        failures = {keys[entry]: own for entry, own in sums.items() if isinstance(own, str)}
-        results = _Stages(done, pool, jobs, keys, common, failures).finish(pairs, scores.variants, reference)
-        ledgers = done.rows(key for key in keys.values() if key in done)
+        with checkpoints(out) as done, connected(executor) as pool:
+            with progress.task("Checking the files"):
+                found = gather(*(partial(_checksums_or_failure, entry.path) for entry in entries))
+                sums = dict(zip(entries, found, strict=True))
+                of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
+            sites_key = fingerprint(_digest(scores.variants), scores.m)
+            keys = {entry: fingerprint(sites_key, entry.trait, entry.n, sums[entry]) for entry in entries}
+            common = fingerprint(plan, plan.labels, list(of_panel.values()))
+            pairs = {
+                fingerprint(
+                    common, [(keys[entry], entry.prevalence, entry.case_share) for entry in pair]
+                ): pair
+                for pair in wanted
+            }
+            jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan)
+            failures = {keys[entry]: own for entry, own in sums.items() if isinstance(own, str)}
+            results = _Stages(done, pool, jobs, keys, common, failures).finish(
+                pairs, scores.variants, reference
+            )
+            ledgers = done.rows(key for key in keys.values() if key in done)
 
-    read = {entry.trait: own for entry, own in sums.items() if isinstance(own, dict)}
-    inputs = {"traits": read, "ld_scores": of_scores, "panel": of_panel}
-    result = Screen.assembled(results, pairs, ledgers, failures, keys, plan, inputs)
-    result.review()
-    if out is not None:
-        result.save(out)
+        read = {entry.trait: own for entry, own in sums.items() if isinstance(own, dict)}
+        inputs = {"traits": read, "ld_scores": of_scores, "panel": of_panel}
+        result = Screen.assembled(results, pairs, ledgers, failures, keys, plan, inputs)
+        result.review()
+        if out is not None:
+            result.save(out)
     return result
 
 
@@ -196,12 +198,3 @@ def _checksums_or_failure(path: Path) -> dict[str, str] | str:
 def _digest(sites: pd.DataFrame) -> str:
     columns = id_keys(as_text(sites["snp"])), *(sites[name] for name in ("chrom", "pos", "ld_score"))
     return hashlib.sha256(b"".join(np.asarray(column).tobytes() for column in columns)).hexdigest()
-
-
-def _refuse_to_overwrite(out: Path, inputs: Iterable[object]) -> None:
-    written = {(out / name).resolve() for name in FILES}
-    for path in inputs:
-        if isinstance(path, str | PathLike) and Path(path).resolve() in written:
-            raise InputError(
-                f"The results would replace {path}, which is an input. Choose another out folder."
-            )

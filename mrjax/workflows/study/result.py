@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,8 @@ from mrjax.errors import InputError
 from mrjax.methods.result import Result
 from mrjax.options import require_choice, whole_number
 from mrjax.runtime.checkpoints import versions
-from mrjax.runtime.files import StrPath, require_folder, staged, write_json, write_table
+from mrjax.runtime.files import StrPath, write_json, write_table
+from mrjax.runtime.outputs import output_file, writing
 from mrjax.simulate.scenarios import Scenario
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.study.blocks import Block
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
+FILES = ("summary.tsv", "replicates.parquet", "study.json")
 MEASURES = ("rejected", "coverage", "bias", "rmse")
 
 
@@ -151,11 +154,11 @@ class Study:
                 for (name, label), design in self.designs.items()
             ],
         }
-        require_folder(folder)
-        with staged(folder, stale=["study.png"]) as scratch:
-            write_table(self.to_frame(), scratch / "summary.tsv")
-            self.replicates.to_parquet(scratch / "replicates.parquet", index=False)
-            write_json(record, scratch / "study.json")
+        with writing(folder, "study", FILES):
+            write_table(self.to_frame(), Path(folder, "summary.tsv"))
+            with output_file(Path(folder, "replicates.parquet"), "study") as scratch:
+                self.replicates.to_parquet(scratch, index=False)
+            write_json(record, Path(folder, "study.json"))
 
     def __repr__(self) -> str:
         table = self.summary
