@@ -10,7 +10,7 @@ from mrjax.kernels import apss
 from mrjax.kernels.apss import coordinates, likelihood, solvers
 from mrjax.kernels.base import Effects
 from mrjax.methods.instruments import Instruments
-from tests.apss_models import BACKGROUNDS, TABLE
+from tests.apss_models import BACKGROUNDS, LEARNED, TABLE
 from tests.apss_oracle import hard_table
 
 SELECTION = apss.Selection(4.0556, False)
@@ -70,6 +70,13 @@ def test_em_never_lowers_the_likelihood(x64):
     for seed in range(30):
         hypothesis = coordinates.Hypothesis(seed % 3 == 0, False, 0.3, [0.0, 0.0, 0.5, -0.5][seed % 4])
         heights = np.asarray(trace(arguments(seed), SELECTION._replace(clumped=seed > 14), hypothesis))
+        assert np.diff(heights).min() > -1e-10
+        assert heights[-1] > heights[0]
+
+    learned = apss.Learned(*map(np.array, LEARNED))
+    for seed in range(10):
+        hypothesis = coordinates.Hypothesis(seed % 3 == 0, False, 0.3, [0.0, 0.5][seed % 2])
+        heights = np.asarray(trace(arguments(seed), learned, hypothesis))
         assert np.diff(heights).min() > -1e-10
         assert heights[-1] > heights[0]
 

@@ -92,7 +92,7 @@ def point_near(mixture: Mixture, hypothesis: Hypothesis) -> Vector:
 
 
 def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
-    """The likelihood's expansion in these coordinates. The Hessian leaves out the bends along a held β.
+    """The likelihood's expansion in these coordinates. The Hessian leaves out the curvature along a held β.
 
     The chain rule is written out, since its automatic form takes longer to compile than the likelihood.
     """
@@ -112,7 +112,7 @@ def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
         return jnp.stack([_SHARE * mixture.share, xx, xy, yy])
 
     first, mixed = derivatives(1), jnp.outer(_SIGMA * root[1], partner * root[1])
-    bends = jnp.diag(gradient @ derivatives(2)) + r_f * (gradient[2] + 2 * beta * gradient[3]) * (
+    curvature = jnp.diag(gradient @ derivatives(2)) + r_f * (gradient[2] + 2 * beta * gradient[3]) * (
         mixed + mixed.T
     )
-    return Taylor(value, gradient @ first, first.T @ hessian @ first + bends)
+    return Taylor(value, gradient @ first, first.T @ hessian @ first + curvature)

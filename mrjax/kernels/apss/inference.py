@@ -88,7 +88,7 @@ def fit(
 
     mixture = mixture_at(point, FREE)
     _, foreground, part = mix(sample, mixture)
-    squares = foreground_moments(mixture, part)[0] * sample.reach * sample.unit_x**2
+    squares = foreground_moments(mixture, part)[0] * sample.foreground_scale * sample.unit_x**2
     enough = jnp.sum(data.weight > 0) >= MINIMUM_INSTRUMENTS
     unit = jnp.where((top - floor > 1e-6) & enough, sample.unit_y / sample.unit_x, jnp.nan)
     conditions = {

@@ -35,7 +35,7 @@ class Found(NamedTuple):
 def starting_mixtures(sample: Sample) -> Float[Array, "starts 4"]:
     """A common foreground, a rare one, and narrow ones along the outlying variants and a fan of slopes."""
     x, y, weight = sample.x, sample.y, sample.weight
-    beyond = jnp.maximum(x * x - 2 * sample.cut, 0)
+    beyond = jnp.maximum(x * x - 2 * sample.shares.chance.cut, 0)
     distance = jnp.where(weight > 0, beyond / sample.xx + y * y / sample.yy, 0) + 1e-6
     rare = jnp.minimum(2 / weight.sum(), 0.3)
     outlying = (distance / distance.max()) ** 2 * weight

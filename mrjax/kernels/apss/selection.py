@@ -1,43 +1,24 @@
-"""How being selected changes a variant's density: the closed forms, and the model learned from a panel."""
+"""How the instruments were selected: by a threshold and a power of |z|, or as learned from a panel.
+
+A selection model says three things: whether the foreground grows with the LD score (``foreground_scale``),
+each variant's chance of being selected (``at_variants``), and what the share π means (``share_model``).
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import special
 from jaxtyping import Array, Bool, Float
 
-from mrjax.kernels.base import PerVariant, Scalar, sums
+from mrjax.kernels.apss.chance import LearnedChance, PowerChance
+from mrjax.kernels.apss.scaled import Scaled
+from mrjax.kernels.apss.shares import AfterSelection, BeforeSelection
+from mrjax.kernels.base import PerVariant, Scalar
 
-# Beyond this, the incomplete gamma function nears underflow and its asymptotic series takes over.
-_FAR_TAIL = 500.0
 _NODES = 16
-
-
-class Scaled(NamedTuple):
-    """``factor``·exp(``exponent``), which neither overflows nor needs a logarithm: those are slow."""
-
-    factor: PerVariant
-    exponent: PerVariant
-
-    @property
-    def log(self) -> PerVariant:
-        return jnp.log(self.factor) + self.exponent
-
-    def times(self, other: "Scaled") -> "Scaled":
-        return Scaled(self.factor * other.factor, self.exponent + other.exponent)
-
-    def inverse(self) -> "Scaled":
-        return Scaled(1 / self.factor, -self.exponent)
-
-
-class Curve(NamedTuple):
-    """A value at each variant, and its logarithm's two derivatives in the variance of the exposure effect."""
-
-    value: Scaled
-    slope: PerVariant
-    bend: PerVariant
 
 
 class Selection(NamedTuple):
@@ -50,9 +31,18 @@ class Selection(NamedTuple):
     clumped: Bool[Array, ""]
     kappa: Scalar | None = None
 
-    @property
-    def power(self) -> Scalar:
-        return jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
+    def foreground_scale(self, ld_score: PerVariant) -> PerVariant:
+        return ld_score
+
+    def at_variants(self, x: PerVariant, error: PerVariant, ld_score: PerVariant) -> PowerChance:
+        """The chance of selection for exposure effects ``x`` with these standard errors."""
+        kappa = jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
+        cut = _cut(self.z_threshold, error)
+        observed = Scaled(jax.lax.rsqrt(cut), kappa / 2 * jnp.log(jnp.maximum(x**2, 1e-300) / (2 * cut)))
+        return PowerChance(cut, observed, self.clumped, self.kappa)
+
+    def share_model(self, chance: Any, *_: Any) -> AfterSelection:
+        return AfterSelection(chance)
 
 
 class Learned(NamedTuple):
@@ -71,6 +61,39 @@ class Learned(NamedTuple):
     chance: Float[Array, "4"]
     shortfall: Float[Array, "3"]
 
+    def foreground_scale(self, ld_score: PerVariant) -> PerVariant:
+        return jnp.ones_like(ld_score)
+
+    def at_variants(self, x: PerVariant, error: PerVariant, ld_score: PerVariant) -> LearnedChance:
+        """Its Gauss-Legendre nodes crowd towards the threshold, where a background has its mass."""
+        log_chance, shortfall = learned_effects(self, jnp.abs(x) / error, ld_score)
+        nodes, weights = (column[:, None] for column in np.polynomial.legendre.leggauss(_NODES))
+        share, span = (nodes + 1) / 2, self.z_limit - self.z_threshold
+        z = self.z_threshold + span * share**3
+        return LearnedChance(
+            _cut(self.z_threshold, error),
+            Scaled(1 / (math.sqrt(2) * error), log_chance),
+            shortfall * jnp.sign(x),
+            error**2,
+            (z**2 - self.z_threshold**2) / 2,
+            1.5 * span * share**2 * weights * jnp.exp(learned_effects(self, z, ld_score)[0]),
+        )
+
+    def share_model(
+        self,
+        chance: Any,
+        shifted_square: PerVariant,
+        variance: PerVariant,
+        ld_score: PerVariant,
+        average: Callable[[PerVariant], Array],
+    ) -> BeforeSelection:
+        return BeforeSelection.of(chance, shifted_square, variance, ld_score, average)
+
+
+def _cut(z_threshold: Scalar, error: PerVariant) -> PerVariant:
+    """With no threshold, a negligible one keeps the logarithms finite."""
+    return (jnp.maximum(z_threshold, 1e-20) * error) ** 2 / 2
+
 
 def chance_terms(log_z: Any, log_ld: Any) -> list[Any]:
     """A power of |z|, as for peaks of a smooth field, and a fading term for peaks lost to stronger ones."""
@@ -80,26 +103,6 @@ def chance_terms(log_z: Any, log_ld: Any) -> list[Any]:
 
 def shortfall_terms(log_z: Any, log_ld: Any) -> list[Any]:
     return [log_z**0, log_ld, log_z]
-
-
-def power_term(variance: PerVariant, cut: PerVariant, selection: Selection) -> Curve:
-    """The factor 1 / (variance^(κ/2)·Γ(a, u)), a = (κ + 1)/2, u = cut/variance, without its constants."""
-    kappa, u = selection.power, cut / variance
-    shape = (kappa + 1) / 2
-    near, far = jnp.clip(u, 1e-200, _FAR_TAIL), jnp.maximum(u, _FAR_TAIL)
-    # ratio = uᵃ·e⁻ᵘ / Γ(a, u), so Γ(a, u)·variance^(κ/2) = cutᵃ·e⁻ᵘ / (ratio·√variance).
-    if selection.kappa is None:
-        root = jnp.sqrt(near)
-        normal = root * jnp.exp(-near) / (math.sqrt(math.pi) * special.erfc(root))
-        ratio = jnp.where(selection.clumped, near, normal)
-    else:
-        ratio = jnp.exp(shape * jnp.log(near) - near - special.gammaln(shape))
-        ratio /= special.gammaincc(shape, near)
-    series = 1 + (shape - 1) / far * (1 + (shape - 2) / far * (1 + (shape - 3) / far))
-    ratio = jnp.where(u < _FAR_TAIL, ratio, far / series)
-    slope = -(kappa / 2 + ratio) / variance
-    bend = (ratio * (shape - u + ratio) / variance - slope) / variance
-    return Curve(Scaled(ratio * jnp.sqrt(variance), u), slope, bend)
 
 
 def learned_effects(learned: Learned, z: Array, ld_score: PerVariant) -> tuple[Array, Array]:
@@ -114,30 +117,3 @@ def learned_effects(learned: Learned, z: Array, ld_score: PerVariant) -> tuple[A
         weighed(learned.chance, chance_terms(log_z, log_ld)),
         weighed(learned.shortfall, shortfall_terms(log_z, log_ld)),
     )
-
-
-class Quadrature(NamedTuple):
-    """For the chance that a variant is selected: nodes of z²/2 beyond the threshold's, and their weights."""
-
-    beyond: Float[Array, "nodes 1"]
-    weight: Float[Array, "nodes variants"]
-
-
-def quadrature(learned: Learned, ld_score: PerVariant) -> Quadrature:
-    """Gauss-Legendre nodes, crowded towards the threshold, where a narrow background has all its mass."""
-    nodes, weights = (column[:, None] for column in np.polynomial.legendre.leggauss(_NODES))
-    share, span = (nodes + 1) / 2, learned.z_limit - learned.z_threshold
-    z = learned.z_threshold + span * share**3
-    chance = jnp.exp(learned_effects(learned, z, ld_score)[0])
-    return Quadrature((z**2 - learned.z_threshold**2) / 2, 1.5 * span * share**2 * weights * chance)
-
-
-def learned_mass(variance: PerVariant, error2: PerVariant, cut: PerVariant, rule: Quadrature) -> Curve:
-    """∫ chance(z)·exp(−z²·error²/(2·variance)) / √variance over the selected z > 0."""
-    precision = error2 / variance
-    mass = rule.weight * jnp.exp(-rule.beyond * precision)
-    total, first, second = sums([mass, mass * rule.beyond, mass * rule.beyond**2], 0)
-    mean = cut / variance + precision * first / total
-    spread = precision**2 * (second / total - (first / total) ** 2)
-    value = Scaled(total / jnp.sqrt(variance), -cut / variance)
-    return Curve(value, (mean - 0.5) / variance, (0.5 - 2 * mean + spread) / variance**2)

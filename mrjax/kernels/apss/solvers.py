@@ -5,11 +5,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import logit
 from jaxtyping import Array, Bool
 
 from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
-from mrjax.kernels.apss.likelihood import Mixture, Sample, foreground_moments, gain, mix
-from mrjax.kernels.apss.selection import Selection, power_term
+from mrjax.kernels.apss.likelihood import (
+    Mixture,
+    Sample,
+    foreground_moments,
+    gain,
+    mix,
+    normaliser,
+    selected_share,
+)
 from mrjax.kernels.base import Scalar
 from mrjax.kernels.numerics import newton
 from mrjax.kernels.numerics.newton import Maximum, Vector
@@ -31,13 +39,12 @@ def by_newton_briefly(sample: Sample, hypothesis: Hypothesis, start: Vector) -> 
 def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
     """One generalised EM step, which never lowers the likelihood.
 
-    The latent variables are each variant's component and, in the foreground, its true effects (γ, α).
+    The latent variables are each variant's component and, in the foreground, its true effects (γ, α). σ and π
+    also set the chance of being selected, so each takes a step uphill and has no closed form.
     """
-    mixture, selection = mixture_at(point, hypothesis), sample.selection
-    if not isinstance(selection, Selection):
-        raise ValueError("EM has no closed steps under a learned selection.")
-    _, front, part = mix(sample, mixture)
-    weight = sample.weight * front
+    mixture = mixture_at(point, hypothesis)
+    _, foreground, part = mix(sample, mixture)
+    weight = sample.weight * foreground
     xx, xy, yy = (jnp.average(moment, weights=weight) for moment in foreground_moments(mixture, part))
     beta = jnp.where(hypothesis.free, xy / jnp.maximum(xx, 1e-300), hypothesis.beta)
     r_f = jnp.where(hypothesis.free, 0, hypothesis.r_f)
@@ -52,19 +59,38 @@ def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
         sigma = jnp.exp(log_sigma)
         tau = best_tau(sigma)
         form = (xx / sigma**2 - 2 * cross / (sigma * tau) + direct / tau**2) / (1 - r_f**2)
-        variance = sample.xx + sigma**2
-        selected = power_term(variance, sample.cut, selection).value.log
-        return jnp.average(selected, weights=weight) - jnp.log(sigma * tau) - form / 2
+        selected = weight * sample.shares.density_factor(sample.xx + sigma**2).value.log
+        selected -= sample.weight * normaliser(sample, mixture._replace(xx=sigma**2)).ratio.log
+        return selected.sum() / weight.sum() - jnp.log(sigma * tau) - form / 2
+
+    def expected_by_share(log_odds: Scalar) -> Scalar:
+        ratio = normaliser(sample, mixture._replace(share=jax.nn.sigmoid(log_odds), xx=sigma**2)).ratio
+        return (
+            log_odds * seen
+            - jax.nn.softplus(log_odds)
+            - jnp.sum(sample.weight * ratio.log) / sample.weight.sum()
+        )
 
     now = jnp.log(jnp.maximum(mixture.xx, 1e-300)) / 2
-    # The curvature in log σ is near −2. A step of zero is among the trials, so none goes downhill.
-    trials = now + jnp.clip(jax.jacfwd(expected)(now) / 2, -1, 1) * jnp.array([1, 0.25, 0])
-    values = jax.vmap(expected)(trials)
-    sigma = jnp.exp(trials[jnp.argmax(values >= values[-1] - 1e-14)])
+    # The curvature in log σ is near −2.
+    sigma = jnp.exp(_uphill(expected, now, jnp.clip(jax.jacfwd(expected)(now) / 2, -1, 1)))
     tau = best_tau(sigma)
-    share = jnp.clip(jnp.average(front, weights=sample.weight), LEAST_SHARE, 1 - LEAST_SHARE)
+    # If π is a share of the selected variants, this step lands on the mean responsibility.
+    seen = jnp.clip(jnp.average(foreground, weights=sample.weight), 1e-15, 1 - 1e-15)
+    log_odds, foreseen = logit(mixture.share), selected_share(sample, mixture._replace(xx=sigma**2))
+    step = (
+        jnp.clip(log_odds + logit(seen) - logit(foreseen), logit(LEAST_SHARE), -logit(LEAST_SHARE)) - log_odds
+    )
+    share = jax.nn.sigmoid(_uphill(expected_by_share, log_odds, step))
     slope = beta * sigma + r_f * tau
     return point_near(Mixture(share, sigma**2, sigma * slope, slope**2 + (1 - r_f**2) * tau**2), hypothesis)
+
+
+def _uphill(function: Callable[[Scalar], Scalar], start: Scalar, step: Scalar) -> Scalar:
+    """The end of the whole ``step``, of a quarter of it or of none: the first that is no lower."""
+    trials = start + step * jnp.array([1, 0.25, 0])
+    values = jax.vmap(function)(trials)
+    return trials[jnp.argmax(values >= values[-1] - 1e-14)]
 
 
 def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
