@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrjax.errors import FitWarning, InputError
 from mrjax.gwas.io.text import Cells, read_cells, typed
+from mrjax.methods.cate.covariates import respell
 from mrjax.runtime.files import StrPath
 
 
@@ -33,7 +34,7 @@ def _listed(names: pd.Index) -> str:
     return ", ".join(map(str, names[:4])) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def _match(table: Cells, sheet: Cells, variables: Sequence[str]) -> tuple[pd.Index, bool]:
+def _match_samples(table: Cells, sheet: Cells, variables: Sequence[str]) -> tuple[pd.Index, bool]:
     """The sheet's sample names, and whether they head the table's columns or fill its first one."""
     axes = {True: pd.Index(table.names), False: _labels(table, 0)}
     candidates = [_labels(sheet, index) for index, name in enumerate(sheet.names) if name not in variables]
@@ -78,6 +79,20 @@ def read_study(
 
     Genes may be the table's rows or its columns; its first column holds names either way. What only one
     file has, such as a column of gene descriptions, is left out with a warning.
+
+    Parameters
+    ----------
+    expression, samples
+        The expression table and the sample sheet.
+    variables
+        The sheet's columns to return, in any case.
+    categorical
+        Those whose values are labels, even if they are numbers.
+
+    Raises
+    ------
+    InputError
+        If a column is absent, the samples cannot be matched, or an expression value is not a number.
     """
     wanted = {name.casefold() for name in variables}
     sheet = read_cells(samples, lambda name: name.casefold() in wanted)
@@ -94,7 +109,8 @@ def read_study(
 
     variables, categorical = list(map(column, variables)), list(map(column, categorical))
     table = read_cells(expression)
-    names, across = _match(table, sheet, variables)
+    names, across = _match_samples(table, sheet, variables)
+    names = respell(names, pd.Index(table.names[1:]) if across else _labels(table, 0))
     frame = typed(table).set_axis(_labels(table, 0))
     if table.names[0] in names and across:
         raise InputError(

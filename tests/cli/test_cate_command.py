@@ -49,6 +49,8 @@ def test_writes_the_tables_and_the_figure(run, tmp_path):
         {"table": Y},
         {"sheet": SHEET.sample(frac=1, random_state=0)},
         {"sheet": SHEET.reset_index().set_index("batch")},
+        {"sheet": SHEET.assign(group=["control ", "Treated", *SHEET["group"][2:]])},
+        {"sheet": SHEET.rename(index={"s1": "S1"})},
         {"sep": ";", "decimal": ","},
         {"sep": "\t", "index_label": False},
         {"table": Y.T.assign(description="a gene", unknown=1.0)},
@@ -65,6 +67,14 @@ def test_files_as_users_save_them_give_the_same_result(run, tmp_path, files):
     np.testing.assert_allclose(written(tmp_path)["z"], mr.cate(Y, SHEET["group"], n_factors=5).z, atol=1e-5)
 
 
+def test_mad_calibration_stays_available(run, tmp_path):
+    dense = pd.DataFrame(expression(40, affected=0.4, raised=1, signal=6).y, Y.index, Y.columns)
+    assert run("--no-figure", table=dense).code == 0
+    assert (written(tmp_path)["fdr"][-400:] < 0.05).mean() > 0.9
+    assert run("--no-figure", "--mad", table=dense).code == 0
+    assert not (written(tmp_path)["fdr"] < 0.05).any()
+
+
 @pytest.mark.filterwarnings("always::mrjax.errors.FitWarning")
 def test_samples_left_out_are_named(run):
     assert "no such sample: extra" in run("--no-figure", table=Y.T.assign(extra=1.0)).err
@@ -75,6 +85,12 @@ def test_samples_left_out_are_named(run):
     [
         (["--nuisance", "age"], {}, "no column named age"),
         (["--nuisance", "group"], {}, "cannot be estimated"),
+        (["--mad", "--no-calibrate"], {}, "cannot go with"),
+        (
+            ["--nuisance", "batch"],
+            {"sheet": SHEET.assign(batch=["two", *SHEET["batch"][1:]])},
+            "is 'two' for",
+        ),
         (["--n-factors", "many"], {}, "whole number"),
         ([], {"sheet": SHEET.rename(index=str.upper)}, "No column of the sample sheet"),
         ([], {"sheet": SHEET.rename(index={"s1": "s0"})}, "sample s0 more than once"),

@@ -58,7 +58,7 @@ def test_matches_every_corrected_fit(shared, expected):
 def test_calibration_without_factors_matches_the_r_package(shared, expected):
     for case in (case for case in expected["fits"] if case["adj_method"] == "naive"):
         y, samples, _ = load(shared, case["data"])
-        fit = mr.cate(y, samples[case["primary"]], samples[case["nuisance"]], 0)
+        fit = mr.cate(y, samples[case["primary"]], samples[case["nuisance"]], 0, calibrate="mad")
         np.testing.assert_allclose(by_variable(fit.z_raw), case["reference"]["z"], atol=1e-8)
         np.testing.assert_allclose(by_variable(fit.z), case["reference"]["z_calibrated"], atol=1e-8)
 
@@ -130,6 +130,28 @@ def test_null_genes_are_rejected_at_the_nominal_rate_and_errors_are_near_the_ora
         oracles += np.sum((np.linalg.lstsq(design, study.y)[0][0] - study.effects) ** 2)
         ours += np.sum((fit.beta - study.effects) ** 2)
     assert np.sqrt(ours / oracles) < 1.05
+
+
+@pytest.mark.parametrize(("affected", "raised"), [(0.4, 1), (0.6, 0), (0.4, 0.8)])
+def test_calibration_finds_many_affected_genes_and_keeps_its_level(affected, raised):
+    studies = [expression(40, affected=affected, raised=raised, signal=6, seed=seed) for seed in range(8)]
+    fits, null = mr.cate_many([study[:2] for study in studies], n_factors=5), studies[0].effects == 0
+    assert np.mean([fit.fdr[~null] < 0.05 for fit in fits]) > 0.9
+    assert 0.035 < np.mean([fit.pvalue[null] < 0.05 for fit in fits]) < 0.065
+    shares = [fit.variables["null_share"].item() for fit in fits]
+    assert np.mean(shares) == pytest.approx(1 - affected, abs=0.03)
+
+
+@pytest.mark.parametrize("n_factors", [0, 5])
+def test_with_few_affected_genes_calibration_is_by_the_mad_even_if_factors_are_missed(n_factors):
+    datasets = [expression(40, n_factors=6, signal=6, seed=seed)[:2] for seed in range(8)]
+    ours, by_mad = (mr.cate_many(datasets, n_factors=n_factors, calibrate=how) for how in (True, "mad"))
+    np.testing.assert_array_equal([fit.pvalue for fit in ours], [fit.pvalue for fit in by_mad])
+
+
+def test_a_null_far_from_zero_gets_a_warning():
+    with pytest.warns(mr.FitWarning, match="most genes are affected"):
+        mr.cate(STUDY.y + 3 * STUDY.group[:, None], STUDY.group, n_factors=0)
 
 
 def test_the_confounding_test_holds_its_level_and_has_power():
@@ -250,6 +272,7 @@ def test_a_batch_equals_single_calls_and_keeps_names():
         ({"negative_controls": [1, 2]}, "as many negative controls"),
         ({"negative_controls": ["ACTB"]}, "not among the genes"),
         ({"negative_controls": [True, False]}, "2 values for 1000 genes"),
+        ({"calibrate": "no"}, "calibrate must be"),
         ({"factor_method": "esa"}, "factor_method must be"),
     ],
 )

@@ -11,7 +11,7 @@ from tests import clusters_oracle as oracle
 
 
 def assert_same(fit, other, scale=1.0):
-    columns = ["beta", "se", "ci_low", "ci_high"]
+    columns = ["beta", "se", "ci_low", "ci_high", "bca_low", "bca_high"]
     np.testing.assert_allclose(fit.pairs[columns] * scale, other.pairs[columns], rtol=1e-9)
     np.testing.assert_allclose(fit.homogeneity, other.homogeneity)
 
@@ -51,7 +51,7 @@ def test_equals_the_scipy_loop_on_the_same_resamples(count, seed):
     np.testing.assert_allclose(ours.beta, estimate[:, 0], rtol=1e-10)
     np.testing.assert_allclose(ours.se, np.nanstd(bootstrap, axis=1, ddof=1), rtol=1e-9)
     intervals = list(map(oracle.bca, estimate[:, 0], bootstrap, jackknife))
-    np.testing.assert_allclose(ours[["ci_low", "ci_high"]], intervals, rtol=1e-8)
+    np.testing.assert_allclose(ours[["bca_low", "bca_high"]], intervals, rtol=1e-8)
 
     overlap = np.full((n_boot, len(clubs)), np.nan)
     for row, (sample, replicate) in enumerate(zip(samples, resampled, strict=True)):
@@ -119,6 +119,31 @@ def test_recovers_margins_and_tells_them_from_one_effect():
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
 
 
+def test_pvalues_agree_with_the_intervals_whatever_the_homogeneity_test():
+    table = margins(190, (-0.1, 0.2), invalid=0.3, direct_mean=0.01, seed=8)
+    fit = mr.late_clusters(table, n_boot=100, n_null=0)
+    rows = pd.concat([fit.pairs, fit.clubs, fit.plurality.to_frame()])
+    excludes_zero = (rows.ci_low > 0) | (rows.ci_high < 0)
+    assert 0 < excludes_zero.mean() < 1
+    assert (excludes_zero == (rows.pvalue < 0.05)).all()
+    np.testing.assert_allclose(rows.ci_high - rows.ci_low, 2 * 1.959964 * rows.se + rows.bias.abs())
+    assert mr.late_clusters(table, n_boot=100, n_null=50).plurality.ci == fit.plurality.ci
+
+
+@pytest.mark.parametrize(
+    ("effect", "options"), [(1.0, {}), (0.0, {"invalid": 0.4, "direct_mean": 0.008, "direct_sd": 0.002})]
+)
+def test_the_simulated_bias_is_the_real_one(effect, options):
+    tables = [margins(190, (effect,), seed=seed, **options) for seed in range(30)]
+    fits = pd.DataFrame(
+        [mr.late_clusters(table, n_boot=100, n_null=0).plurality.to_dict() for table in tables]
+    )
+    error = fits.beta - effect
+    assert abs(error.mean()) > 5 * error.sem()
+    assert fits.bias.mean() == pytest.approx(error.mean(), rel=0.35)
+    assert ((fits.ci_low <= effect) & (effect <= fits.ci_high)).mean() >= 0.85
+
+
 def test_a_large_table_gets_a_grouped_jackknife(monkeypatch):
     table = margins(190, seed=6)
     full = mr.late_clusters(table, n_null=0)
@@ -126,7 +151,7 @@ def test_a_large_table_gets_a_grouped_jackknife(monkeypatch):
     monkeypatch.setattr(clusters_replicates, "_JACKKNIFE_GROUPS", 40)
     grouped = mr.late_clusters(table, n_null=0)
     assert grouped.plurality.se == full.plurality.se
-    assert 0 < abs(grouped.plurality.ci[0] - full.plurality.ci[0]) < full.plurality.se
+    assert 0 < abs(grouped.plurality.bca_low - full.plurality.bca_low) < full.plurality.se
 
 
 def test_q_and_the_comparison_are_those_of_the_regressions():

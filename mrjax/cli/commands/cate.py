@@ -7,12 +7,13 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
+from mrjax.errors import InputError
 
 _FIGURE = "statistics.png"
 _SHOWN = 10
 
 
-def _names(given: list[str] | None) -> list[str]:
+def _split_names(given: list[str] | None) -> list[str]:
     return [name.strip() for item in given or [] for name in item.split(",") if name.strip()]
 
 
@@ -31,7 +32,15 @@ def cate(
     ] = None,
     factor_method: Annotated[str, Option(help="ml or pc.")] = "ml",
     loss: Annotated[str, Option(help="For the robust regression: huber or tukey.")] = "huber",
-    calibrate: Annotated[bool, Option(help="Standardise the statistics by their median and MAD.")] = True,
+    calibrate: Annotated[
+        bool, Option(help="Centre and scale the statistics by those of unaffected genes.")
+    ] = True,
+    mad: Annotated[
+        bool,
+        Option(
+            "--mad", help="Calibrate by the median and MAD even if many genes are affected, as R's cate does."
+        ),
+    ] = False,
     max_factors: Annotated[int, Option(help="The most factors that a rule may choose.")] = 20,
     seed: options.Seed = 0,
     out: Annotated[Path | None, Option(help="A folder for the tables and the figure.")] = None,
@@ -43,10 +52,12 @@ def cate(
     from mrjax.runtime.outputs import writing
     from mrjax.workflows.expression import read_controls, read_study
 
-    tested, known = _names(primary), _names(nuisance)
+    if mad and not calibrate:
+        raise InputError("--mad is a way to calibrate, so it cannot go with --no-calibrate.")
+    tested, known = _split_names(primary), _split_names(nuisance)
     files = ["genes.tsv", "variables.tsv", "factors.tsv", *[_FIGURE] * figure]
     with writing(out, "CATE analysis", files, [expression, samples, negative_controls]):
-        y, covariates = read_study(expression, samples, tested + known, _names(categorical))
+        y, covariates = read_study(expression, samples, tested + known, _split_names(categorical))
         fit = mr.cate(
             y,
             covariates.iloc[:, : len(tested)],
@@ -55,7 +66,7 @@ def cate(
             negative_controls=negative_controls and read_controls(negative_controls, y.columns),
             factor_method=factor_method,
             loss=loss,
-            calibrate=calibrate,
+            calibrate="mad" if mad else calibrate,
             max_factors=max_factors,
             seed=seed,
         )

@@ -19,8 +19,8 @@ _TAILS = np.array([0.025, 0.975])
 
 class BootstrapSummary(NamedTuple):
     se: PerStatistic
-    ci_low: PerStatistic
-    ci_high: PerStatistic
+    bca_low: PerStatistic
+    bca_high: PerStatistic
     percentile_low: PerStatistic
     percentile_high: PerStatistic
 

@@ -1,7 +1,7 @@
 """CATE's inputs: a checked expression matrix, its design, and the regression of one on the other."""
 
 import gc
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import linalg
 
 from mrjax.errors import InputError
 from mrjax.kernels.cate.effects import GeneRegressions
+from mrjax.methods.cate.covariates import align_samples, encode, is_positional
 from mrjax.methods.instruments import Floats
 from mrjax.runtime.launcher import empty_aligned
 
@@ -27,6 +28,7 @@ class ExpressionMatrix(NamedTuple):
 
     @classmethod
     def from_input(cls, y: Any) -> "ExpressionMatrix":
+        """Check an array or a DataFrame, without copying it."""
         if isinstance(y, pd.DataFrame):
             kinds = {dtype.kind for dtype in set(y.dtypes.to_numpy())}
             if text := kinds - set("fiub"):
@@ -57,7 +59,7 @@ class ExpressionMatrix(NamedTuple):
         if values.dtype == bool or zero_one:
             values = values.astype(bool)
             labels = given.index if isinstance(given, pd.Series) else self.genes
-            if labels.equals(self.genes) or _is_positional(labels) or _is_positional(self.genes):
+            if labels.equals(self.genes) or is_positional(labels) or is_positional(self.genes):
                 if len(values) != len(self.genes):
                     raise InputError(
                         f"The mask of controls has {len(values)} values for {len(self.genes)} genes."
@@ -69,66 +71,6 @@ class ExpressionMatrix(NamedTuple):
                 f"{len(unknown)} negative controls are not among the genes, such as {unknown[0]}."
             )
         return self.genes.isin(values)
-
-
-def _is_positional(index: pd.Index) -> bool:
-    return index.equals(pd.RangeIndex(len(index)))
-
-
-def align_samples(given: Any, role: str, y: ExpressionMatrix) -> pd.DataFrame:
-    """Covariates with a row for each sample of ``y``: by name where both have names, else by position."""
-    if not isinstance(given, pd.DataFrame | pd.Series | pd.Categorical | dict) and np.ndim(given) not in (
-        1,
-        2,
-    ):
-        raise InputError(f"{role} must hold a value for each sample; got {given!r}.")
-    frame = pd.DataFrame(
-        given
-        if isinstance(given, pd.DataFrame | pd.Series | pd.Categorical | dict | list)
-        else np.asarray(given)
-    )
-    if _is_positional(frame.columns):
-        frame.columns = [role] if frame.shape[1] == 1 else [f"{role}{index + 1}" for index in frame.columns]
-    if frame.index.equals(y.samples):
-        return frame
-    positional = _is_positional(frame.index) or _is_positional(y.samples)
-    known = y.samples.isin(frame.index)
-    if frame.index.is_unique and known.all() and (len(frame) == len(known) or not positional):
-        return frame.loc[y.samples]
-    if positional and len(frame) == len(known):
-        return frame.set_axis(y.samples)
-    hint = " y must have a row for each sample: transpose it." if len(frame) == len(y.genes) else ""
-    if positional:
-        raise InputError(f"{role} has {len(frame)} rows, but y has {len(known)}.{hint}")
-    if not known.all():
-        raise InputError(f"{role} has no row for sample {y.samples[~known][0]} of y.{hint}")
-    raise InputError(f"{role} has several rows for sample {frame.index[frame.index.duplicated()][0]}.")
-
-
-def encode(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
-    """Numeric columns as they are; others as an indicator for each level but the first."""
-    for name, column in frame.infer_objects().items():
-        numeric = column.dtype.kind in "fiub"
-        missing = (
-            ~np.isfinite(column.to_numpy(float, na_value=np.nan)) if numeric else column.isna().to_numpy()
-        )
-        if missing.any():
-            raise InputError(
-                f"{name} is missing or infinite for sample {frame.index[missing][0]}. Leave the sample out."
-            )
-        if numeric:
-            yield str(name), column.to_numpy(float)
-            continue
-        if not isinstance(column.dtype, pd.CategoricalDtype):
-            words = column[pd.to_numeric(column.astype("str"), errors="coerce").isna()]
-            if 0 < len(words) < len(column) / 2:
-                raise InputError(
-                    f"{name} is mostly numbers, but is {words.iloc[0]!r} for sample {words.index[0]}. "
-                    "Correct that, or declare the variable categorical."
-                )
-        levels = column.astype("category").cat.remove_unused_categories().cat
-        for code in range(min(1, len(levels.categories) - 1), len(levels.categories)):
-            yield f"{name}={levels.categories[code]}", (levels.codes == code).to_numpy(float)
 
 
 def _linearly_independent(columns: list[Floats]) -> list[bool]:
@@ -144,15 +86,24 @@ def _linearly_independent(columns: list[Floats]) -> list[bool]:
 
 
 class DesignMatrix:
-    """A basis of the nuisance variables and the intercept, then the primary variables, with its QR."""
+    """The nuisance variables, the intercept and the primary variables, with their QR decomposition.
+
+    Redundant nuisance columns are left out. ``notes`` tells of cells that were respelled.
+    """
 
     def __init__(self, y: ExpressionMatrix, primary: Any, nuisance: Any) -> None:
         count = len(y.samples)
-        wanted = list(encode(align_samples(primary, "primary", y)))
+        self.notes: list[str] = []
+
+        def columns_of(given: Any, role: str) -> list[tuple[str, Floats]]:
+            frame = align_samples(given, role, y.samples, len(y.genes))
+            return list(encode(frame, self.notes, primary=role == "primary"))
+
+        wanted = columns_of(primary, "primary")
         self.names = pd.Index([name for name, _ in wanted], name="variable")
         if not wanted or not self.names.is_unique:
             raise InputError("primary needs at least one variable, and a different name for each.")
-        others = [] if nuisance is None else list(encode(align_samples(nuisance, "nuisance", y)))
+        others = [] if nuisance is None else columns_of(nuisance, "nuisance")
         columns = [*(values for _, values in others), np.ones(count), *(values for _, values in wanted)]
         adds = _linearly_independent(columns)
         if sum(adds) >= count:

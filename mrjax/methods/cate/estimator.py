@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, overload
+from functools import partial
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ from mrjax.errors import InputError, warn
 from mrjax.kernels.cate import effects as kernel
 from mrjax.kernels.cate.factors import VARIANCE_FLOOR, FactorModel
 from mrjax.kernels.numerics.robust import named_loss
+from mrjax.methods.cate.calibration import shared_variance
 from mrjax.methods.cate.count import FactorCount, bi_cross_validation, eigenvalue_difference
 from mrjax.methods.cate.design import DesignMatrix, ExpressionMatrix
-from mrjax.methods.cate.result import CateResult, PerVariable, confounding_tests, gene_tests
+from mrjax.methods.cate.result import CateResult, PerVariable
+from mrjax.methods.cate.testing import confounding_tests, gene_tests
 from mrjax.methods.instruments import Floats
 from mrjax.methods.result import concerns
 from mrjax.options import checked_seed, require_choice, whole_number
@@ -27,6 +30,7 @@ Prepared = tuple[Call | None, Callable[[kernel.CateFit | None], CateResult]]
 
 # A batch holds the residuals of about this many values at a time.
 _VALUES_AT_ONCE = 1 << 24
+_RAW_COUNTS = "The values look like raw counts. Normalise them and take logarithms first."
 
 
 def _count_factors(
@@ -71,7 +75,7 @@ def cate(
     negative_controls: Any = None,
     factor_method: str = "ml",
     loss: str = "huber",
-    calibrate: bool = True,
+    calibrate: bool | Literal["mad"] = True,
     max_factors: int = 20,
     seed: int = 0,
 ) -> CateResult:
@@ -84,7 +88,8 @@ def cate(
     primary, nuisance
         The variables to test and the known ones to adjust for: arrays, Series or DataFrames. Rows are matched
         to ``y`` by name if both have names. Text and categorical columns are compared with their first
-        level. An intercept is always included, and redundant nuisance columns do no harm.
+        level, ignoring case and stray spaces. An intercept is always included, and redundant nuisance
+        columns do no harm.
     n_factors
         The number of hidden factors, or how to choose it: ``"bcv"`` (bi-cross-validation, the default) or
         ``"ed"`` (eigenvalue differences, which is quicker and finds only strong factors).
@@ -96,8 +101,9 @@ def cate(
     loss
         ``"huber"`` or ``"tukey"``, for the robust regression.
     calibrate
-        Standardise the statistics by their median and median absolute deviation, which also assumes that
-        most genes are unaffected.
+        Centre and scale the statistics so that those of unaffected genes look null, which protects against a
+        model that fits badly. The median and the median absolute deviation are used, unless many genes are
+        affected: a mixture then finds the null. ``"mad"`` always uses the former, as the R package does.
     max_factors, seed
         The most factors that a rule may choose, and the seed of bi-cross-validation's splits.
 
@@ -141,13 +147,15 @@ def _prepare(
     negative_controls: Any,
     factor_method: str,
     loss: str,
-    calibrate: bool,
+    calibrate: bool | Literal["mad"],
     max_factors: int,
     seed: int,
 ) -> Prepared:
     """Check the input, regress each gene on the design, and choose the number of factors."""
     require_choice("factor_method", factor_method, kernel.FACTOR_METHODS)
     require_choice("loss", loss, ("huber", "tukey"))
+    if calibrate not in (True, False, "mad"):
+        raise InputError(f'calibrate must be True, False or "mad"; got {calibrate!r}.')
     if isinstance(n_factors, str):
         require_choice("n_factors, if not a whole number,", n_factors, ("bcv", "ed"))
     elif n_factors is not None:
@@ -177,17 +185,23 @@ def _prepare(
         beta, confounding, scores, loadings, noise = map(np.asarray, (*fit[:2], *fit.factors[:3]))
         by_gene = np.where(tested, noise if controls is None else noise + fit.uncertainty, np.nan)
         se = np.sqrt(np.outer(effect_variance + np.sum(confounding**2, 1) / len(expression.samples), by_gene))
-        tests = gene_tests(beta / se, tested, rows, rows - count.factors, calibrate)
+        shared = partial(
+            shared_variance, residuals=np.asarray(data.residuals), variance=variance, factors=fit.factors
+        )
+        tests = [gene_tests(row, tested, rows, rows - count.factors, calibrate, shared) for row in beta / se]
+        z, pvalue, fdr = np.stack([each[:3] for each in tests], axis=1)
         gene_status = _gene_status(expression, variance, noise)
         findings = {
             Status(int(fit.status)): fit.status != Status.OK,
-            Status.DEGENERATE: np.isnan(tests["z"][:, tested]).any(),
+            Status.DEGENERATE: np.isnan(z[:, tested]).any(),
             Status.VARIANCE_FLOORED: (gene_status == Status.VARIANCE_FLOORED.word).any(),
             Status.CAP_REACHED: count.capped,
         }
         names = [f"factor{index + 1}" for index in range(count.factors)]
         return CateResult(
-            **{name: labelled(tests.pop(name)) for name in ("z", "pvalue", "fdr")},
+            z=labelled(z),
+            pvalue=labelled(pvalue),
+            fdr=labelled(fdr),
             beta=labelled(beta),
             se=labelled(se),
             z_raw=labelled(beta / se),
@@ -197,7 +211,9 @@ def _prepare(
             ),
             gene_status=gene_status,
             variables=pd.DataFrame(
-                tests | confounding_tests(confounding, effect_variance, rows), design.names
+                {name: [each.summary[name] for each in tests] for name in tests[0].summary}
+                | confounding_tests(confounding, effect_variance, rows),
+                design.names,
             ),
             n_factors=count.factors,
             factors=pd.DataFrame(design.factors_by_sample(scores, confounding), expression.samples, names),
@@ -206,7 +222,7 @@ def _prepare(
             factor_evidence=count.evidence,
             loss=loss if controls is None else None,
             status=word(next((status for status, found in findings.items() if found), Status.OK)),
-            _of_counts=expression.looks_like_counts(),
+            _cautions=(*design.notes, *[_RAW_COUNTS] * expression.looks_like_counts()),
         )
 
     if count.factors == 0:

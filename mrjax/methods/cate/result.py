@@ -1,13 +1,11 @@
-"""CATE's tests, and the result that holds them."""
+"""What ``mr.cate`` returns."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from mrjax.methods.instruments import Floats
 from mrjax.status import advice
 
 PerVariable: TypeAlias = pd.Series | pd.DataFrame
@@ -32,15 +30,20 @@ class CateResult:
         ``"ok"``, ``"constant"`` or ``"degenerate"`` (the design explains the gene exactly), which are not
         tested, or ``"variance_floored"``.
     variables
-        For each primary variable: the ``median`` and ``scale`` of ``z_raw``, which should be near 0 and 1,
-        and the test that it is not confounded: ``confounding_chi2``, ``confounding_pvalue`` from χ², and
-        ``confounding_pvalue_f``, which allows for few samples.
+        A row for each primary variable. The ``median`` and ``scale`` (MAD) of ``z_raw`` are near 0 and 1 if
+        the model fits and few genes are affected. ``null_centre`` and ``null_scale`` are those of the t
+        distribution behind the p-values. ``null_share`` is the share of unaffected genes if calibration
+        found many affected ones, and otherwise NaN. ``confounding_chi2`` tests that the variable is not
+        confounded, with ``confounding_pvalue`` from χ² and ``confounding_pvalue_f``, which allows for few
+        samples.
     factors, loadings, noise_variance
         The factor model, by sample and by gene. Factors and loadings are defined only up to a rotation.
     factor_evidence
         The prediction errors or eigenvalues from which ``n_factors`` was chosen, or None if it was given.
     loss
-        That of the robust regression, or None if negative controls were used.
+        The loss of the robust regression, or None if negative controls were used.
+    status
+        ``"ok"``, or what went wrong with the fit as a whole.
     """
 
     beta: PerVariable
@@ -60,18 +63,24 @@ class CateResult:
     factor_evidence: pd.Series | None
     loss: str | None
     status: str
-    _of_counts: bool
+    _cautions: tuple[str, ...]
 
     @property
     def caution(self) -> str | None:
-        if self._of_counts:
-            return "the values look like raw counts. Normalise them and take logarithms first."
-        untested = self.gene_status.index[self.noise_variance.to_numpy() == 0]
-        if untested.empty:
-            return None
-        return (
-            f"{len(untested)} genes, such as {untested[0]}, have no residual variation and were not tested."
-        )
+        """What to check about the data, whatever the ``status``, or None."""
+        cautions = list(self._cautions)
+        if len(untested := self.gene_status.index[self.noise_variance.to_numpy() == 0]):
+            cautions.append(
+                f"{len(untested)} genes, such as {untested[0]}, have no residual variation "
+                "and were not tested."
+            )
+        shifted = self.variables["null_centre"].abs() > self.variables["null_scale"]
+        for name, row in self.variables[shifted].iterrows():
+            cautions.append(
+                f"Calibration moved the statistics of {name} by {-row.null_centre:.2g}. Either a confounder "
+                "was missed, or most genes are affected: then use negative controls without calibration."
+            )
+        return " ".join(cautions) or None
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each primary variable and gene."""
@@ -88,7 +97,8 @@ class CateResult:
         return statistics(pd.DataFrame(self.z_unadjusted), pd.DataFrame(self.z_raw), self.n_factors, axes)
 
     def __repr__(self) -> str:
-        summary = self.variables[["median", "scale"]].assign(
+        shown = ["median", "scale", *["null_share"] * int(self.variables["null_share"].notna().any())]
+        summary = self.variables[shown].assign(
             confounding_p=self.variables["confounding_pvalue_f"], **{"fdr<0.05": self.fdr.lt(0.05).sum()}
         )
         lines = [
@@ -103,53 +113,3 @@ class CateResult:
         if self.status != "ok":
             lines.append(f"status {self.status}: {advice(self.status)}")
         return "\n".join(lines)
-
-
-def _null_scale(z: Floats, df: int) -> float:
-    """The scale at which t fits the middle of calibrated statistics.
-
-    Affected genes inflate the median absolute deviation: 5% of them would bring the level of a 5% test
-    below 4%. So the scale is refitted to the statistics inside the null's central 95%.
-    """
-    size, scale = np.abs(z), special.ndtri(0.75) / special.stdtrit(df, 0.75)
-    if np.isnan(size).any():
-        return np.nan
-    for _ in range(3):
-        central = size[size <= scale * special.stdtrit(df, 0.975)]
-        scale = np.median(central) / special.stdtrit(df, 0.5 + 0.95 / 4) or scale
-    return scale
-
-
-def _benjamini_hochberg(pvalue: Floats) -> Floats:
-    """Written out because importing ``scipy.stats`` takes longer than a typical fit."""
-    order, adjusted = np.argsort(pvalue)[::-1], np.empty_like(pvalue)
-    adjusted[order] = np.minimum.accumulate(pvalue[order] * len(order) / np.arange(len(order), 0, -1))
-    return adjusted
-
-
-def gene_tests(z_raw: Floats, tested: np.ndarray, rows: int, df: int, calibrate: bool) -> dict[str, Floats]:
-    """``z``, ``pvalue`` and ``fdr`` by variable and gene, and ``median`` and ``scale`` by variable.
-
-    The noise variances have ``df`` degrees of freedom, though they were divided by ``rows``.
-    """
-    median = np.median(z_raw[:, tested], axis=1, keepdims=True)
-    scale = 1.4826 * np.median(np.abs(z_raw[:, tested] - median), axis=1, keepdims=True)
-    if calibrate:
-        z = (z_raw - median) / np.where(scale > 1e-10, scale, np.nan)
-        t = z / np.array([[_null_scale(row, df)] for row in z[:, tested]])
-    else:
-        z, t = z_raw, z_raw * np.sqrt(df / rows)
-    pvalue, fdr = 2 * special.stdtr(df, -np.abs(t)), np.full_like(z, np.nan)
-    fdr[:, tested] = [_benjamini_hochberg(row) for row in pvalue[:, tested]]
-    return {"z": z, "pvalue": pvalue, "fdr": fdr, "median": median[:, 0], "scale": scale[:, 0]}
-
-
-def confounding_tests(confounding: Floats, effect_variance: Floats, rows: int) -> dict[str, Floats]:
-    """Whether the factors depend on each primary variable: the χ² test, and Hotelling's version of it."""
-    count = confounding.shape[1] or np.nan
-    statistic, df = np.sum(confounding**2, axis=1) / effect_variance, rows - count + 1
-    return {
-        "confounding_chi2": statistic,
-        "confounding_pvalue": special.chdtrc(count, statistic),
-        "confounding_pvalue_f": special.fdtrc(count, df, statistic * df / (rows * count)),
-    }

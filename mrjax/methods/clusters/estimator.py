@@ -1,7 +1,6 @@
 """Local effects from clustered instruments (Bia, Menta, Huber and D'Ambrosio 2026)."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,94 +11,21 @@ from mrjax.errors import InputError, TooFewInstruments, keeping_warnings
 from mrjax.kernels.base import Effects
 from mrjax.kernels.clusters.clubs import MIN_CLUB, Resampling
 from mrjax.kernels.clusters.ward import MAX_POINTS
-from mrjax.kernels.numerics import bca
 from mrjax.methods.classic.regression import egger, ivw
-from mrjax.methods.clusters.homogeneity import Homogeneity, fit_null, homogeneity
+from mrjax.methods.clusters.homogeneity import homogeneity
+from mrjax.methods.clusters.intervals import N_SIMULATIONS, inference, simulate_bias
+from mrjax.methods.clusters.noise import fit_noise
 from mrjax.methods.clusters.replicates import Clustering, Replicates
+from mrjax.methods.clusters.result import Clusters, Plurality
 from mrjax.methods.instruments import Floats, Instruments, oriented
 from mrjax.methods.result import COLUMNS, Result, wald
-from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, whole_number
 from mrjax.status import Status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_REPLICATES = 100_000
 _LARGEST_CAP = 100
 # Replicate estimates held at once while intervals are formed: few enough to stay in cache.
 _BLOCK_ELEMENTS = 1 << 16
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Plurality(Result):
-    """``ci`` is the BCa interval, and ``se`` the bootstrap's standard deviation."""
-
-    percentile_low: float
-    percentile_high: float
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Clusters:
-    """What `late_clusters` found. docs/clusters.md lists the columns of the tables.
-
-    Attributes
-    ----------
-    pairs
-        The estimate and BCa interval for each pair of clubs.
-    clubs, dropped
-        The clubs in use, and those with too few SNPs.
-    instruments
-        The table, with each SNP's ``club`` and whether it is ``kept``.
-    plurality
-        The slope over all kept SNPs.
-    comparison
-        That slope beside the pooled Wald ratio, IVW and Egger over all SNPs.
-    homogeneity
-        The test of one common effect.
-    cap_reached
-        Whether ``max_clubs``, and not the data, set the number of clubs of either sign.
-    """
-
-    pairs: pd.DataFrame
-    clubs: pd.DataFrame
-    dropped: pd.DataFrame
-    instruments: pd.DataFrame
-    plurality: Plurality
-    comparison: pd.DataFrame
-    homogeneity: Homogeneity
-    cap_reached: bool
-
-    def to_frame(self) -> pd.DataFrame:
-        """The pair table."""
-        return self.pairs.copy()
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The ranked pairs; without ``ax``, also a map of the pairs and the clubs' slopes."""
-        from mrjax.methods.clusters.figures import overview, ranked_pairs
-
-        pooled = self.comparison.set_index("method")["beta"]
-        if ax is None:
-            return overview(self.pairs, self.clubs, pooled, self.homogeneity.pvalue)
-        return ranked_pairs(self.pairs, pooled, ax)
-
-    def __repr__(self) -> str:
-        kept = self.plurality.n_instruments
-        lines = [
-            f"{len(self.clubs)} clubs and {len(self.pairs)} pairs keep {kept:,} of "
-            f"{len(self.instruments):,} SNPs; {len(self.dropped)} clubs were too small.",
-            self.comparison.to_string(index=False, float_format="{:.4g}".format),
-        ]
-        if np.isfinite(self.homogeneity.pvalue):
-            lines.append(
-                f"Homogeneity: the slopes spread {self.homogeneity.spread:.2f} times as far as under "
-                f"one effect, p = {self.homogeneity.pvalue:.3g}."
-            )
-        if self.cap_reached:
-            lines.append("The cap on clubs set their number.")
-        if capped := self.clubs["cap_reached"].sum():
-            lines.append(f"The cap on subgroups set their number in {capped} of the clubs.")
-        return "\n".join(lines)
 
 
 def late_clusters(
@@ -112,7 +38,10 @@ def late_clusters(
     orient: bool = False,
     seed: int = 0,
 ) -> Clusters:
-    """Cluster instruments into clubs by strength, keep each club's largest subgroup, and estimate per pair.
+    """Estimate local causal effects from clubs of instruments of similar strength.
+
+    The instruments are clustered into clubs by their exposure z-scores, and each club into subgroups by its
+    outcome effects. The largest subgroup of each club is kept, and each pair of clubs gives one estimate.
 
     Parameters
     ----------
@@ -128,6 +57,28 @@ def late_clusters(
         Turn every SNP to a positive exposure effect first, so that allele coding does not matter.
     seed
         Seeds the replicates.
+
+    Returns
+    -------
+    Clusters
+        The estimates of each pair and each club, the plurality estimate, and a test of one common effect.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or no club has three SNPs.
+
+    References
+    ----------
+    Bia, Menta, Huber and D'Ambrosio (2026). The intervals ``ci_low`` to ``ci_high`` and the homogeneity test
+    are not the paper's; its intervals are ``bca_low`` to ``bca_high``.
+
+    Examples
+    --------
+    >>> from mrjax.simulate.margins import margins
+    >>> fit = mr.late_clusters(margins(150, effects=(0.0, 0.6)))
+    >>> fit.homogeneity.pvalue < 0.05
+    True
     """
     n_boot = whole_number("n_boot", n_boot, 2, _MOST_REPLICATES)
     n_null = whole_number("n_null", n_null, 0, _MOST_REPLICATES)
@@ -149,38 +100,39 @@ def late_clusters(
         )
 
     used, xy, xx = clustering.used, clustering.total(x * y), clustering.total(x * x)
-    slope = xy.sum() / xx.sum()
-    null = fit_null(z, data, clustering.kept)
-    with progress.task("Resampling", n_boot + clustering.n_jackknife + n_null) as advance:
+    # A club whose exposure effects are all 0 has no slope.
+    sloped = xx > 0
+    slopes = xy / np.where(sloped, xx, np.nan)
+    noise = fit_noise(z, data, clustering.kept)
+    one_effect = noise.slope * noise.true_x, noise.scale, noise.errors
+    with progress.task("Resampling", n_boot + clustering.n_jackknife + N_SIMULATIONS + n_null) as advance:
         bootstrap = clustering.replicate(Resampling.BOOTSTRAP, n_boot, advance)
         jackknife = clustering.replicate(Resampling.JACKKNIFE, clustering.n_jackknife, advance)
-        simulated = clustering.replicate(Resampling.NULL, n_null, advance, null)
+        excess, squares = simulate_bias(clustering, slopes, noise, advance)
+        simulated = clustering.replicate(Resampling.NULL, n_null, advance, one_effect)
 
     rows = np.argsort(order)
     frame = instruments.frame.assign(
         club=clustering.number[clustering.slot][rows], kept=clustering.kept[rows]
     )
-    # A club whose exposure effects are all 0 has no slope.
     with np.errstate(divide="ignore", invalid="ignore"):
-        pairs, slopes = _local_effects(clustering, xy, xx, bootstrap, jackknife)
-        details = slopes | _subgroup_fit(clustering, data)
+        pairs, details = _local_effects(clustering, (xy, xx), (excess, squares), bootstrap, jackknife)
+        details |= _subgroup_fit(clustering, data)
         details["stability"] = (
             np.nansum(bootstrap.overlap, 0)[used] / np.isfinite(bootstrap.overlap).sum(0)[used]
         )
-        sloped = xx > 0
-        test = homogeneity((xy / xx)[sloped], (simulated.xy / simulated.xx)[:, used][:, sloped], null[2])
+        test = homogeneity(slopes[sloped], (simulated.xy / simulated.xx)[:, used][:, sloped], noise.errors)
     details["cap_reached"] = clustering.subgroups[used] == max_subgroups
 
-    pooled = bca.interval(np.array([slope]), bootstrap.plurality[None], jackknife.plurality[None])
-    se, low, high, percentile_low, percentile_high = (value.item() for value in pooled)
-    estimate: dict[str, Any] = wald(slope, se) | {"ci": (low, high)}
+    beta, bias = np.array([[xy.sum() / xx.sum()], [excess.sum() / squares.sum()]])
+    columns = inference(beta, bias, bootstrap.plurality[None], jackknife.plurality[None])
+    pooled: dict[str, Any] = {name: value.item() for name, value in columns.items()}
     plurality = Plurality(
         method="plurality",
-        **estimate,
-        percentile_low=percentile_low,
-        percentile_high=percentile_high,
+        ci=(pooled.pop("ci_low"), pooled.pop("ci_high")),
+        **pooled,
         n_instruments=int(clustering.kept.sum()),
-        status=(Status.OK if se > 0 else Status.DEGENERATE).word,
+        status=(Status.OK if pooled["se"] > 0 else Status.DEGENERATE).word,
         instruments=frame[frame["kept"]],
     )
     return Clusters(
@@ -221,30 +173,30 @@ def _extent(clustering: Clustering, z: Floats, which: np.ndarray) -> dict[str, n
 
 
 def _local_effects(
-    clustering: Clustering, xy: Floats, xx: Floats, bootstrap: Replicates, jackknife: Replicates
+    clustering: Clustering,
+    slope_sums: tuple[Floats, Floats],
+    bias_sums: tuple[Floats, Floats],
+    bootstrap: Replicates,
+    jackknife: Replicates,
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The pair table, and the same columns for each club alone.
 
+    A pair's estimate and its bias are each a ratio of the two clubs' sums, which come as (top, bottom).
     A club paired with itself counts once, as doubling both sums changes no slope. That also covers the
     replicates in which both clubs of a pair match the same one.
     """
     used = clustering.used
-    first, second = np.triu_indices(len(xy))
-    beta = (xy[first] + xy[second]) / (xx[first] + xx[second])
-    sums = [(each.xy.T[used], each.xx.T[used]) for each in (bootstrap, jackknife)]
+    first, second = np.triu_indices(used.sum())
+    sums = [slope_sums, bias_sums, *((each.xy.T[used], each.xx.T[used]) for each in (bootstrap, jackknife))]
     step = max(1, _BLOCK_ELEMENTS // max(len(bootstrap.xy), len(jackknife.xy)))
-
-    def intervals(block: slice) -> bca.BootstrapSummary:
-        g, h = first[block], second[block]
-        return bca.interval(
-            beta[block], *((top[g] + top[h]) / (bottom[g] + bottom[h]) for top, bottom in sums)
-        )
-
-    table = np.hstack([intervals(slice(start, start + step)) for start in range(0, len(beta), step)])
-    columns = {"beta": beta} | dict(zip(bca.BootstrapSummary._fields, table, strict=True))
+    blocks = []
+    for start in range(0, len(first), step):
+        g, h = first[start : start + step], second[start : start + step]
+        blocks.append(inference(*((top[g] + top[h]) / (bottom[g] + bottom[h]) for top, bottom in sums)))
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     number, kept, alone = clustering.number[used], clustering.total(1).astype(int), first == second
     pairs = {"club_1": number[first], "club_2": number[second], "n_kept": kept[first] + kept[second]}
-    pairs |= columns | {"pvalue": p_of_z(beta / columns["se"])}
+    pairs |= columns
     clubs = {"n_subgroups": clustering.subgroups[used], "n_kept": kept}
     return (
         pd.DataFrame({name: values[~alone] for name, values in pairs.items()}),

@@ -39,7 +39,7 @@ def ranked_pairs(pairs: pd.DataFrame, pooled: pd.Series, ax: Axes) -> Axes:
     width = float(np.clip(500 / max(len(pairs), 1), 0.4, 2))
     for chosen, color, label in ((excludes_zero, BLUE, "excludes"), (~excludes_zero, GREY, "includes")):
         part = pairs[chosen]
-        label = f"95% BCa interval {label} 0 ({len(part)})"
+        label = f"95% interval {label} 0 ({len(part)})"
         ax.vlines(part.index + 1, part["ci_low"], part["ci_high"], color, lw=width, alpha=0.6, label=label)
     ax.plot(pairs.index + 1, pairs["beta"], ".", color="black", markersize=3 * width)
     ax.axhline(0, color="black", linewidth=0.6)
