@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 
 TRAITS = ("exposure", "outcome")
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
@@ -41,3 +42,8 @@ def standard_name(name: object) -> str:
     if several := _OF_ONE_EXPOSURE.fullmatch(str(name).strip()):
         return f"{several[1].lower()}_exposure_{several[2]}"
     return _ALIASES.get(str(name).strip().lower().replace(".", "_").replace(" ", "_"), str(name))
+
+
+def label_key(label: object) -> str:
+    """A trait's name without the case, spacing and last full stop that typing by hand varies."""
+    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).removesuffix(".")

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.alleles import align, is_another_indel, spellings, tells_alleles_apart
-from mrjax.columns import EFFECTS, TRAITS, standard_name
+from mrjax.columns import EFFECTS, TRAITS, label_key, standard_name
 from mrjax.errors import InputError, warn
 
 Floats = NDArray[np.float64]
@@ -104,7 +104,9 @@ def _matching(names: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, ..
 
 
 def _require_one_trait(labels: pd.Series, role: str, source: object) -> None:
-    if len(labels.array.unique()) > 1 and len(traits := labels.dropna().unique()) > 1:
+    if len(distinct := labels.array.unique()) == 1:
+        return
+    if len(traits := list({label_key(label): label for label in distinct.dropna()}.values())) > 1:
         raise InputError(
             f"There are several pairs of traits in {source}, which must not be pooled: {labels.name} has "
             f"{', '.join(map(str, traits[:10]))}{', ...' * (len(traits) > 10)}. `mrjax fit` fits each pair. "

@@ -44,8 +44,8 @@ class Gwas:
 
     Examples
     --------
-    >>> gwas = mr.read_gwas("bmi.glm.linear")  # doctest: +SKIP
-    >>> gwas.describe()  # doctest: +SKIP
+    >>> gwas = mr.read_gwas("bmi.glm.linear")
+    >>> gwas.describe()
     'bmi.glm.linear: 12 variants; layout PLINK 2; effect allele from A1; scale unknown; n is total'
     """
 

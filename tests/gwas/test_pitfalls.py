@@ -43,6 +43,8 @@ def test_stacked_traits_are_chosen_and_never_pooled(read, column):
 def test_a_trait_named_only_in_its_first_row(read):
     table = TABLE.assign(trait=pd.Series({0: "LDL", 30: "HDL"}))
     assert_same(read(table, trait="HDL").variants, EXPECTED[30:])
+    table.loc[40, "trait"] = "Hdl."
+    assert_same(read(table, trait="HDL").variants, EXPECTED[30:])
     with pytest.raises(mr.InputError, match="no column that names traits"):
         read(TABLE, trait="HDL")
 

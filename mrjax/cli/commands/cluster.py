@@ -18,6 +18,7 @@ _TABLES = {
     "instruments": "snp_clubs",
     "comparison": "comparison",
 }
+Trait = Annotated[str | None, Option(help="Which trait, if the file holds several.")]
 
 
 def cluster(
@@ -31,6 +32,8 @@ def cluster(
     orient: Annotated[bool, Option(help="Turn every SNP to a positive exposure effect first.")] = False,
     seed: options.Seed = 0,
     figure: Annotated[bool, Option(help=f"With --out, draw {_FIGURE}.")] = True,
+    exposure_trait: Trait = None,
+    outcome_trait: Trait = None,
     panel: options.Panel = None,
     clump: Annotated[bool, Option(help="With GWAS files: clump the significant variants.")] = True,
     threshold: Annotated[
@@ -41,6 +44,7 @@ def cluster(
 ) -> None:
     """Estimate local effects from clubs of instruments."""
     import mrjax as mr
+    from mrjax.gwas.options import one_trait
     from mrjax.runtime.files import write_json, write_table
     from mrjax.runtime.outputs import writing
 
@@ -62,11 +66,12 @@ def cluster(
     files += ["clusters.json", *[_FIGURE] * figure, *[_LEDGER] * bool(outcome)]
     with writing(out, "cluster analysis", files, [source, outcome]):
         if outcome is None:
-            table, ledger = mr.read_instruments(source), None
+            table, ledger = mr.read_instruments(source, exposure=exposure_trait, outcome=outcome_trait), None
         else:
             from mrjax.workflows.clusters import cluster_instruments
 
-            table, ledger = cluster_instruments(source, outcome, clumping=clump, **given)
+            studies = one_trait(source, exposure_trait), one_trait(outcome, outcome_trait)
+            table, ledger = cluster_instruments(*studies, clumping=clump, **given)
         fit = mr.late_clusters(table, **settings)
         if out:
             for attribute, name in _TABLES.items():

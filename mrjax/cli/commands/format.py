@@ -37,6 +37,9 @@ def format(
     ] = None,
     test: Annotated[str, typer.Option(help="The rows of the TEST column to read.")] = "ADD",
     name: Annotated[str | None, typer.Option(help="What to call the trait in results.")] = None,
+    all_positive: Annotated[
+        bool, typer.Option("--all-positive", help="The alleles were ordered to give every effect one sign.")
+    ] = False,
     keep: Annotated[
         Path | None, typer.Option(help="Keep only the SNPs of this table, such as w_hm3.snplist.")
     ] = None,
@@ -70,6 +73,7 @@ def format(
             trait=trait,
             test=test,
             name=name,
+            all_positive=all_positive,
         )
         ledger = write_gwas(gwas, out) if out else gwas.ledger
     print(gwas.describe(), ledger, sep="\n")

@@ -7,8 +7,10 @@ from typer import Argument, Option
 
 from mrjax.cli import options
 from mrjax.cli.terminal import note, print_table
+from mrjax.errors import InputError
 
 Name = Annotated[str | None, Option(help="What the results call it.", show_default="the file's name")]
+Trait = Annotated[str | None, Option(help="Which trait, if the file holds several.")]
 Prevalence = Annotated[
     float | None,
     Option(help="A binary trait's share of cases in the population: adds the liability scale."),
@@ -48,6 +50,12 @@ def run(
     hapmap3: options.Hapmap3 = None,
     exposure_name: Name = None,
     outcome_name: Name = None,
+    exposure_trait: Trait = None,
+    outcome_trait: Trait = None,
+    selection_trait: Trait = None,
+    other_trait: Annotated[
+        list[str] | None, Option(help="Which trait of each --other-exposure, in their order. Repeatable.")
+    ] = None,
     exposure_n: options.SampleSize = None,
     outcome_n: options.SampleSize = None,
     exposure_prevalence: Prevalence = None,
@@ -62,23 +70,29 @@ def run(
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
     import mrjax as mr
+    from mrjax.gwas.options import one_trait
     from mrjax.methods.result import COLUMNS
     from mrjax.runtime.files import write_table
     from mrjax.runtime.outputs import writing
 
     options.check_sensitivity(sensitivity, methods)
+    others = other_exposure or []
+    if (selection_trait and not selection_gwas) or (other_trait and len(other_trait) != len(others)):
+        raise InputError(
+            "--selection-trait needs --selection-gwas, and each --other-trait an --other-exposure."
+        )
     files = files_of_run(methods, report) + ["sensitivity.tsv"] * sensitivity
     files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
-    with writing(out, "run", files, [exposure, outcome, selection_gwas, hapmap3, *(other_exposure or ())]):
+    with writing(out, "run", files, [exposure, outcome, selection_gwas, hapmap3, *others]):
         analysis = mr.analyse(
-            exposure,
-            outcome,
+            one_trait(exposure, exposure_trait),
+            one_trait(outcome, outcome_trait),
             ld_scores,
             panel,
             methods=methods,
             options=options.parse_settings(settings),
-            selection_gwas=selection_gwas,
-            other_exposures=other_exposure or (),
+            selection_gwas=selection_gwas and one_trait(selection_gwas, selection_trait),
+            other_exposures=list(map(one_trait, others, other_trait or [""] * len(others))),
             window_kb=window_kb,
             hapmap3=hapmap3,
             names=(exposure_name, outcome_name),

@@ -58,7 +58,8 @@ class CatalogTable:
             beta = np.where(is_beta, np.where(lower, -np.abs(effect), effect), np.nan)
             # Limits are printed without the sign of a decrease.
             low, high = (np.where(lower & (high > 0), -limit, limit) for limit in (low, high))
-            numbers = (beta, np.where(is_beta, np.nan, effect), low, high)
+            # Without such words, a value far below 1 is more likely a beta of unknown sign than a ratio.
+            numbers = (beta, np.where(is_beta | (effect < 0.5), np.nan, effect), low, high)
             table = [snp, allele, *map(pa.array, numbers), chrom]
             table += [pa.array(self._numbers(pos)), pa.array(self._numbers(eaf))]
             table += [

@@ -20,10 +20,36 @@ _TABS = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="no
 
 
 def write_gwas(gwas: Gwas, path: StrPath) -> Ledger:
-    """Write a GWAS in the form that the file's name asks for, and return the ledger of what was written.
+    """Write a cleaned GWAS, in the form that the file's name asks for.
 
-    ``.parquet`` holds everything, and ``read_gwas`` gives the same object back. ``.sumstats.gz`` is the
-    input of LD score regression: SNP, A1, A2, Z and N for the SNPs that ``ldsc`` can align.
+    Parameters
+    ----------
+    gwas
+        What ``read_gwas`` returned.
+    path
+        A name ending in ``.parquet`` holds everything, and ``read_gwas`` gives the same object back. One
+        ending in ``.sumstats.gz`` is the input of LD score regression: SNP, A1, A2, Z and N for the SNPs
+        that ``ldsc`` can align.
+
+    Returns
+    -------
+    Ledger
+        The account of the variants, from the original file to those written.
+
+    Raises
+    ------
+    InputError
+        If the name has another ending, the file exists and mrjax did not write it, or LDSC's format is
+        asked of a study without n or both alleles.
+
+    References
+    ----------
+    Bulik-Sullivan et al. (2015). LD Score regression distinguishes confounding from polygenicity in
+    genome-wide association studies. Nature Genetics 47, 291-295.
+
+    Examples
+    --------
+    >>> mr.write_gwas(mr.read_gwas("bmi.glm.linear", scale="sd"), "bmi.parquet")
     """
     target = checked_name(path)
     if target.name.lower().endswith(".parquet"):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from mrjax.columns import TRAITS, standard_name
+from mrjax.columns import TRAITS, label_key, standard_name
 from mrjax.errors import InputError
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.io.cells import Floats, minus_log10, parse
@@ -56,8 +56,8 @@ def read_instruments(
 
     Examples
     --------
-    >>> table = mr.read_instruments("harmonised.csv", exposure="LDL")  # doctest: +SKIP
-    >>> mr.ivw(table)  # doctest: +SKIP
+    >>> table = mr.read_instruments("harmonised.csv", exposure="LDL")
+    >>> mr.ivw(table)
     """
     return _checked(_chosen(_read(path), path, exposure, outcome), path)
 
@@ -89,7 +89,7 @@ def _chosen(table: pd.DataFrame, path: StrPath, *traits: str | None) -> pd.DataF
     for role, trait in zip(TRAITS, traits, strict=True):
         if trait is not None:
             labels = table[list(label_columns(table, role))].astype("str")
-            table = table[(labels == str(trait)).any(axis="columns")]
+            table = table[(labels.map(label_key) == label_key(trait)).any(axis="columns")]
             if table.empty:
                 known = ", ".join(labels.stack().dropna().unique()[:20]) or f"no column that names the {role}"
                 raise InputError(f"{path} has no {role} {trait}. It has {known}.")
@@ -109,8 +109,8 @@ def _read(path: StrPath) -> pd.DataFrame:
     for role in TRAITS:
         for name in label_columns(table, role):  # A trait's code, such as 250.10, is not a number.
             labels = pd.Series(cells.column(names.index(name)), dtype="str")
-            # Journals' tables name a trait only in its first row.
-            table[name] = labels.ffill()
+            labels = labels.ffill()  # Journals' tables name a trait only in its first row.
+            table[name] = labels.groupby(labels.map(label_key)).transform("first")
     for trait in TRAITS:
         given = {}
         for index, name in enumerate(names):

@@ -115,8 +115,8 @@ def read_gwas(
 
     Examples
     --------
-    >>> gwas = mr.read_gwas("t2d.regenie", cases=12_000, controls=88_000)  # doctest: +SKIP
-    >>> hits = mr.read_gwas("proteins.tsv.gz", trait="PCSK9", keep_below=5e-8)  # doctest: +SKIP
+    >>> gwas = mr.read_gwas("t2d.regenie", cases=12_000, controls=88_000)
+    >>> hits = mr.read_gwas("proteins.tsv.gz", trait="PCSK9", keep_below=5e-8)
     """
     options = ReadOptions(
         n,

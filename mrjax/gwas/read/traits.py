@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mrjax.columns import label_key
 from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Mask, mask
 from mrjax.gwas.options import TraitNotChosen
@@ -23,7 +24,7 @@ class TraitFilter:
         self._column, self._asked = header.column(self._fields[0]), asked
         self._may_annotate = self._fields == ["gene"]
         self._seen: set[str] = set()
-        self._chosen: set[str] = set()
+        self._chosen: dict[str, str] = {}  # By their keys.
         self._rows = self._blank = 0
         self._lock = threading.Lock()
 
@@ -37,9 +38,10 @@ class TraitFilter:
             chosen = np.logical_or.reduce([self._is_asked(column) for column in labels])
         with self._lock:
             self._seen.update(pc.unique(labels[0]).drop_null().to_pylist())
-            self._chosen.update(pc.unique(labels[0].filter(chosen)).drop_null().to_pylist())
+            for label in pc.unique(labels[0].filter(chosen)).drop_null().to_pylist():
+                self._chosen.setdefault(label_key(label), label)
             self._rows, self._blank = self._rows + len(batch), self._blank + labels[0].null_count
-            found = set(self._chosen)
+            found = list(self._chosen.values())
         if len(found) > 1 and (not self._may_annotate or _gives_a_variant_several_effects(batch)):
             raise TraitNotChosen(batch.path, found, None, self._column)
         return ~chosen
@@ -53,13 +55,14 @@ class TraitFilter:
         if self._asked and not self._chosen:
             raise TraitNotChosen(path, self._seen, self._asked)
         if 1 < len(self._chosen) <= min(self._rows / 2, _MOST_STACKED_GENES) and not self._blank:
-            raise TraitNotChosen(path, self._chosen, None, self._column)
+            raise TraitNotChosen(path, self._chosen.values(), None, self._column)
 
     def _is_asked(self, labels: pa.Array) -> Mask:
-        asked = mask(pc.equal(labels, self._asked))
-        if str(self._asked).startswith("ENS"):  # Ensembl's IDs may carry a version.
-            return asked | mask(pc.starts_with(labels, f"{self._asked}."))
-        return asked
+        asked, distinct = label_key(self._asked), pc.unique(labels).drop_null()
+        # Ensembl's IDs may carry a version, as in ENSG00000169174.10.
+        keys = map(label_key, distinct.to_pylist())
+        hits = [key == asked or (key.startswith("ens") and key.split(".")[0] == asked) for key in keys]
+        return mask(pc.is_in(labels, distinct.filter(np.array(hits, dtype=bool))))
 
 
 def _gives_a_variant_several_effects(batch: Batch) -> bool:
