@@ -27,6 +27,7 @@ StrPath = str | os.PathLike[str]
 
 RECORD = ".mrjax.json"
 FORMAT_VERSION = 1
+_NOT_WRITTEN = "could not be written"
 _current: ContextVar["_Output | None"] = ContextVar("output", default=None)
 
 
@@ -105,8 +106,10 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if _NOT_WRITTEN in str(error):
+            raise
         reason = os.strerror(error.errno) if error.errno else error
-        named = type(error)(f"{path} could not be written: {reason}.")
+        named = type(error)(f"{path} {_NOT_WRITTEN}: {reason}.")
         named.errno = error.errno
         raise named from None
 

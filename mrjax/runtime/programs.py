@@ -97,22 +97,21 @@ class ProgramCache:
         """``jit(function)`` for arguments like ``args``. ``call`` is what ``describe`` says of it."""
         import jax
 
-        leaves, structure = jax.tree.flatten(args)
         try:
-            types = describe(structure.unflatten(repr(jax.typeof(leaf)) for leaf in leaves))
+            types = describe(jax.tree.map(lambda leaf: repr(jax.typeof(leaf)), args))
         except TypeError:
             return jit(function)
         key = hashlib.sha256(json.dumps([call, types, self._source, _environment()]).encode()).hexdigest()
         stored = self._read(key)
         try:
-            export = stored or _export(function, structure, leaves, jit)
+            export = stored or _export(function, args, jit)
             exported, output = jax.export.deserialize(export.serialized), jax.tree.structure(export.output)
         except (ValueError, NotImplementedError):
             # JAX cannot export every operation. An error in the function itself is raised again by its call.
             return jit(function)
 
         def program(*args: Any) -> Any:
-            return output.unflatten(exported.call(*jax.tree.leaves(args)))
+            return jax.tree.unflatten(output, exported.call(*jax.tree.leaves(args)))
 
         # JAX names its files after the function. It would never replace a damaged one.
         program.__name__ = key
@@ -175,15 +174,16 @@ def open_cache(name: str) -> ProgramCache | None:
     return None if shared or not os.access(folder, os.W_OK) else ProgramCache(folder)
 
 
-def _export(function: Callable[..., Any], structure: Any, leaves: list[Any], jit: Any) -> _Export:
+def _export(function: Callable[..., Any], args: Any, jit: Any) -> _Export:
     """Trace ``function`` from and to flat lists, which spares registering every named tuple with JAX."""
     import jax
 
+    leaves, structure = jax.tree.flatten(args)
     outputs = []
 
     def flat(*leaves: Any) -> list[Any]:
-        arrays, output = jax.tree.flatten(function(*structure.unflatten(leaves)))
-        outputs.append(output.unflatten(range(len(arrays))))
+        arrays, output = jax.tree.flatten(function(*jax.tree.unflatten(structure, leaves)))
+        outputs.append(jax.tree.unflatten(output, range(len(arrays))))
         return arrays
 
     return _Export(jax.export.export(jit(flat))(*leaves).serialize(), outputs[0], {})

@@ -19,7 +19,7 @@ from mrjax.runtime.outputs import output_file, writing
 Floats = NDArray[np.floating]
 
 BLOCK = 100
-_KIND, _PLINK_SUFFIXES = "simulated genome", (".bed", ".bim", ".fam")
+_KIND, _PLINK_SUFFIXES = "simulated genome", (".fam", ".bim", ".bed")
 _CHROMOSOMES, _GENOME_LENGTH = 22, 2.8e9
 _ALLELES = np.array([["A", "C"], ["A", "G"], ["T", "C"], ["T", "G"]])
 _LD_SCORES = {"CHR": "chrom", "SNP": "snp", "BP": "pos", "L2": "ld_score"}
@@ -74,7 +74,7 @@ class Chromosome:
             path.write_text(f"{len(sites)}\n")
         prefix = f"{panel}{self.number}"
         with ExitStack() as stack:
-            bed, bim, fam = (stack.enter_context(output_file(prefix + end, _KIND)) for end in _PLINK_SUFFIXES)
+            fam, bim, bed = (stack.enter_context(output_file(prefix + end, _KIND)) for end in _PLINK_SUFFIXES)
             properties = {name: sites[column].to_numpy() for name, column in _BIM.items()}
             dosages = ar1_dosages(self.rho, self.frequency, people, random).T
             to_bed(bed, dosages, properties, fam_filepath=fam, bim_filepath=bim)

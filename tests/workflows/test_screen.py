@@ -4,6 +4,7 @@ import shutil
 import warnings
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from mrjax.gwas.reference.panel import Panel
 from mrjax.runtime.checkpoints import Checkpoints
 from mrjax.simulate.traits import Traits
 from mrjax.workflows.screen import jobs as screen_jobs
+from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
 
 QUICK = {"methods": "ivw"}
@@ -175,6 +177,19 @@ def test_an_interrupted_screen_goes_on_where_it_stopped(traits, tmp_path, work, 
     assert_frame_equal(resumed.results, expected.results, check_exact=True)
 
 
+def test_work_that_was_damaged_on_disk_is_done_again(traits, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Arrays, "clear", lambda _: None)
+        expected = mr.screen(*traits, **QUICK, out=tmp_path)
+    for file in filter(Path.is_file, (tmp_path / ".resume").rglob("*")):
+        # The traits still count as read, so their arrays would be used.
+        if file.suffix == "" or (file.suffix == ".parquet" and "beta" in pd.read_parquet(file)):
+            content = file.read_bytes()
+            third = len(content) // 3
+            file.write_bytes(content[:third] + bytes(third) + content[2 * third :])
+    assert_frame_equal(mr.screen(*traits, **QUICK, out=tmp_path).results, expected.results, check_exact=True)
+
+
 def turn_effects(traits):
     path = file_of(traits, "trait2")
     pd.read_csv(path, sep="\t").eval("beta = -beta").to_csv(path, sep="\t", index=False)
@@ -187,7 +202,7 @@ def add_metadata(traits):
 
 
 def state_n(traits):
-    pd.read_csv(traits.manifest, sep="\t").assign(n=[None, 1e5, None]).to_csv(traits.manifest, index=False)
+    pd.read_csv(traits.manifest, sep="\t").assign(n=[None, 3e5, None]).to_csv(traits.manifest, index=False)
 
 
 def shuffle_panel(traits):

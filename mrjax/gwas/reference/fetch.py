@@ -151,8 +151,8 @@ def _verified(resource: Resource, name: str, mirror: str | None, scratch: Path) 
     if mirror and "://" not in mirror:
         archive = Path(mirror).expanduser() / name
         source = str(archive)
-        if not archive.is_file():
-            raise InputError(f"There is no file {archive}. It comes from {resource.url}.")
+        if not (archive.is_file() and os.access(archive, os.R_OK)):
+            raise InputError(f"There is no file {archive} that can be read. It comes from {resource.url}.")
     else:
         source, archive = f"{mirror.rstrip('/')}/{name}" if mirror else resource.url, scratch / name
         _download(source, archive, resource.size)
