@@ -8,6 +8,7 @@ from .gwas.read.reader import Gwas as Gwas
 from .gwas.read.reader import read_gwas as read_gwas
 from .gwas.reference.clump import clump as clump
 from .gwas.reference.fetch import fetch as fetch
+from .gwas.reference.ld_matrix import ld_matrix as ld_matrix
 from .gwas.reference.ldsc import ldsc as ldsc
 from .methods.apss.estimator import apss as apss
 from .methods.batch import fit_many as fit_many

@@ -201,3 +201,41 @@ def test_a_capped_variant_takes_its_clump_whatever_its_rank():
     loci = find_loci(genotypes, place, strength, 0.1, 1000, np.arange(6) == 1)
     assert (loci.index.tolist(), loci.clumped.tolist()) == ([5], [False] * 4 + [True] * 2)
     assert loci.dropped["in LD with a variant over the χ² cap"] == 3
+
+
+def test_the_ld_matrix_is_the_dosage_correlation_of_the_effect_alleles(small):
+    folder, sites, dosages = small
+    rows = np.random.default_rng(3).permutation(SITES)[:40]
+    # The panel's A/G as it is, swapped, on the other strand, and both.
+    alleles = np.array([["A", "G"], ["G", "A"], ["T", "C"], ["c", "t"]])[np.arange(40) % 4]
+    table = sites.iloc[rows].assign(effect_allele=alleles[:, 0], other_allele=alleles[:, 1])
+    filled = np.where(np.isnan(dosages), np.nanmean(dosages, axis=0), dosages)[:, rows]
+    ld = mr.ld_matrix(table, folder / "split")
+    assert ld.index.tolist() == ld.columns.tolist() == table["snp"].tolist()
+    np.testing.assert_allclose(ld, np.corrcoef((filled * (-1) ** np.arange(40)).T), atol=1e-12)
+
+    by_id = mr.ld_matrix(table["snp"].tolist(), folder / "whole", shrinkage=0.1)
+    assert by_id.index[0] == f"rs{rows[0]}_A_G"
+    np.testing.assert_allclose(by_id, 0.9 * np.corrcoef(filled.T) + 0.1 * np.eye(40), atol=1e-12)
+
+
+def test_the_ld_matrix_takes_a_palindromes_strand_from_its_frequency(small, tmp_path):
+    _, sites, dosages = small
+    rare = np.where(np.arange(PEOPLE)[:, None] < 40, np.nan_to_num(dosages[:, [0, 0]]), 0)
+    table = sites[:2].assign(other_allele=["G", "T"])
+    write_panel(tmp_path / "panel", rare, table)
+    r = [
+        mr.ld_matrix(table.assign(eaf=[0.2, eaf]), tmp_path / "panel").iloc[0, 1]
+        for eaf in (0.2, 0.8, np.nan)
+    ]
+    assert r == pytest.approx([1, -1, 1])
+
+
+def test_the_ld_matrix_names_what_it_leaves_out_or_refuses(small):
+    folder, sites, _ = small
+    table = sites[:4].assign(snp=["rs0", "rs1", "rs2", "rs999"], other_allele=["G", "G", "C", "G"])
+    with pytest.warns(mr.FitWarning, match="rs2, rs999"):
+        assert mr.ld_matrix(table, folder / "whole").index.tolist() == ["rs0", "rs1"]
+    for variants, message in [(["rs1", "rs1"], "twice"), (range(20_001), "20,000"), ("rs1", "list of IDs")]:
+        with pytest.raises(mr.InputError, match=message):
+            mr.ld_matrix(variants, folder / "whole")

@@ -88,7 +88,7 @@ def test_scales(tmp_path):
     def columns(prevalence=(None, None), case_share=(None, None), **outcome):
         traits = [
             load_trait(read(study(), tmp_path), SITES),
-            load_trait(read(study(se=0.03), tmp_path, **outcome), SITES),
+            load_trait(read(study(se=0.03), tmp_path, **outcome), SITES, accept=("sample_size",)),
         ]
         scales = find_scales(pair_up(SITES, *traits), prevalence, case_share)
         return scales.columns(pd.DataFrame({"beta": [0.1], "ci_low": 0.0, "ci_high": 0.2})).iloc[0]

@@ -23,6 +23,12 @@ def changed(gwas, **columns):
     return replace(gwas, variants=gwas.variants.assign(**columns))
 
 
+def recoded(gwas, z):
+    rows = gwas.variants
+    alleles = {"effect_allele": rows["other_allele"], "other_allele": rows["effect_allele"]}
+    return changed(gwas, **alleles, eaf=1 - rows["eaf"], z=z)
+
+
 def test_reference_pipeline(shared):
     folder = shared / "reference/ldsc/simulated"
     expected = json.loads((folder / "expected.json").read_text())
@@ -83,9 +89,7 @@ def test_row_order_and_allele_coding_change_nothing(genome, studies, analysis):
         replace(gwas, variants=gwas.variants.sample(frac=1, random_state=0)) for gwas in studies
     )
     rows = exposure.variants
-    turned = changed(
-        exposure, effect_allele=rows["other_allele"], other_allele=rows["effect_allele"], z=-rows["z"]
-    )
+    turned = recoded(exposure, -rows["z"])
     again = mr.analyse(turned, outcome, *genome[2:], methods="apss,ivw")
     for name, result in again.results.items():
         assert [result.beta, *result.ci] == pytest.approx([analysis[name].beta, *analysis[name].ci], rel=1e-6)
@@ -128,7 +132,7 @@ def test_other_exposures_give_the_direct_effect(genome, studies, tmp_path):
         np.where(studies[0].variants["effect_allele"] == outcome.variants["effect_allele"], 1, -1),
     )
     z = (rows["z"].to_numpy() + rows["z"].to_numpy().reshape(-1, 100)[::-1].ravel()) / 2
-    other = changed(exposure, z=-z, effect_allele=rows["other_allele"], other_allele=rows["effect_allele"])
+    other = recoded(exposure, -z)
     both = changed(outcome, z=outcome.variants["z"] + 0.5 * z * turned)
     result = mr.analyse(
         exposure, both, *genome[2:], methods="raps", other_exposures=[replace(other, name="other")]

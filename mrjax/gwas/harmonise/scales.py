@@ -9,14 +9,21 @@ import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.gwas.harmonise.pair import Pair
+from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.read.reader import Gwas
 
 PerTrait = tuple[float | None, float | None]
 
+_RARE = 0.01
+
 
 @dataclass(frozen=True)
 class Scales:
-    """Factors that turn β, in outcome SDs per exposure SD, into other units. NaN where one is not known."""
+    """Factors that turn β, in outcome SDs per exposure SD, into other units. NaN where one is not known.
+
+    ``comparable`` gives the least that β can be with each binary trait on its liability scale. It is always
+    known, and serves to judge whether an effect is too large to run in the direction tested.
+    """
 
     file_units: float
     liability: float
@@ -24,6 +31,7 @@ class Scales:
     outcome_scale: str
     exposure_n_kind: str | None
     outcome_n_kind: str | None
+    comparable: float = 1.0
 
     def columns(self, results: pd.DataFrame) -> pd.DataFrame:
         """The estimates and intervals of ``results`` on every scale that is known."""
@@ -63,7 +71,24 @@ def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scale
         outcome.scale,
         exposure.n_kind,
         outcome.n_kind,
+        _plausible_factor(y, prevalence[1], case_share[1], _RARE)
+        / _plausible_factor(x, prevalence[0], case_share[0], 0.5),
     )
+
+
+def _plausible_factor(trait: Trait, prevalence: float | None, case_share: float | None, most: float) -> float:
+    """The liability factor. An unknown prevalence is the study's share of cases, but at ``most`` this."""
+    study = trait.study
+    share = case_share or study.case_share
+    if prevalence is None and share is None:
+        if study.scale not in ("log_odds", "linear_binary") and study.n_kind != "effective":
+            return 1.0
+        balance = trait.variance if study.scale == "linear_binary" else 1 / trait.variance
+        # P(1 − P) follows from the standard errors. Without them, a balanced study is assumed.
+        share = 0.5 - math.sqrt(0.25 - balance) if 0 < balance < 0.25 else 0.5
+    if prevalence is None and share is not None:
+        prevalence = min(share, 1 - share, most)
+    return _liability_factor(study, prevalence, share)
 
 
 def _liability_factor(gwas: Gwas, prevalence: float | None, case_share: float | None) -> float:

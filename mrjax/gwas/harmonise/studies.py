@@ -9,6 +9,9 @@ import pandas as pd
 
 from mrjax.alleles import Alignment, Pair, align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
+from mrjax.gwas.checks.frequencies import check_two_tables
+from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
 from mrjax.gwas.harmonise.pairing import Variants, on_one_build, pair
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
@@ -21,6 +24,7 @@ from mrjax.runtime.files import StrPath
 PALINDROMES = ("infer", "drop", "keep")
 _PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")
 _SHARED = ("snp", "chrom", "pos", "effect_allele", "other_allele")
+_MIN_OUTCOME_ROWS = 30  # A shorter table may be a choice of variants, whatever their p-values.
 _REPEATED = "the variant has several rows"
 
 
@@ -41,6 +45,7 @@ def harmonise(
     *,
     palindromes: str = "infer",
     across_builds: bool = False,
+    accept: Accept = None,
 ) -> Harmonised:
     """Match two GWAS by variant and alleles, and turn the outcome to the exposure's effect allele.
 
@@ -55,6 +60,9 @@ def harmonise(
         trusts that both files are on one strand.
     across_builds
         Match two genome builds by ID alone. Otherwise two builds are refused.
+    accept
+        Checks whose failure should not refuse the studies: ``"alleles"``, ``"ancestry"``, ``"truncation"``.
+        Frequencies that fail a check are not used to find a palindrome's strand.
 
     Returns
     -------
@@ -66,8 +74,8 @@ def harmonise(
     Raises
     ------
     InputError
-        If no variant can be matched, the studies are on two genome builds, or the outcome's effects have
-        lost their signs.
+        If no variant can be matched, the studies are on two genome builds, their frequencies are those of
+        opposite alleles or of distant ancestries, or the outcome has lost its signs or was cut to its hits.
 
     References
     ----------
@@ -80,18 +88,31 @@ def harmonise(
     >>> mr.ivw(mr.harmonise(hits, "chd.regenie").variants)  # doctest: +SKIP
     """
     require_choice("palindromes", palindromes, PALINDROMES)
+    audit = Audit(accepted_checks(accept))
     if isinstance(outcome, str | PathLike):
         outcome = read_gwas(outcome)
     first, second = _side(exposure, "exposure", palindromes), _side(outcome, "outcome", palindromes)
     first, second = on_one_build(first, second)
     left, right, by_position = pair(first, second, across_builds)
     x, y = _statistics(first.table, left), _statistics(second.table, right)
-    cases, case = _alignments(first.table, second.table, left, right)
+    cases, case = alignments(first.table, second.table, left, right)
     flags = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
 
     if not getattr(outcome, "all_positive", False):
         _require_outcome_signs(outcome, second, np.where(flags["swapped"], -x["z"], x["z"]))
-    clear = tells_alleles_apart(x["eaf"]) & tells_alleles_apart(y["eaf"])
+    _check_truncation(audit, first, second, right, x["z"])
+    plain = np.flatnonzero(flags["matches"] & ~(flags["palindrome"] | flags["one_allele"] | flags["indel"]))
+    rows = plain[thinning(len(plain))]
+    aligned = np.where(flags["swapped"][rows], 1 - y["eaf"][rows], y["eaf"][rows])
+    alike = check_two_tables(
+        audit,
+        (first.name, second.name),
+        x["eaf"][rows],
+        aligned,
+        first.chrom[left[rows]],
+        first.pos[left[rows]],
+    )
+    clear = tells_alleles_apart(x["eaf"]) & tells_alleles_apart(y["eaf"]) & alike
     opposite = ((x["eaf"] > 0.5) != (y["eaf"] > 0.5)) != flags["swapped"]
     inferred = flags["palindrome"] & opposite & (palindromes == "infer")
     confirmed = clear & ~opposite & ~flags["other_strand"]
@@ -156,6 +177,19 @@ def harmonise(
     return Harmonised(pd.DataFrame(columns, copy=False), ledger)
 
 
+def _check_truncation(
+    audit: Audit, first: Variants, second: Variants, right: Rows, z_exposure: Floats
+) -> None:
+    """``check_truncation`` for an outcome's table, whose rows ``right`` have these exposure z-scores."""
+    rows = np.arange(len(second.table))[thinning(len(second.table))]
+    z = _statistics(second.table, rows)["z"]
+    rows, z = rows[np.isfinite(z)], z[np.isfinite(z)]
+    if len(z) >= _MIN_OUTCOME_ROWS and lacks_small_z(z):
+        hits = np.abs(_statistics(first.table, np.arange(len(first.table)))["z"]) > HIT_Z
+        is_hit = np.isin(rows, right[np.abs(z_exposure) > HIT_Z])
+        check_truncation(audit, second.name, z, is_hit, hits.sum() * len(rows) / len(second.table), len(rows))
+
+
 def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
     if isinstance(source, str | PathLike):
         source = read_gwas(source)
@@ -209,7 +243,7 @@ def _no_allele(table: pd.DataFrame) -> Mask:
     return table["effect_allele"].isna().to_numpy()
 
 
-def _alignments(
+def alignments(
     first: pd.DataFrame, second: pd.DataFrame, left: Rows, right: Rows
 ) -> tuple[pd.DataFrame, Rows]:
     """The alignment of each distinct set of four alleles, of which there are few, and each pair's set."""

@@ -1,5 +1,6 @@
 """One GWAS after quality control, laid along a list of reference sites so that any two pair up at once."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,7 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.gwas.checks import precision
+from mrjax.gwas.checks.audit import Audit, Finding, thinning
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.reader import Gwas, read_listed
 from mrjax.gwas.read.snp_list import SnpList
@@ -18,7 +22,8 @@ Source = StrPath | Gwas
 BASES = "ACGT"
 ABSENT = 16
 _MHC = 6, 26_000_000, 34_000_000
-_LEAST_MAF, _LEAST_INFO, _N_DEVIATIONS = 0.05, 0.9, 5
+EFFECTS_FOR = ("other", "minor", "frequency")
+_MIN_MAF, _MIN_INFO, _N_DEVIATIONS = 0.05, 0.9, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,8 @@ class Trait:
     """Arrays with an entry per reference site. ``study`` is the GWAS without its rows.
 
     ``alleles`` is 4 × the effect allele + the other allele, as places in ``BASES``, or ``ABSENT``.
+    ``variance`` is the trait's, as its standard errors imply, and ``findings`` are those of its own checks.
+    ``file_rows`` is how many variants the study had before it was cut to the sites.
     """
 
     study: Gwas
@@ -36,6 +43,10 @@ class Trait:
     n: NDArray[np.float32]
     se: NDArray[np.float32]
     eaf: NDArray[np.float32]
+    maf: NDArray[np.float32]
+    variance: float = math.nan
+    file_rows: int = 0
+    findings: tuple[Finding, ...] = ()
 
     @cached_property
     def outsized(self) -> NDArray[np.bool_]:
@@ -60,8 +71,12 @@ def load_trait(
     *,
     needs_n: bool = True,
     name: str | None = None,
+    accept: tuple[str, ...] = (),
 ) -> Trait:
-    """Read a GWAS at the ``sites`` (snp, chrom, pos), with MR-APSS's published quality control."""
+    """Read a GWAS at the ``sites`` (snp, chrom, pos), with MR-APSS's published quality control.
+
+    If it ``needs_n``, its n is checked against its standard errors, unless the user will ``accept`` it.
+    """
     gwas, rows = read_listed(source, sites, n=n, name=name)
     gwas.require("other_allele", "Harmonisation")
     if needs_n:
@@ -72,25 +87,97 @@ def load_trait(
         for name in ("effect_allele", "other_allele")
     )
     keep, dropped = sift(len(rows), _faults(variants, rows, effect, other))
-    ledger = Ledger().step("quality control", len(rows), dropped)
     if not keep.any():
+        ledger = Ledger().step("quality control", len(rows), dropped)
         raise InputError(f"No variant of {gwas.name} passes quality control.\n{ledger!r}")
+
+    audit, kept = Audit(accept), np.flatnonzero(keep)
+    sample = variants.iloc[kept[thinning(len(kept))]]
+    z, mlog10p, beta, se, sizes = (
+        sample[column].to_numpy(float) for column in ("z", "mlog10p", "beta", "se", "n")
+    )
+    maf, all_sizes, changed = _minor_frequency(sample), variants["n"].to_numpy(np.float32), {}
+    precision.record_p_values(audit, gwas.name, z, mlog10p)
+    if needs_n and "sample_size" not in accept and (best := precision.full_precision(beta, se, sizes, maf)):
+        sizes = precision.scaled_sizes(best, se, sizes, maf)
+        all_sizes = precision.scaled_sizes(
+            best, variants["se"].to_numpy(), all_sizes, _minor_frequency(variants)
+        )
+        changed = {"n from the standard error, as one n was stated for all": len(kept)}
+        remark = f"n is from the standard errors (median {np.median(sizes):,.0f})"
+        audit.record("sample_size", gwas.name, f"One n is stated, but it varies: {remark}.", "corrected")
+        gwas = replace(gwas, remarks=(*gwas.remarks, remark))
+    typical_n, variance = float(np.median(all_sizes[keep])), precision.trait_variance(se, sizes, maf)
+    if needs_n:
+        precision.check_sample_size(audit, gwas, variance, typical_n, z)
+
+    places = rows[keep]
 
     def along_sites(values: object, dtype: type, fill: float) -> np.ndarray:
         laid: np.ndarray = np.full(len(sites), fill, dtype)
-        laid[rows[keep]] = np.asarray(values)[keep]
+        laid[places] = np.asarray(values)[keep]
         return laid
 
+    ledger = gwas.ledger.step("quality control", len(rows), dropped, changed)
     return Trait(
-        study=replace(gwas, variants=variants.head(0).copy(), ledger=gwas.ledger + ledger),
+        study=replace(gwas, variants=variants.head(0).copy(), ledger=ledger),
         layout=gwas.describe(),
-        typical_n=float(np.median(variants["n"].to_numpy(np.float32)[keep])),
+        typical_n=typical_n,
         alleles=along_sites(4 * effect + other, np.uint8, ABSENT),
         z=along_sites(variants["z"], np.float64, 0),
-        n=along_sites(variants["n"], np.float32, 1),
+        n=along_sites(all_sizes, np.float32, 1),
         se=along_sites(variants["se"], np.float32, np.nan),
         eaf=along_sites(variants["eaf"], np.float32, np.nan),
+        maf=along_sites(_minor_frequency(variants), np.float32, np.nan),
+        variance=variance,
+        file_rows=gwas.ledger.steps[-1].read,
+        findings=tuple(audit.findings),
     )
+
+
+def with_effects_for(trait: Trait, effects_for: str, reference: np.ndarray) -> Trait:
+    """A trait whose effects and frequencies are not those of its stated effect allele, set right.
+
+    They are for the ``"other"`` allele, the ``"minor"`` one, or whichever has the study's ``"frequency"``.
+    The last two go by the ``reference`` frequency of the stated allele, and lose the variants near one half.
+    """
+    present = trait.alleles != ABSENT
+    eaf = trait.maf if effects_for == "minor" else trait.eaf
+    if effects_for == "other":
+        keep = exchanged = present
+    elif effects_for == "minor":
+        keep, exchanged = tells_alleles_apart(reference), reference > 0.5
+    else:
+        keep = tells_alleles_apart(reference) & tells_alleles_apart(eaf)
+        exchanged = (reference > 0.5) != (eaf > 0.5)
+    if not keep.any():
+        raise InputError(
+            f"effects_for={effects_for!r} needs allele frequencies, but {trait.study.name} or the panel "
+            "has none that tell its alleles apart."
+        )
+    effect, other = np.divmod(trait.alleles, 4)
+    ledger = trait.study.ledger.step(
+        f"effects_for={effects_for}",
+        present.sum(),
+        {"frequencies do not tell the alleles apart": np.sum(present & ~keep)},
+        {"alleles exchanged": np.sum(keep & exchanged)},
+    )
+    detail = (
+        f"The alleles of {np.sum(keep & exchanged):,} variants were exchanged (effects_for={effects_for})."
+    )
+    return replace(
+        trait,
+        study=replace(trait.study, ledger=ledger),
+        alleles=np.where(keep, np.where(exchanged, 4 * other + effect, trait.alleles), np.uint8(ABSENT)),
+        z=np.where(keep, trait.z, 0),
+        eaf=np.where(keep, eaf, np.float32(np.nan)),
+        findings=(*trait.findings, Finding("alleles", trait.study.name, "corrected", detail)),
+    )
+
+
+def _minor_frequency(variants: pd.DataFrame) -> NDArray[np.float32]:
+    eaf, maf = (variants[name].to_numpy(np.float32) for name in ("eaf", "maf"))
+    return np.where(np.isnan(eaf), maf, np.minimum(eaf, 1 - eaf))
 
 
 def _faults(
@@ -102,9 +189,9 @@ def _faults(
     faults = {
         "not a single-base variant": (effect < 0) | (other < 0) | (effect == other),
         "A/T or C/G alleles": effect + other == 3,
-        f"minor allele frequency of {_LEAST_MAF} or less": np.fmin(maf, np.minimum(eaf, 1 - eaf))
-        <= _LEAST_MAF + 1e-9,
-        f"INFO of {_LEAST_INFO} or less": info <= _LEAST_INFO,
+        f"minor allele frequency of {_MIN_MAF} or less": np.fmin(maf, np.minimum(eaf, 1 - eaf))
+        <= _MIN_MAF + 1e-9,
+        f"INFO of {_MIN_INFO} or less": info <= _MIN_INFO,
         "in the MHC": (chrom == _MHC[0]) & (pos >= _MHC[1]) & (pos <= _MHC[2]),
         "no sample size": np.isnan(n) & ~np.isnan(n).all(),
     }

@@ -1,6 +1,7 @@
 """Independent index variants, by clumping against a reference panel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.gwas.read.reader import Gwas, as_gwas
 from mrjax.gwas.reference.fetch import cached_panel
-from mrjax.gwas.reference.panel import Extract, Panel
+from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, unpack
 from mrjax.kernels.base import bucket
 from mrjax.kernels.reference import clump as kernel
 from mrjax.runtime.files import StrPath
@@ -78,8 +79,8 @@ def clump(
 
     Examples
     --------
-    >>> clumps = mr.clump("bmi.tsv.gz", "ref/EUR", r2=0.01)
-    >>> instruments = mr.harmonise(clumps.index, "t2d.tsv.gz").variants
+    >>> clumps = mr.clump("bmi.tsv.gz", "ref/EUR", r2=0.01)  # doctest: +SKIP
+    >>> instruments = mr.harmonise(clumps.index, "t2d.tsv.gz").variants  # doctest: +SKIP
     """
     check_settings(threshold, r2, window_kb)
     reference, ledger = required_panel(panel), Ledger()
@@ -133,16 +134,40 @@ class Linkage:
     """The panel's genotypes for a table of variants, read once for any number of clumpings."""
 
     def __init__(self, variants: pd.DataFrame, panel: Panel | Extract) -> None:
-        found, self.place, self.genotypes = panel.look_up(variants)
+        found, self.place, self.genotypes, self.panel_sites = panel.look_up(variants)
         if len(found) and (found < 0).all():
             raise InputError(
-                f"None of the {len(found):,} variants to clump is in the panel, by ID or by position and "
+                f"None of the {len(found):,} variants is in the panel, by ID or by position and "
                 "alleles. Check that both use the same IDs or the same genome build."
             )
         het, hom, called = np.bitwise_count(self.genotypes).sum(axis=2).T
         varies = np.append((het + hom > 0) & (hom < called), True)
         # Each variant's row in ``place`` and ``genotypes``, or why it has none.
         self.variants, self.site = variants, np.where(varies[found], found, _MONOMORPHIC)
+        self.people = int(called.max(initial=1))
+
+    @cached_property
+    def sign(self) -> NDArray[np.int8]:
+        """1 where the panel counts a variant's effect allele, −1 where it counts the other, and else 0."""
+        return allele_signs(self.variants, self.panel_sites, self.site, allele_frequency(self.genotypes))
+
+    def frequencies(self, rows: Rows) -> Floats:
+        """The frequencies of some variants' effect alleles, which must have a ``sign``."""
+        return 0.5 + self.sign[rows] * (allele_frequency(self.genotypes[self.site[rows]]) - 0.5)
+
+    def standardised(self, rows: Rows, *, signed: bool = True, max_people: int | None = None) -> Floats:
+        """Some variants' centred dosages, a row of length 1 each, so that ``x @ x.T`` is their LD.
+
+        They count the effect allele if ``signed``, and otherwise the panel's first allele.
+        """
+        words = max_people and -(-max_people // 64)
+        dosage = unpack(np.ascontiguousarray(self.genotypes[self.site[rows], :, :words]))
+        called = ~np.isnan(dosage)
+        dosage = np.where(called, dosage, 0.0).astype(float)
+        dosage -= called * (dosage.sum(axis=1) / np.maximum(called.sum(axis=1), 1))[:, None]
+        lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", dosage, dosage)), 1e-12)
+        dosage *= ((self.sign[rows] if signed else 1) / lengths)[:, None]
+        return dosage
 
     def clump(
         self,

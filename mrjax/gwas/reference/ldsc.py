@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from mrjax import progress
 from mrjax.background import Background
 from mrjax.errors import InputError, warn
+from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
+from mrjax.gwas.checks.precision import N_REMEDY
+from mrjax.gwas.harmonise.consistency import check_pair
 from mrjax.gwas.harmonise.pair import OUTSIZED, Pair, pair_up
-from mrjax.gwas.harmonise.trait import Source, load_trait
+from mrjax.gwas.harmonise.trait import ABSENT, Source, Trait, load_trait
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.fetch import cached_hapmap3, cached_ld_scores
@@ -83,8 +86,9 @@ def ldsc(
     *,
     hapmap3: StrPath | None = None,
     n: tuple[float | None, float | None] = (None, None),
+    accept: Accept = None,
 ) -> Ldsc:
-    """LD score regression of one trait or two, after the same quality control as ``mr.analyse``.
+    """LD score regression of one trait or two, after the same quality control and checks as ``mr.analyse``.
 
     Parameters
     ----------
@@ -96,16 +100,70 @@ def ldsc(
         A list of variants to keep, such as ``w_hm3.snplist``.
     n
         The two sample sizes, for files that have none.
+    accept
+        Checks whose failure should not refuse a study, as for ``mr.analyse``.
+
+    Returns
+    -------
+    Ldsc
+        Heritabilities on the observed scale, intercepts and the genetic correlation, with jackknife errors.
+        ``to_frame()`` tabulates them, and ``background`` is what ``mr.apss`` takes.
+
+    Raises
+    ------
+    InputError
+        If there are no LD scores, fewer than 1,000 variants remain, a file holds only top hits, or a study
+        fails a check: its n against its errors, or its frequencies against the other study's.
+
+    References
+    ----------
+    Bulik-Sullivan et al. (2015). LD Score regression distinguishes confounding from polygenicity in
+    genome-wide association studies. Nature Genetics 47, 291-295.
+
+    Bulik-Sullivan et al. (2015). An atlas of genetic correlations across human diseases and traits.
+    Nature Genetics 47, 1236-1241.
+
+    Examples
+    --------
+    >>> fit = mr.ldsc("bmi.tsv.gz", "t2d.tsv.gz", "eur_w_ld_chr")  # doctest: +SKIP
+    >>> fit.r_g, fit.r_g_se  # doctest: +SKIP
     """
-    scores = required_ld_scores(ld_scores, hapmap3)
+    audit, scores = Audit(accepted_checks(accept)), required_ld_scores(ld_scores, hapmap3)
     listed = SnpList(scores.variants)
-    first = load_trait(exposure, listed, n[0])
-    second = first if outcome is None else load_trait(outcome, listed, n[1])
+    first = load_trait(exposure, listed, n[0], accept=audit.accept)
+    second = first if outcome is None else load_trait(outcome, listed, n[1], accept=audit.accept)
     pair = pair_up(scores.variants, first, second)
+    if outcome is not None:
+        pair = check_pair(audit, pair)
+    for trait in dict.fromkeys([first, second]):
+        check_heritability(audit, trait, scores.variants, scores.m)
     result = regress(pair, scores.m, compiled=False)
     if result.status != "ok":
         warn(f"ldsc: {result.status}. {advice(result.status)}")
     return replace(result, ledger=(first.study.ledger if outcome is None else pair.ledger) + result.ledger)
+
+
+def check_heritability(audit: Audit, trait: Trait, sites: pd.DataFrame, m: float) -> None:
+    """Refuse an n so small that the trait's heritability would be impossible."""
+    every = thinning(len(sites))
+    present = trait.alleles[every] != ABSENT
+    z, ld_score = trait.z[every][present], sites["ld_score"].to_numpy()[every][present]
+    # A study of a rare disease with as many cases as controls can pass 1 on the observed scale.
+    study = trait.study
+    limit = 3 if study.scale == "log_odds" or study.n_kind == "effective" or study.case_share else 1
+    # The mean χ² bounds the heritability, so few traits need the regression.
+    if not len(z) or (np.mean(z**2) - 1) * m < 0.8 * limit * trait.typical_n * ld_score.mean():
+        return
+    try:
+        fit = regress(pair_up(sites, trait, trait), m, compiled=False)
+    except InputError:
+        return  # Top hits have no heritability to check.
+    if fit.h2[0] - 3 * fit.covariance_se[0, 0] > limit:
+        problem = (
+            f"With n = {trait.typical_n:,.0f}, the heritability of {study.name} is {fit.h2[0]:.2f} "
+            f"(SE {fit.covariance_se[0, 0]:.2f}), which is impossible: n is too small."
+        )
+        audit.fail("sample_size", study.name, problem, N_REMEDY)
 
 
 def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
@@ -120,7 +178,7 @@ def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | Non
 def regress(pair: Pair, m: float, *, compiled: bool = True) -> Ldsc:
     """Regress a pair whose sites carry their LD scores, in genome order.
 
-    Compiling repays itself from the second or third regression, if JAX is loaded anyway.
+    The ``compiled`` kernel is faster from the second or third regression on, if JAX is loaded anyway.
     """
     pair.require_genome_wide()
     first, second, used = pair.exposure, pair.outcome, pair.shared & ~pair.outsized

@@ -1,6 +1,7 @@
 """A PLINK 1 reference panel, whole or split by chromosome."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,25 +14,33 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mrjax import progress
+from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.gwas.harmonise.studies import alignments
 from mrjax.gwas.io.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
 from mrjax.gwas.io.plink import read_bed, read_bim
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
+Summarise = Callable[[NDArray[np.int8]], np.ndarray]
+
+_BIM_ALLELES = {"a1": "effect_allele", "a2": "other_allele"}
+_ALIGNMENT = ("matches", "swapped", "palindrome")
 _LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
 _MORE_THAN_CHANCE = 0.01
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
 
 
 class Sites(NamedTuple):
-    """Rows of a panel, with their founders' genotypes packed as ``kernels.clump.Candidates`` describes."""
+    """Rows of a panel, with their founders' genotypes packed as the clumping kernel takes them."""
 
     found: NDArray[np.intp]
     """For each variant asked for, its row here, or −1."""
     place: NDArray[np.int64]
     """Base pairs along one line on which the chromosomes lie far apart."""
     genotypes: NDArray[np.uint64]
+    table: pd.DataFrame
+    """The rows' ``.bim`` columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +52,8 @@ class Extract:
 
     def look_up(self, variants: pd.DataFrame) -> Sites:
         """Find variants by ID or, if most IDs are not the panel's, by position and alleles."""
-        found = Lookup(_names(self.sites)).find(_names(variants))
-        if set(variants.columns) >= _LOCATING and 2 * np.sum(found >= 0) < len(found):
-            found = np.where(found >= 0, found, _match_by_site(variants, self.sites))
         place = (pd.factorize(self.sites["chrom"])[0] << 40) + self.sites["pos"].to_numpy()
-        return Sites(found, place, self.genotypes)
+        return Sites(_find(variants, self.sites), place, self.genotypes, self.sites)
 
 
 @dataclass(frozen=True)
@@ -95,17 +101,64 @@ class Panel:
 
     def extract(self, variants: pd.DataFrame) -> Extract:
         """The rows with these variants' IDs or positions. Memory follows them, not the panel."""
-        wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
-        tables, parts = [], list[NDArray[np.uint64]]()
-        with progress.task("Reading the LD panel", len(self.beds)) as advance:
-            for table, packed in prefetch_map(partial(_read_rows, *wanted), self.beds):
-                parts += packed
-                tables.append(table)
-                advance(1)
+        sites, parts = self._read(variants, pack)
         words = max((part.shape[2] for part in parts), default=1)
         parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
         genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
-        return Extract(pa.concat_tables(tables).to_pandas(), genotypes)
+        return Extract(sites, genotypes)
+
+    def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
+        """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
+        sites, parts = self._read(variants, lambda dosage: allele_frequency(pack(dosage)))
+        found = _find(variants, sites)
+        sign = allele_signs(variants, sites, found)
+        return np.where(sign == 0, np.nan, 0.5 + sign * (np.concatenate([*parts, [np.nan]])[found] - 0.5))
+
+    def _read(self, variants: pd.DataFrame, summarise: Summarise) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
+        tables, parts = [], list[np.ndarray]()
+        with progress.task("Reading the LD panel", len(self.beds)) as advance:
+            for table, summaries in prefetch_map(partial(_read_rows, *wanted, summarise), self.beds):
+                parts += summaries
+                tables.append(table)
+                advance(1)
+        return pa.concat_tables(tables).to_pandas(), parts
+
+
+def _find(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
+    found = Lookup(_names(sites)).find(_names(variants))
+    if set(variants.columns) >= _LOCATING and 2 * np.sum(found >= 0) < len(found):
+        found = np.where(found >= 0, found, _match_by_site(variants, sites))
+    return found
+
+
+def allele_signs(
+    variants: pd.DataFrame, sites: pd.DataFrame, found: NDArray[np.intp], frequency: np.ndarray | None = None
+) -> NDArray[np.int8]:
+    """1 where a variant's effect allele is the one that the panel counts, −1 for the other, else 0.
+
+    ``found`` is each variant's row in ``sites``, or negative. With the ``frequency`` of the sites' counted
+    alleles, palindromes whose ``eaf`` shows the other strand are turned.
+    """
+    signs, rows = np.zeros(len(found), np.int8), np.flatnonzero(found >= 0)
+    if not len(rows):
+        return signs
+    own = variants.reindex(columns=["effect_allele", "other_allele", "eaf"]).iloc[rows]
+    theirs = sites.iloc[found[rows]]
+    cases, case = alignments(own, theirs.rename(columns=_BIM_ALLELES), *[np.arange(len(rows))] * 2)
+    matches, turned, palindrome = (cases[name].to_numpy(bool)[case] for name in _ALIGNMENT)
+    if frequency is not None:
+        eaf, counted = own["eaf"].to_numpy(float), frequency[found[rows]]
+        clear = palindrome & tells_alleles_apart(eaf) & tells_alleles_apart(counted)
+        turned = np.where(clear, (eaf > 0.5) != (counted > 0.5), turned)
+    signs[rows] = matches * np.where(turned, -1, 1)
+    return signs
+
+
+def allele_frequency(genotypes: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """The frequency of the counted allele, which is the ``.bim`` file's first. NaN if no one is called."""
+    het, hom, called = np.bitwise_count(genotypes).sum(axis=2).T
+    return (het + 2 * hom) / np.where(called > 0, 2 * called, np.nan)
 
 
 def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
@@ -138,8 +191,10 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
     return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
 
 
-def _read_rows(names: Lookup, places: Lookup, bed: Path) -> tuple[pa.Table, list[NDArray[np.uint64]]]:
-    """The variants of one file that have a wanted ID or position, and their packed genotypes."""
+def _read_rows(
+    names: Lookup, places: Lookup, summarise: Summarise, bed: Path
+) -> tuple[pa.Table, list[np.ndarray]]:
+    """The variants of one file that have a wanted ID or position, and a summary of each batch of dosages."""
     batches, rows, count = [], [], 0
     for batch in read_bim(bed.with_suffix(".bim")):
         sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
@@ -147,4 +202,4 @@ def _read_rows(names: Lookup, places: Lookup, bed: Path) -> tuple[pa.Table, list
         batches.append(batch.take(wanted))
         rows.append(wanted + count)
         count += len(batch)
-    return pa.Table.from_batches(batches), list(map(pack, read_bed(bed, np.concatenate(rows), count)))
+    return pa.Table.from_batches(batches), list(map(summarise, read_bed(bed, np.concatenate(rows), count)))

@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
-from mrjax.gwas.harmonise.pair import labelled
+from mrjax.gwas.harmonise.consistency import OTHER_EXPOSURE, check_pair, summarise
+from mrjax.gwas.harmonise.pair import labelled, pair_up
 from mrjax.gwas.harmonise.scales import PerTrait, find_scales
-from mrjax.gwas.harmonise.trait import Source, load_trait
+from mrjax.gwas.harmonise.trait import Source, Trait, load_trait
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.reader import Gwas, as_gwas
 from mrjax.gwas.read.snp_list import SnpList
@@ -26,7 +28,8 @@ from mrjax.methods.result import Result, Unfitted
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather, thread_pool
 from mrjax.workflows.pair.analysis import Analysis
-from mrjax.workflows.pair.fitting import as_reported, distinct_pair, regress_for, state_method
+from mrjax.workflows.pair.checking import check_third_sample, checked_effects_for, checked_pair, checked_trait
+from mrjax.workflows.pair.fitting import as_reported, regress_for, state_method
 from mrjax.workflows.pair.multivariable import MULTIVARIABLE, fit_jointly
 from mrjax.workflows.pair.plan import Plan, require_references
 from mrjax.workflows.pair.selection import Selector
@@ -48,9 +51,11 @@ def analyse(
     n: PerTrait = (None, None),
     prevalence: PerTrait = (None, None),
     case_share: PerTrait = (None, None),
+    effects_for: tuple[str | None, str | None] = (None, None),
+    accept: Accept = None,
     seed: int = 0,
 ) -> Analysis:
-    """Read, clean and harmonise two GWAS, estimate their background, clump, and fit each method.
+    """Read, check and harmonise two GWAS, estimate their background, clump, and fit each method.
 
     Parameters
     ----------
@@ -80,6 +85,12 @@ def analyse(
     prevalence, case_share
         For each binary trait, the share of cases in the population and, unless the file says, in the study.
         They add β on the liability scale.
+    effects_for
+        For a study whose effects are not for its stated effect allele: ``"other"``, ``"minor"``, or
+        ``"frequency"`` if they are for whichever allele has the frequency that the file gives.
+    accept
+        Checks whose failure should not refuse a study: ``"alleles"``, ``"ancestry"``, ``"signs"``,
+        ``"sample_size"``, ``"truncation"`` or ``"selection"``. A refusal names the one that it needs.
     seed
         For the simulation from which MR-APSS learns the selection, and for the methods that resample.
     """
@@ -88,6 +99,7 @@ def analyse(
         raise InputError(f"{MULTIVARIABLE} needs other_exposures= (--other-exposure).")
     whole = Plan.checked(chosen + [MULTIVARIABLE] * bool(other_exposures), options, window_kb, seed)
     plan = whole.only(set(chosen) - {MULTIVARIABLE})
+    audit, effects_for = Audit(accepted_checks(accept)), checked_effects_for(effects_for)
     require_references(ld_scores, panel)
     reference, scores = required_panel(panel), None
     if plan.model or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
@@ -105,15 +117,30 @@ def analyse(
     else:
         exposure = as_gwas(exposure, name=names[0])
         sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
-    listed = SnpList(sites)
-    first = load_trait(exposure, listed, n[0], name=names[0])
+    listed, m = SnpList(sites), scores.m if scores else None
+
+    def load(
+        source: Source, n: float | None = None, name: str | None = None, allele: str | None = None
+    ) -> Trait:
+        trait = load_trait(source, listed, n, name=name, accept=audit.accept)
+        return checked_trait(trait, sites, m, reference, audit.accept, allele)
+
+    first = load(exposure, n[0], names[0], effects_for[0])
     third = None if selection_gwas is None else load_trait(selection_gwas, listed, needs_n=False)
 
     # The panel and the learning need only the exposure, so they go on while the outcome is read and fitted.
     with thread_pool() as start:
         selector = start(partial(Selector, sites, first, plan, reference, third))
         learned = start(lambda: selector().learn(scores.m) if scores else {})
-        pair = distinct_pair(sites, first, load_trait(outcome, listed, n[1], name=names[1]))
+        pair = pair_up(sites, first, load(outcome, n[1], names[1], effects_for[1]))
+        sample = selector().panel_sample
+        pair = checked_pair(audit, pair, sample)
+        links = [
+            check_pair(audit, pair_up(sites, first, load(other)), sample, OTHER_EXPOSURE)
+            for other in other_exposures
+        ]
+        if third:
+            check_third_sample(audit, pair, third, m)
         scales, regresses = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
         regression = regress_for(plan, pair, scores.m) if scores and regresses else None
         selected = selector().select(pair)
@@ -125,21 +152,19 @@ def analyse(
             stated = state_method(plan, label, selected[label], pair, regression, learned)
             with progress.task(f"Fitting {label}"):
                 result = stated if isinstance(stated, Unfitted) else stated.solve()
-            return as_reported(label, result, regression)
+            return as_reported(label, result, regression, scales)
 
         results = dict(zip(selected, gather(*(partial(fit, label) for label in selected)), strict=True))
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *dict.fromkeys(selected.values())]:
         ledger += part.ledger if part else Ledger()
-    traits, joint = [first, pair.outcome], None
-    if other_exposures and scores:
-        others = [load_trait(source, listed) for source in other_exposures]
+    traits, joint = [first, pair.outcome, *(link.outcome for link in links)], None
+    if links and scores:
         joint, results[MULTIVARIABLE], steps = fit_jointly(
-            pair, others, third, scores.m, reference, whole.only([MULTIVARIABLE])
+            pair, links, third, scores.m, reference, whole.only([MULTIVARIABLE])
         )
         ledger += steps
-        traits += others
     review(list(results.values()), cautions=False)
     return Analysis(
         results=results,
@@ -150,7 +175,10 @@ def analyse(
         background=getattr(results.get("apss"), "background", regression.background if regression else None),
         scales=scales,
         ledger=ledger,
-        options=whole.to_dict() | {"n": n, "prevalence": prevalence, "case_share": case_share},
+        checks=summarise(audit, traits, pair, sample),
+        options=whole.to_dict()
+        | {"n": n, "prevalence": prevalence, "case_share": case_share}
+        | {"effects_for": effects_for, "accept": audit.accept},
         seed=seed,
         inputs=inputs,
     )

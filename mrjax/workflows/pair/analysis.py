@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mrjax.background import Background
+from mrjax.gwas.harmonise.consistency import StudyChecks
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import Ldsc
@@ -40,6 +41,8 @@ class Analysis:
         The LD score regression, and the background as MR-APSS used it. None if no method needed them.
     ledger
         What became of every variant.
+    checks
+        What the checks of the studies found. ``checks.to_frame()`` tabulates it.
     """
 
     results: dict[str, Result]
@@ -50,6 +53,7 @@ class Analysis:
     background: Background | None
     scales: Scales
     ledger: Ledger
+    checks: StudyChecks
     options: dict[str, Any]
     seed: int
     inputs: dict[str, list[Path]]
@@ -118,6 +122,7 @@ class Analysis:
             "versions": versions(),
             "traits": self.traits,
             "layouts": self.layouts,
+            "checks": [finding._asdict() for finding in self.checks.findings],
             "options": self.options,
             "seed": self.seed,
             "inputs": {role: checksums(paths) for role, paths in self.inputs.items()},

@@ -4,13 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, warn
-from mrjax.gwas.harmonise.pair import Pair, pair_up
+from mrjax.gwas.harmonise.pair import Pair
 from mrjax.gwas.harmonise.scales import Scales
-from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.reference.ldsc import Ldsc, regress
 from mrjax.methods import registry
 from mrjax.methods.batch import Stated, state
@@ -25,22 +23,13 @@ Learn = Callable[[], Mapping[str, Any]]
 _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
 
 
-def distinct_pair(sites: pd.DataFrame, exposure: Trait, outcome: Trait) -> Pair:
-    """``pair_up``, but not of a study with itself."""
-    if np.array_equal(exposure.z, outcome.z):
-        raise InputError(f"The exposure, {exposure.study.name}, and the outcome have the same statistics.")
-    return pair_up(sites, exposure, outcome)
-
-
 def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
     """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
     try:
         return regress(pair, m)
     except InputError as error:
         if plan.model:
-            raise InputError(
-                f"{error} The other methods, such as --methods ivw,egger, can use top hits."
-            ) from None
+            raise
         if "raps" in plan.designs:
             warn(f"raps assumes that the samples do not overlap. {error}")
         return None
@@ -51,7 +40,10 @@ def state_method(
 ) -> Stated:
     """The problem behind one of the plan's labels. Only MR-APSS's own row waits for ``learn``."""
     name, table = method_of(label), instruments.table
-    options = plan.settings[name]
+    try:
+        options = plan.settings[name] | instruments.ld_options(plan, name)
+    except InputError as error:
+        return Unfitted.because(error, name, table)
     if name == "apss" and regression:
         background = replace(regression.background, threshold=instruments.threshold, selection=plan.model)
         if label == name:
@@ -71,13 +63,13 @@ def state_method(
     return state(registry.estimator(name), table, options)
 
 
-def as_reported(label: str, result: Result, regression: Ldsc | None) -> Result:
+def as_reported(label: str, result: Result, regression: Ldsc | None, scales: Scales) -> Result:
     """A result under its label, with the status that its background and its size call for."""
     status = result.status
     if method_of(label) == "apss" and regression and regression.status != "ok" and status in _YIELDING:
         status = regression.status
-    # In SDs per SD, this is Steiger's comparison for the instruments that the method itself trusts.
-    if status in HARMLESS and result.pvalue < 0.05 and abs(result.beta) > 1:
+    # In SDs per SD, of liability for a binary trait, this is Steiger's test on the method's own instruments.
+    if status in HARMLESS and result.pvalue < 0.05 and abs(result.beta) * scales.comparable > 1:
         status = Status.WRONG_DIRECTION.word
     return replace(result, method=label, status=status)
 

@@ -27,7 +27,7 @@ MULTIVARIABLE = "raps_multivariable"
 
 def fit_jointly(
     pair: Pair,
-    others: Sequence[Trait],
+    links: Sequence[Pair],
     third: Trait | None,
     m: float,
     panel: Panel,
@@ -36,11 +36,12 @@ def fit_jointly(
     """Multivariable RAPS, the row of the pair's own exposure in it, and the ledger of its instruments.
 
     Instruments are ranked by their strongest exposure. The errors' correlations are LD score intercepts.
+    ``links`` pair the exposure with each of the others.
     """
+    others = [link.outcome for link in links]
     names = [trait.study.name for trait in (pair.exposure, *others)]
     if len({*names, "outcome"}) <= len(names):
         raise InputError(f'Exposures need distinct file names other than "outcome"; got {", ".join(names)}.')
-    links = [pair_up(pair.sites, pair.exposure, other) for other in others]
     everywhere = np.logical_and.reduce([pair.shared, *(link.shared for link in links)])
     ledger = sum((labelled(other.study.ledger, "other exposure") for other in others), Ledger())
     dropped = {"absent from another exposure, or with other alleles there": np.sum(pair.shared & ~everywhere)}
@@ -63,7 +64,15 @@ def fit_jointly(
     for i, j in itertools.combinations(range(len(traits)), 2):
         overlap = regress(pair_up(pair.sites, traits[i], traits[j]), m).background.overlap
         correlation[i, j] = correlation[j, i] = overlap
-    joint: Any = attempt(MULTIVARIABLE, table, {"correlation": correlation, **plan.settings[MULTIVARIABLE]})
+    try:
+        options = (
+            {"correlation": correlation}
+            | plan.settings[MULTIVARIABLE]
+            | selected.ld_options(plan, MULTIVARIABLE)
+        )
+    except InputError as error:
+        return None, Unfitted.because(error, MULTIVARIABLE, table), ledger + selected.ledger
+    joint: Any = attempt(MULTIVARIABLE, table, options)
     if isinstance(joint, Unfitted):
         return None, joint, ledger + selected.ledger
     own = wald(joint.beta.iloc[0], joint.se.iloc[0])

@@ -1,35 +1,72 @@
 """Each method's instruments, chosen from a harmonised pair."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.errors import warn
+from mrjax.errors import InputError, warn
+from mrjax.gwas.harmonise.consistency import PanelSample, sample_rows
 from mrjax.gwas.harmonise.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.harmonise.trait import ABSENT, Trait, chi2_limit
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.reference.clump import Linkage
+from mrjax.gwas.reference.ld_matrix import INDEPENDENT_R2, instrument_ld
 from mrjax.gwas.reference.ldsc import regress
 from mrjax.gwas.reference.panel import Extract, Panel
+from mrjax.methods import registry
 from mrjax.methods.registry import Design
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
 from mrjax.workflows.pair.plan import Plan, method_of
 
 _ADJUST_ABOVE = 5e-6
+_MAX_CORRELATED = 5000
+# Pairs in LD this strong must have z-scores of matching sign. So many people are enough to find them.
+_TIGHT_R2, _PEOPLE_FOR_SIGNS = 0.8, 512
 
 
 @dataclass(frozen=True, eq=False)
 class Selected:
-    """Index variants, their ``rows`` among the pair's sites, and the adjusted ``threshold`` for MR-APSS."""
+    """Index variants, their ``rows`` among the pair's sites, and the adjusted ``threshold`` for MR-APSS.
+
+    ``ld`` computes their LD matrix, and their largest r² if it is beyond chance.
+    """
 
     table: pd.DataFrame
     rows: np.ndarray
     threshold: float
     ledger: Ledger
+    ld: Callable[[], tuple[np.ndarray, float]]
+
+    def ld_options(self, plan: Plan, name: str) -> dict[str, np.ndarray]:
+        """What a method needs if loose clumping may have left its instruments correlated.
+
+        A method that takes LD gets the panel's, and any other raises an ``InputError`` if they are.
+        A method's own default r² is its published design, which stands.
+        """
+        r2, allowed = plan.designs[name].r2, max(INDEPENDENT_R2, registry.METHODS[name].design.r2)
+        if r2 <= allowed or len(self.table) < 2 or "ld" in plan.settings[name]:
+            return {}
+        remedy = f"Clump at an r2 of {allowed:g} or less (--set {name}.r2={allowed:g})"
+        if len(self.table) > _MAX_CORRELATED:
+            raise InputError(
+                f"Clumping at r² ≤ {r2:g} left {len(self.table):,} instruments, and LD can be allowed "
+                f"for among at most {_MAX_CORRELATED:,}. {remedy}."
+            )
+        matrix, largest = self.ld()
+        if "ld" in registry.option_names(name):
+            return {"ld": matrix}
+        if largest > allowed:
+            raise InputError(
+                f"{name} needs independent instruments, but clumping at r² ≤ {r2:g} left some correlated at "
+                f"r² = {largest:.2f}. {remedy}, or use ivw or egger, which take LD from the panel."
+            )
+        return {}
 
 
 class Selector:
@@ -49,6 +86,17 @@ class Selector:
         self.sites, self.exposure, self.plan, self.third = sites, exposure, plan, third
         self.rows = candidate_rows(exposure, plan, third)
         self.linkage = Linkage(exposure.named(sites, self.rows), panel)
+
+    @cached_property
+    def panel_sample(self) -> PanelSample:
+        """What the checks of the studies need from the panel."""
+        rows, linkage = np.searchsorted(self.rows, sample_rows(self.exposure)), self.linkage
+        rows = rows[linkage.sign[rows] != 0]
+        dosages = linkage.standardised(rows, max_people=_PEOPLE_FOR_SIGNS)
+        r = np.einsum("ij,ij->i", dosages[:-1], dosages[1:])
+        first, sites = np.flatnonzero(r**2 > _TIGHT_R2), self.rows[rows]
+        linked = sites[np.stack([first, first + 1])]
+        return PanelSample(sites, linkage.frequencies(rows), linkage.people, linked, r[first])
 
     def select(self, pair: Pair) -> dict[str, Selected]:
         """The instruments of each of the plan's labels. Methods with one design share them."""
@@ -82,7 +130,11 @@ class Selector:
             threshold = adjusted_threshold(threshold, p_of_z(strength[index]), p_of_z(strength[among]))
         whose = "MR-APSS " if design.models_background else ""
         step = f"{whose}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
-        return Selected(table, self.rows[index], threshold, Ledger().step(step, shared, dropped | clumped))
+        ledger, ld = (
+            Ledger().step(step, shared, dropped | clumped),
+            partial(instrument_ld, self.linkage, index),
+        )
+        return Selected(table, self.rows[index], threshold, ledger, cache(ld))
 
     def learn(self, m: float) -> dict[str, Any]:
         """What MR-APSS's clumping does, from the exposure alone, as fields of a ``Background``."""
@@ -102,8 +154,9 @@ class Selector:
 
 
 def candidate_rows(exposure: Trait, plan: Plan, third: Trait | None = None) -> np.ndarray:
-    """The sites whose genotypes clumping and learning may need, whatever the outcome."""
+    """The sites whose genotypes the checks, clumping and learning may need, whatever the outcome."""
     wanted = np.zeros(len(exposure.z), bool)
+    wanted[sample_rows(exposure)] = True
     for design in set(plan.designs.values()):
         wanted |= np.abs(_ranker(design, exposure, third).z) >= z_of_p(design.threshold)
     if plan.model == "clumped":

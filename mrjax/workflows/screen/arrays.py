@@ -16,7 +16,8 @@ from mrjax.gwas.reference.panel import Extract
 from mrjax.runtime.files import atomic
 from mrjax.runtime.outputs import checksum
 
-_COLUMNS = ("alleles", "z", "n", "se", "eaf")
+_COLUMNS = ("alleles", "z", "n", "se", "eaf", "maf")
+_NUMBERS = ("typical_n", "variance", "file_rows")
 _FACTS = ("name", "scale", "n_kind", "case_share")
 
 
@@ -43,7 +44,8 @@ class Arrays:
 
     def put_trait(self, key: str, trait: Trait) -> None:
         facts = {name: getattr(trait.study, name) for name in _FACTS}
-        described = {"study": json.dumps(facts), "layout": trait.layout, "typical_n": repr(trait.typical_n)}
+        numbers = {name: getattr(trait, name) for name in _NUMBERS}
+        described = {"study": json.dumps(facts), "layout": trait.layout, "numbers": json.dumps(numbers)}
         self._write(key, pa.table({name: getattr(trait, name) for name in _COLUMNS}, metadata=described))
 
     def trait(self, key: str) -> Trait:
@@ -52,7 +54,7 @@ class Arrays:
         return Trait(
             study=Gwas(pd.DataFrame(), **json.loads(described[b"study"])),
             layout=described[b"layout"].decode(),
-            typical_n=float(described[b"typical_n"]),
+            **json.loads(described[b"numbers"]),
             **{name: table[name].to_numpy() for name in _COLUMNS},
         )
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, keeping_warnings
+from mrjax.gwas.checks.audit import Audit
+from mrjax.gwas.harmonise.pair import pair_up
 from mrjax.gwas.harmonise.scales import Scales, find_scales
 from mrjax.gwas.harmonise.trait import load_trait
 from mrjax.gwas.read.snp_list import SnpList
@@ -16,7 +18,8 @@ from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Panel
 from mrjax.methods.batch import Stated, solve_stated
 from mrjax.methods.result import Unfitted
-from mrjax.workflows.pair.fitting import as_reported, distinct_pair, regress_for, results_table, state_method
+from mrjax.workflows.pair.checking import checked_pair, checked_trait
+from mrjax.workflows.pair.fitting import as_reported, regress_for, results_table, state_method
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.selection import Selector, candidate_rows
 from mrjax.workflows.screen.arrays import Arrays
@@ -38,12 +41,14 @@ class Jobs:
     sites_key: str
     m: float
     plan: Plan
+    panel: Panel
 
     def read_trait(self, key: str, entry: Entry) -> pd.DataFrame:
         """Store a trait's arrays. Returns its ledger and layout, or why it cannot be used."""
-        sites = _snp_list(self.arrays, self.sites_key)
+        sites, listed = self.arrays.sites(self.sites_key), _snp_list(self.arrays, self.sites_key)
         try:
-            trait = load_trait(entry.path, sites, entry.n, name=entry.trait)
+            trait = load_trait(entry.path, listed, entry.n, name=entry.trait, accept=entry.accept)
+            trait = checked_trait(trait, sites, self.m, self.panel, entry.accept, entry.effects_for)
         # Whatever one file does to the reader must not stop the other traits.
         except Exception as error:
             if not entry.path.exists():
@@ -54,13 +59,13 @@ class Jobs:
         self.arrays.put_trait(key, trait)
         return trait.study.ledger.to_frame().assign(key=key, layout=trait.layout)
 
-    def read_panel(self, key: str, panel: Panel, exposures: Sequence[str]) -> None:
+    def read_panel(self, key: str, exposures: Sequence[str]) -> None:
         """Store the genotypes that any of these exposures needs."""
         sites = self.arrays.sites(self.sites_key)
         wanted = np.zeros(len(sites), bool)
         for exposure in exposures:
             wanted[candidate_rows(self.arrays.trait(exposure), self.plan)] = True
-        self.arrays.put_panel(key, panel.extract(sites[wanted]))
+        self.arrays.put_panel(key, self.panel.extract(sites[wanted]))
 
     def fit_pairs(
         self, panel_key: str, exposure: tuple[str, Entry], outcomes: Mapping[str, tuple[str, Entry]]
@@ -82,7 +87,7 @@ class Jobs:
                 frames.append(pd.DataFrame(self.failed(key, error)))
         solved = iter(solve_stated([item for pair in prepared.values() for item in pair.stated.values()]))
         for key, (stated, regression, scales, warnings) in prepared.items():
-            results = {label: as_reported(label, next(solved), regression) for label in stated}
+            results = {label: as_reported(label, next(solved), regression, scales) for label in stated}
             warning = " ".join(dict.fromkeys(of_exposure + warnings)) or None
             frames.append(
                 results_table(results, scales).assign(key=key, **_of_background(regression), warning=warning)
@@ -98,7 +103,8 @@ class Jobs:
         self, selector: Selector, learned: Mapping[str, Any], exposure: Entry, key: str, outcome: Entry
     ) -> _Prepared:
         with keeping_warnings() as warnings:
-            pair = distinct_pair(selector.sites, selector.exposure, self.arrays.trait(key))
+            pair = pair_up(selector.sites, selector.exposure, self.arrays.trait(key))
+            pair = checked_pair(Audit(exposure.accept + outcome.accept), pair, selector.panel_sample)
             prevalence, shares = (
                 (exposure.prevalence, outcome.prevalence),
                 (exposure.case_share, outcome.case_share),

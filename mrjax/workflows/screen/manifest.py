@@ -1,5 +1,6 @@
 """The traits of a screen, and the pairs of them to test."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.gwas.checks.audit import accepted_checks
+from mrjax.gwas.harmonise.trait import EFFECTS_FOR
 from mrjax.gwas.io.text import read_cells, typed
 from mrjax.gwas.read.reader import trait_name
 from mrjax.runtime.files import StrPath
@@ -20,8 +23,8 @@ Names = str | Iterable[str] | None
 
 MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
 _LARGEST_FILE = 1 << 25
-_TEXTS = ("trait", "path", "role", "negative_control")
-_NUMBERS = {"n": float("inf"), "prevalence": 1, "case_share": 1}
+_TEXTS = ("trait", "path", "role", "negative_control", "effects_for", "accept")
+_NUMBERS = ("n", "prevalence", "case_share")
 _OTHER_NAMES = {"name": "trait", "file": "path", "filename": "path", "sample_size": "n"}
 _FLAGS = dict.fromkeys(["true", "yes", "y", "x", "1", "1.0"], True) | dict.fromkeys(
     ["", "false", "no", "n", "0", "0.0"], False
@@ -40,6 +43,8 @@ class Entry:
     n: float | None
     prevalence: float | None
     case_share: float | None
+    effects_for: str | None = None
+    accept: tuple[str, ...] = ()
 
 
 def read_manifest(source: Manifest) -> list[Entry]:
@@ -148,10 +153,22 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
             raise InputError(f"{origin}: {column} of {trait} must be {allowed}; got {row[column]!r}.")
         return float(value)
 
+    try:
+        accept = accepted_checks(row.get("accept"))
+    except InputError as error:
+        raise InputError(f"{origin}, in the row of {trait}: {error}") from None
     return Entry(
         trait,
         path,
         word("role", _ROLES, "exposure, outcome, both or empty"),
         word("negative_control", _FLAGS, "yes, no or empty"),
-        *(number(*limit) for limit in _NUMBERS.items()),
+        number("n", math.inf),
+        number("prevalence", 1),
+        number("case_share", 1),
+        word(
+            "effects_for",
+            {"": None} | {name: name for name in EFFECTS_FOR},
+            f"{', '.join(EFFECTS_FOR)} or empty",
+        ),
+        accept,
     )

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,13 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.gwas.checks.audit import Accept, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
 from mrjax.gwas.io.blocks import existing
 from mrjax.gwas.io.keys import as_text, id_keys
 from mrjax.gwas.reference.clump import required_panel
 from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.gwas.reference.ldsc import required_ld_scores
-from mrjax.gwas.reference.panel import Panel
 from mrjax.methods import registry
 from mrjax.runtime.checkpoints import Checkpoints, checkpoints, fingerprint
 from mrjax.runtime.executors import Workers, completed, connected
@@ -51,6 +51,7 @@ def screen(
     options: Mapping[str, Mapping[str, Any]] | None = None,
     window_kb: float = 1000,
     hapmap3: StrPath | None = None,
+    accept: Accept = None,
     seed: int = 0,
     out: StrPath | None = None,
     executor: Workers = None,
@@ -61,8 +62,9 @@ def screen(
     ----------
     manifest
         A file or table with the columns ``trait`` and ``path``, and perhaps ``role``, ``negative_control``,
-        ``n``, ``prevalence`` and ``case_share``. Or a list of paths, or a dict from names to paths.
-    ld_scores, panel, methods, options, window_kb, hapmap3, seed
+        ``n``, ``prevalence``, ``case_share``, ``effects_for`` and ``accept``. Or a list of paths, or a dict
+        from names to paths.
+    ld_scores, panel, methods, options, window_kb, hapmap3, accept, seed
         As for ``mr.analyse``.
     exposures, outcomes
         The names of the traits to test as each. By default, all whose ``role`` allows it.
@@ -77,6 +79,8 @@ def screen(
     if MULTIVARIABLE in names:
         raise InputError(f"A screen tests one exposure at a time, so it cannot fit {MULTIVARIABLE}.")
     plan, listed = Plan.checked(names, options, window_kb, seed), read_manifest(manifest)
+    everywhere = accepted_checks(accept)
+    listed = [replace(entry, accept=accepted_checks(entry.accept + everywhere)) for entry in listed]
     wanted = pairs_of(listed, exposures, outcomes)
     used = set(itertools.chain(*wanted))
     entries = [entry for entry in listed if entry in used]
@@ -90,7 +94,7 @@ def screen(
                 sums = dict(zip(entries, found, strict=True))
                 of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
             sites_key = fingerprint(_digest(scores.variants), scores.m)
-            keys = {entry: fingerprint(sites_key, entry.trait, entry.n, sums[entry]) for entry in entries}
+            keys = {entry: _trait_key(entry, sites_key, sums[entry], of_panel) for entry in entries}
             common = fingerprint(plan, plan.labels, list(of_panel.values()))
             pairs = {
                 fingerprint(
@@ -98,11 +102,9 @@ def screen(
                 ): pair
                 for pair in wanted
             }
-            jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan)
+            jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan, reference)
             failures = {keys[entry]: own for entry, own in sums.items() if isinstance(own, str)}
-            results = _Stages(done, pool, jobs, keys, common, failures).finish(
-                pairs, scores.variants, reference
-            )
+            results = _Stages(done, pool, jobs, keys, common, failures).finish(pairs, scores.variants)
             ledgers = done.rows(key for key in keys.values() if key in done)
 
         read = {entry.trait: own for entry, own in sums.items() if isinstance(own, dict)}
@@ -128,7 +130,7 @@ class _Stages:
     common: str
     failures: dict[str, str]
 
-    def finish(self, pairs: Pairs, sites: pd.DataFrame, panel: Panel) -> pd.DataFrame:
+    def finish(self, pairs: Pairs, sites: pd.DataFrame) -> pd.DataFrame:
         """The rows of all pairs."""
         arrays = self.jobs.arrays
         if finished := sum(key in self.done for key in pairs):
@@ -139,7 +141,7 @@ class _Stages:
             needed = dict.fromkeys(itertools.chain(*self._to_fit(pairs).values()))
             self._read(entry for entry in needed if self.keys[entry] not in arrays)
             if waiting := self._to_fit(pairs):
-                self._fit(waiting, panel)
+                self._fit(waiting)
         arrays.clear()
         failed = [
             row
@@ -165,11 +167,11 @@ class _Stages:
     def _to_fit(self, pairs: Pairs) -> Pairs:
         return {key: pair for key, pair in pairs.items() if key not in self.done and not self._failure(pair)}
 
-    def _fit(self, pairs: Pairs, panel: Panel) -> None:
+    def _fit(self, pairs: Pairs) -> None:
         exposures = list(dict.fromkeys(self.keys[exposure] for exposure, _ in pairs.values()))
         panel_key = fingerprint(self.common, exposures)
         with progress.task("Reading the LD panel"):
-            list(completed(self.pool, [partial(self.jobs.read_panel, panel_key, panel, exposures)]))
+            list(completed(self.pool, [partial(self.jobs.read_panel, panel_key, exposures)]))
         fits = []
         for exposure, own in itertools.groupby(pairs.items(), lambda item: item[1][0]):
             outcomes = ((key, (self.keys[outcome], outcome)) for key, (_, outcome) in own)
@@ -185,6 +187,12 @@ class _Stages:
                 else:
                     self.done.add(rows)
                 advance(rows["key"].nunique())
+
+
+def _trait_key(entry: Entry, sites_key: str, file_sums: object, panel_sums: Mapping[str, str]) -> str:
+    """A fingerprint of all that a trait's arrays depend on. Only ``effects_for`` consults the panel."""
+    alleles = entry.effects_for and [entry.effects_for, *panel_sums.values()]
+    return fingerprint(sites_key, entry.trait, entry.n, entry.accept, alleles, file_sums)
 
 
 def _checksums_or_failure(path: Path) -> dict[str, str] | str:
