@@ -115,6 +115,8 @@ def test_every_file_gives_the_truth(name):
         ("plink2.glm.logistic", "OBS_CT", "N", {}),
         ("pgc.daner", "SNP", "rsid", {}),
         ("ldsc.sumstats", "SNP", "rsid", {}),
+        ("ldsc.sumstats", "Z", "signed", {"z": "signed"}),
+        ("cojo.ma", " b ", " b_joint ", {"beta": "b_joint"}),
     ],
 )
 def test_a_layout_with_one_column_renamed_is_still_known(tmp_path, name, old, new, columns):
@@ -148,3 +150,10 @@ def test_the_catalogs_betas_take_their_sign_from_its_words(tmp_path):
     gwas = mr.read_gwas(tmp_path / "a.tsv")
     np.testing.assert_allclose(gwas.variants[["beta", "se"]], [[-0.06, 0.01], [0.3, 0.05]], rtol=1e-4)
     assert gwas.scale == "unknown"
+
+
+def test_harmonised_hazard_ratios_are_refused_without_their_codes(tmp_path):
+    name = "catalog_hazard_ratio.h.tsv"
+    (tmp_path / name).write_text((FOLDER / name).read_text().replace("hm_code", "hm_coordinate_conversion"))
+    with pytest.raises(mr.InputError, match="lacks hm_code"):
+        read(name, tmp_path)

@@ -308,6 +308,8 @@ LAYOUTS = (
     _twosamplemr("exposure"),
     _twosamplemr("outcome"),
     Layout("MR-APSS", "snp a1 a2 z n chi2 p", _A1),
-    Layout("LDSC", "snp|rsid a1 a2 z", _A1, only="n|neff|samplesize|ncas|ncon|frq|info|p|chisq"),
+    Layout(
+        "LDSC", "snp|rsid a1 a2 z(score)?", _A1, only="n|ntotal|neff|samplesize|ncas|ncon|frq|info|p|chisq"
+    ),
 )
 UNKNOWN = Layout("unlisted", "")

@@ -100,6 +100,12 @@ def recognise(
     _require_essentials(path, names, fields)
     if "hmcode" in keys and "hazard_ratio" in fields:
         fields["hm_code"] = keys.index("hmcode")
+    elif "hazard_ratio" in fields.keys() - chosen.keys() and any(name.startswith("hm_") for name in names):
+        raise InputError(
+            f"{path} was harmonised by the GWAS Catalog, which flips alleles but not hazard ratios, and it "
+            "lacks hm_code, which says where. Use the whole file. If its ratios were put right, "
+            f"{remedy(path, 'columns', {'hazard_ratio': names[fields['hazard_ratio']]})}."
+        )
     rivals = {}
     for field in fields.keys() - chosen.keys():
         ambiguous = layout is UNKNOWN and field in ("beta", "se", "effect_allele")
@@ -139,10 +145,12 @@ def _layout(names: Sequence[str], chosen: Mapping[str, int | None]) -> Layout:
         others = (key(name) for i, name in enumerate(names) if i not in chosen.values())
         if (munged and "a1" in signature) or not all(re.fullmatch(allowed, name) for name in others):
             continue
-        missing = sum(find_column(names, pattern) is None for pattern in signature)
+        missing = [pattern for pattern in signature if find_column(names, pattern) is None]
         if not missing:
             return layout
-        if missing == 1 and find_column(names, layout.marks) is not None:
+        mapped = [name for field, i in chosen.items() if i is not None for name in SYNONYMS[field]]
+        is_mapped = find_column(mapped, missing[0]) is not None
+        if len(missing) == 1 and (is_mapped or find_column(names, layout.marks) is not None):
             candidates.append(layout)
     for layout in candidates:
         columns = _columns_of(layout, names, layout.trait) | dict(chosen)
