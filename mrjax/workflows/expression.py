@@ -39,7 +39,17 @@ def _match_samples(table: Cells, sheet: Cells, variables: Sequence[str]) -> tupl
     axes = {True: pd.Index(table.names), False: _labels(table, 0)}
     candidates = [_labels(sheet, index) for index, name in enumerate(sheet.names) if name not in variables]
     options = [(names, across) for names in candidates for across in axes]
-    matches = [names.dropna().unique().isin(axes[across]).sum() for names, across in options]
+
+    def shared(names: pd.Index, across: bool) -> int:
+        return names.dropna().unique().isin(axes[across]).sum()
+
+    # Names are compared loosely on the axis where some already match, or on both if none do.
+    exact = [shared(*option) >= 2 for option in options]
+    options = [
+        (respell(names, axes[across]) if found or not any(exact) else names, across)
+        for (names, across), found in zip(options, exact, strict=True)
+    ]
+    matches = [shared(*option) for option in options]
     if max(matches, default=0) < 2:
         raise InputError(
             "No column of the sample sheet holds the sample names of the expression table, whose columns are "
@@ -77,8 +87,8 @@ def read_study(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Expression as samples by genes, and the sheet's ``variables``, for the samples that both files have.
 
-    Genes may be the table's rows or its columns; its first column holds names either way. What only one
-    file has, such as a column of gene descriptions, is left out with a warning.
+    Genes may be the table's rows or its columns; the rows' names are in its first column. What only
+    one file has, such as a column of gene descriptions, is left out with a warning.
 
     Parameters
     ----------
@@ -110,13 +120,15 @@ def read_study(
     variables, categorical = list(map(column, variables)), list(map(column, categorical))
     table = read_cells(expression)
     names, across = _match_samples(table, sheet, variables)
-    names = respell(names, pd.Index(table.names[1:]) if across else _labels(table, 0))
-    frame = typed(table).set_axis(_labels(table, 0))
-    if table.names[0] in names and across:
-        raise InputError(
-            f"The first column of {expression} is sample {table.names[0]}; it must name the genes."
-        )
-    frame = frame.iloc[:, 1:]
+    frame, key = typed(table), 0
+    if across and table.names[0] in names:
+        text = frame.select_dtypes(exclude="number").columns.difference(names.dropna(), sort=False)
+        if len(text) != 1:
+            raise InputError(
+                f"The first column of {expression} is sample {table.names[0]}; it must name the genes."
+            )
+        key = table.names.index(text[0])
+    frame = frame.set_axis(_labels(table, key)).drop(columns=table.names[key])
     present = frame.columns if across else frame.index
     for left, source in ((present[~present.isin(names)], samples), (names[~names.isin(present)], expression)):
         if len(left):

@@ -58,6 +58,7 @@ def test_z_scores_alone_become_standardised_effects(files, tmp_path):
 def test_bad_input_exits_with_one_message(cli, files):
     for arguments, message in [
         ([files.exposure, "--r2", 0.1], "--r2 applies to two GWAS files"),
+        ([files.exposure, files.outcome, "--no-clump", "--r2", 0.1], "apply to clumping"),
         ([files.exposure], "beta_exposure"),
         ([files.outcome, files.exposure, "--no-clump", "--threshold", 1e-300], "looser threshold"),
     ]:

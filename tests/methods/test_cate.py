@@ -87,7 +87,7 @@ def test_the_number_of_factors_matches_the_r_package(shared, expected, name):
     assert list(shape) == fixed["held_in"]
     rows, genes = (np.array([split[key] for split in fixed["permutations"]]) for key in ("rows", "columns"))
     splits = np.ones(genes.shape[1]), rows, genes[:, -shape[1] :]
-    errors = launch(bcv_errors, data.residuals, *splits, held_in_rows=shape[0], most=fixed["rmax"])
+    errors = launch(bcv_errors, data.residuals, *splits, held_in_rows=shape[0], max_factors=fixed["rmax"])
     held_out = np.prod(np.subtract(data.residuals.shape, shape))
     np.testing.assert_allclose(errors / held_out, fixed["mse"], rtol=1e-9)
     chosen = cate_count.bi_cross_validation(data, fixed["rmax"], seed=0).factors

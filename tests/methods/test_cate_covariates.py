@@ -35,6 +35,7 @@ def typed(column, row, cell):
         typed("group", 1, " treated"),
         typed("group", 0, "control\u00a0"),
         typed("group", 1, "TREATED ").astype({"group": "category"}),
+        typed("group", 0, "ｃｏｎｔｒｏｌ"),
         typed("site", 0, "East_Ward"),
         typed("age", 0, " 30"),
         SHEET.rename(index={"s3": "S3 "}),

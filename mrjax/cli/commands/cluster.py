@@ -54,6 +54,8 @@ def cluster(
         raise InputError(
             f"--{next(iter(given)).replace('_', '-')} applies to two GWAS files; a table is used whole."
         )
+    if not clump and (r2, window_kb) != (None, None):
+        raise InputError("--r2 and --window-kb apply to clumping, so they cannot go with --no-clump.")
     settings: dict[str, Any] = {
         "n_boot": n_boot,
         "n_null": n_null,

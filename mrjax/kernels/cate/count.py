@@ -24,25 +24,26 @@ _FIRST_POWER_STEPS = 8
 _ALTERNATIONS = 3
 
 
-def _predictors(held_in: Residuals, held_out: Residuals, most: int) -> tuple[Array, Array]:
-    """For k = 1..most, the predictor of held-out rows from held-in rows, as two factors of ``most`` columns.
+def _predictors(held_in: Residuals, held_out: Residuals, max_factors: int) -> tuple[Array, Array]:
+    """For each number of factors, the linear map that predicts held-out rows from held-in rows.
 
-    The predictor is NaN where the noise variances degenerate.
+    Each map is returned as two matrices of ``max_factors`` columns. It is NaN where
+    the noise variances degenerate.
     """
     rows, genes = held_in.shape
-    width = min(rows, genes) if rows <= _EXACT_ROWS else min(rows, genes, most + _SPARE)
+    width = min(rows, genes) if rows <= _EXACT_ROWS else min(rows, genes, max_factors + _SPARE)
     variance = jnp.mean(held_in**2, 0)
 
-    def refit(found: Subspace, noise: PerGene) -> Subspace:
+    def refit(subspace: Subspace, noise: PerGene) -> Subspace:
         if width == rows:
             return rayleigh_ritz(held_in, 1 / noise, jnp.eye(rows), width)
-        span, _ = jnp.linalg.qr(power_step(held_in, 1 / noise, found.projection))
+        span, _ = jnp.linalg.qr(power_step(held_in, 1 / noise, subspace.projection))
         return rayleigh_ritz(held_in, 1 / noise, span, width)
 
     spread = jnp.maximum(jnp.var(held_in, 0, ddof=1), 1e-12 * variance)
     first = random_subspace(held_in, width)
     first = jax.lax.fori_loop(
-        0, 1 if width == rows else _FIRST_POWER_STEPS, lambda _, found: refit(found, spread), first
+        0, 1 if width == rows else _FIRST_POWER_STEPS, lambda _, subspace: refit(subspace, spread), first
     )
 
     def with_factors(carried: Subspace, count: Array) -> tuple[Subspace, tuple[Array, Array]]:
@@ -53,15 +54,20 @@ def _predictors(held_in: Residuals, held_out: Residuals, most: int) -> tuple[Arr
             noise = jnp.maximum(variance - used @ projection**2 / rows, 1e-12 * variance)
             return refit(state[0], noise), noise
 
-        found, noise = jax.lax.fori_loop(0, _ALTERNATIONS, alternate, (carried, variance))
+        subspace, noise = jax.lax.fori_loop(0, _ALTERNATIONS, alternate, (carried, variance))
         valid = jnp.log(noise.max()) - jnp.log(noise).mean() <= jnp.log(1e6)
-        scores = power_step(held_out, 1 / noise, found.projection) * jnp.where(used, 1 / found.values, 0)
-        return found, (jnp.where(valid, scores[:, :most], jnp.nan), found.vectors[:, :most])
+        scores = power_step(held_out, 1 / noise, subspace.projection) * jnp.where(
+            used, 1 / subspace.values, 0
+        )
+        return subspace, (
+            jnp.where(valid, scores[:, :max_factors], jnp.nan),
+            subspace.vectors[:, :max_factors],
+        )
 
-    return jax.lax.scan(with_factors, first, jnp.arange(1, most + 1))[1]
+    return jax.lax.scan(with_factors, first, jnp.arange(1, max_factors + 1))[1]
 
 
-@partial(jax.jit, static_argnames=("held_in_rows", "most"))
+@partial(jax.jit, static_argnames=("held_in_rows", "max_factors"))
 def bcv_errors(
     residuals: Residuals,
     scale: PerGene,
@@ -69,9 +75,9 @@ def bcv_errors(
     genes: Int[Array, "repeats held_in_genes"],
     *,
     held_in_rows: int,
-    most: int,
+    max_factors: int,
 ) -> Float[Array, "repeats counts"]:
-    """Each split's sum of squared prediction errors with 0..``most`` factors, or NaN for an invalid fit.
+    """Each split's sum of squared prediction errors with 0 to ``max_factors`` factors; NaN if invalid.
 
     Each gene is first power_step by its ``scale``. A split holds in the last ``held_in_rows`` of its
     ``rows``, and its ``genes``. The held-out genes enter only through their Gram matrix, so a split costs
@@ -85,10 +91,10 @@ def bcv_errors(
 
     def errors(split: tuple[Array, Array]) -> Array:
         order, block = split[0], residuals[:, split[1]]
-        scores, vectors = _predictors(block[order[out:]], block[order[:out]], most)
+        scores, vectors = _predictors(block[order[out:]], block[order[:out]], max_factors)
         total = jnp.sum((row_squares - jnp.sum(block**2, 1))[order[:out]])
 
-        placed = jnp.zeros((most, size, most)).at[:, order[out:]].set(vectors)
+        placed = jnp.zeros((max_factors, size, max_factors)).at[:, order[out:]].set(vectors)
         whole = residuals @ (residuals.T @ placed) if gram is None else gram @ placed
         products = whole - block @ (block.T @ placed)
         cross = jnp.sum(scores * products[:, order[:out]], (1, 2))

@@ -44,7 +44,11 @@ class GeneRegressions(NamedTuple):
 
 
 class CateFit(NamedTuple):
-    """``confounding`` is A. ``uncertainty`` is LᵀKL, with K the regression's inverse information."""
+    """The adjusted effects ``beta`` (B), and how the factors depend on the primary variables (A).
+
+    ``uncertainty`` is the variance that estimating A adds to each gene's effect: LᵀKL, where K is the inverse
+    information of the regression on the loadings.
+    """
 
     beta: Float[Array, "primary genes"]
     confounding: Float[Array, "primary factors"]
@@ -53,7 +57,7 @@ class CateFit(NamedTuple):
     status: Int[Array, ""]
 
 
-def _regress(
+def _robust_regression(
     design: Array, response: PerGene, weight: PerGene, start: Array, loss: Loss
 ) -> tuple[Array, Bool[Array, ""]]:
     """Minimise Σ weight·ρ(response − aᵀ·design) by reweighting, and say whether that converged."""
@@ -85,7 +89,7 @@ def fit(data: GeneRegressions, weight: PerGene, loss: Loss, *, n_factors: int, f
     def adjust(primary: tuple[PerGene, Array]) -> tuple[Array, Array]:
         response, unit = primary[0] * scale, jax.lax.rsqrt(primary[1])
         start, _ = reweighted_step(design, response, weight, named_loss("l2"))
-        slopes, converged = _regress(design, response * unit, weight, start * unit, loss)
+        slopes, converged = _robust_regression(design, response * unit, weight, start * unit, loss)
         return slopes / unit, converged
 
     confounding, converged = jax.lax.map(adjust, (data.effects, data.effect_variance))

@@ -21,6 +21,8 @@ _MAX_STEPS = 2000
 
 
 class FactorModel(NamedTuple):
+    """Residuals are ``scores @ loadings`` plus independent noise, whose variance by gene is ``noise``."""
+
     scores: Float[Array, "rows factors"]
     loadings: Float[Array, "factors genes"]
     noise: PerGene
@@ -28,7 +30,10 @@ class FactorModel(NamedTuple):
 
 
 class Subspace(NamedTuple):
-    """Orthonormal directions V among the rows, with VᵀE, and the diagonal of VᵀE·D·EᵀV, descending."""
+    """Approximate leading eigenvectors V of E·D·Eᵀ, for residuals E and a diagonal D of precisions.
+
+    ``projection`` is VᵀE, and ``values`` are the eigenvalues, largest first.
+    """
 
     vectors: Float[Array, "rows directions"]
     projection: Float[Array, "directions genes"]
@@ -60,7 +65,7 @@ def random_subspace(residuals: Residuals, count: int) -> Subspace:
 
 
 def apply_floor(noise: PerGene, variance: PerGene) -> PerGene:
-    """``noise`` held at its floor, and 1 for masked genes."""
+    """Raise noise variances to ``VARIANCE_FLOOR`` of the gene's variance. Masked genes get 1."""
     return jnp.where(variance > 0, jnp.maximum(noise, VARIANCE_FLOOR * variance), 1)
 
 
@@ -72,7 +77,7 @@ def smaller_gram(residuals: Residuals) -> Array:
 
 @jax.jit
 def eigenvalues(residuals: Residuals) -> Array:
-    """Those of the genes' covariance matrix, descending."""
+    """The eigenvalues of the genes' covariance matrix, largest first."""
     return jnp.linalg.eigvalsh(smaller_gram(residuals))[::-1] / len(residuals)
 
 
@@ -88,10 +93,14 @@ def principal_components(residuals: Residuals, variance: PerGene, count: int) ->
 
 
 class _AscentState(NamedTuple):
-    """``trial`` is the noise that the next step starts from, and ``run`` counts steps in one direction."""
+    """The state of ``maximum_likelihood``.
+
+    ``trial`` holds the noise variances that the next step starts from. ``run`` counts the consecutive steps
+    in one direction, which sets the momentum.
+    """
 
     factors: FactorModel
-    found: Subspace
+    subspace: Subspace
     previous: Array
     trial: PerGene
     run: Array
@@ -109,13 +118,17 @@ def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> F
 
     def step(old: _AscentState) -> _AscentState:
         precision = 1 / (rows * old.trial)
-        search = [old.found.vectors, power_step(residuals, precision, old.found.projection), old.previous]
-        found = rayleigh_ritz(residuals, precision, jnp.linalg.qr(jnp.hstack(search))[0], count)
-        signal = jnp.maximum(1 - 1 / found.values, 0)
-        loadings = found.projection * jnp.sqrt(signal / rows)[:, None]
-        explained, leverage = jnp.stack([jnp.ones(count), 1 / found.values]) @ loadings**2
+        search = [
+            old.subspace.vectors,
+            power_step(residuals, precision, old.subspace.projection),
+            old.previous,
+        ]
+        subspace = rayleigh_ritz(residuals, precision, jnp.linalg.qr(jnp.hstack(search))[0], count)
+        signal = jnp.maximum(1 - 1 / subspace.values, 0)
+        loadings = subspace.projection * jnp.sqrt(signal / rows)[:, None]
+        explained, leverage = jnp.stack([jnp.ones(count), 1 / subspace.values]) @ loadings**2
 
-        # Dividing EM's move by one less the leverage keeps a variance that is bound for 0 from creeping.
+        # EM is slow for a variance that tends to 0. Dividing its step by 1 − leverage speeds it up.
         plain = variance - explained
         noise = old.trial + (plain - old.trial) / jnp.maximum(1 - leverage / old.trial, VARIANCE_FLOOR)
         noise = noise.clip(jnp.minimum(plain, old.trial / 4), jnp.maximum(plain, old.trial * 4))
@@ -125,12 +138,14 @@ def maximum_likelihood(residuals: Residuals, variance: PerGene, count: int) -> F
         largest = jnp.abs(move).max()
         run = jnp.where((move @ velocity > 0) & (largest < 0.1), old.run + 1, 0)
         trial = apply_floor(noise * jnp.exp(jnp.maximum(run - 1, 0) / (run + 2) * velocity), variance)
-        factors = FactorModel(found.vectors * jnp.sqrt(rows / signal), loadings, noise, largest < _TOLERANCE)
-        return _AscentState(factors, found, old.found.vectors, trial, run, old.steps + 1)
+        factors = FactorModel(
+            subspace.vectors * jnp.sqrt(rows / signal), loadings, noise, largest < _TOLERANCE
+        )
+        return _AscentState(factors, subspace, old.subspace.vectors, trial, run, old.steps + 1)
 
     # Starting from each gene's whole variance makes the fit independent of the genes' units.
     noise, zero = apply_floor(variance, variance), jnp.array(0)
-    found = random_subspace(residuals, count)
-    nothing = FactorModel(found.vectors, found.projection, noise, jnp.array(False))
-    start = _AscentState(nothing, found, found.vectors[::-1], noise, zero, zero)
+    subspace = random_subspace(residuals, count)
+    nothing = FactorModel(subspace.vectors, subspace.projection, noise, jnp.array(False))
+    start = _AscentState(nothing, subspace, subspace.vectors[::-1], noise, zero, zero)
     return jax.lax.while_loop(lambda at: ~at.factors.converged & (at.steps < _MAX_STEPS), step, start).factors

@@ -44,7 +44,7 @@ class SortedSnps(NamedTuple):
 
 
 class NullModel(NamedTuple):
-    """Outcome effects under one causal effect: ``mean + scale * e``, with e a permutation of ``errors``."""
+    """Simulated outcome effects are ``mean + scale * e``, with e a permutation of ``errors``."""
 
     mean: PerVariant
     scale: PerVariant
@@ -63,9 +63,10 @@ class ClubPartition(NamedTuple):
 
 
 class Replicates(NamedTuple, Generic[Values]):
-    """The pooled slope, and for each club of the reference the club that matches it.
+    """What each replicate gives: its plurality slope, and three numbers for each of the table's own clubs.
 
-    ``xy`` and ``xx`` are sums over that club's kept subgroup; ``overlap`` is the clubs' Jaccard index.
+    ``xy`` and ``xx`` are sums over the kept subgroup of the replicate's club that matches it, and ``overlap``
+    is the Jaccard index of the two clubs.
     """
 
     plurality: Values
@@ -88,7 +89,7 @@ def replicates(
 ) -> tuple[Replicates[Array], ClubPartition]:
     """Make the replicates ``numbers`` of a `Resampling`, cluster each, and match its clubs to ``reference``.
 
-    The selection is that of the first replicate, so that the table itself needs no second program.
+    It also returns the first replicate's partition, so the table itself is clustered by the same program.
     """
     require_float64(snps, null)
     size, slots = len(snps.z), 2 * max_clubs
@@ -108,22 +109,22 @@ def replicates(
     )
     # The SNPs are sorted already, so repeating each by its count gives a sorted replicate.
     ends = jnp.cumsum(counts, axis=1, dtype=jnp.int32)
-    sample = jnp.minimum(_labels(ends, size), size - 1)
+    sample = jnp.minimum(_range_labels(ends, size), size - 1)
     z = ward.on_grid(snps.z)
     sign = jnp.where(real[0], snps.z >= 0, 2)
     clubs = ward.cluster(ward.sort_keys(sign, z)[sample], 2, max_clubs)
     edges = jnp.concatenate([clubs.edges[:, 0, :-1], clubs.edges[:, 1]], axis=1)
-    club = _labels(edges[:, 1:], size)
+    club = _range_labels(edges[:, 1:], size)
 
     x, y, level = snps.x[sample], _take(y, sample), _take(ward.on_grid(y), sample)
     subgroups = ward.cluster(jnp.sort(ward.sort_keys(club, level), stable=False), slots, max_subgroups)
-    low, high = _largest(subgroups)
+    low, high = _largest_subgroup(subgroups)
     slot = jnp.minimum(club, slots - 1)
     kept = (_take(low, slot) <= level) & (level <= _take(high, slot))
     used = jnp.diff(edges) >= MIN_CLUB
     xy, xx = (used * ward.group_sums(kept * x * other, club, slots) for other in (y, x))
 
-    match, found = _match(z, reference, clubs.values, edges, used)
+    match, found = _match_clubs(z, reference, clubs.values, edges, used)
     bounds = jnp.pad(ends, ((0, 0), (1, 0)))[:, reference]
     overlap = _jaccard(bounds[:, :-1], bounds[:, 1:], _take(edges, match), _take(edges, match + 1))
     xy_matched, xx_matched = (jnp.where(found, _take(sums, match), jnp.nan) for sums in (xy, xx))
@@ -134,7 +135,7 @@ def replicates(
 def resample(seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""], size: int) -> Rows:
     """How often each of ``count`` SNPs is drawn, in each bootstrap replicate."""
     drawn = (_uniform(seed, Resampling.BOOTSTRAP, numbers, size) * count).astype(jnp.int32)
-    return _tally(jnp.where(jnp.arange(size)[None] < count, drawn, size), size)
+    return _bincount(jnp.where(jnp.arange(size)[None] < count, drawn, size), size)
 
 
 def _uniform(
@@ -148,7 +149,7 @@ def _uniform(
 def _simulate(
     null: NullModel, seed: Int[Array, ""], numbers: Numbers, count: Int[Array, ""]
 ) -> Float[Array, "rows points"]:
-    """Deal the errors out anew. Drawn with replacement, they would form tighter subgroups than real ones."""
+    """Simulate outcome effects by permuting the errors. Repeated errors would form too tight subgroups."""
     size = len(null.mean)
     position = jnp.arange(size)[None]
     draws = jnp.where(position < count, _uniform(seed, Resampling.NULL, numbers, size), 1)
@@ -157,7 +158,7 @@ def _simulate(
     return null.mean[None] + null.scale[None] * null.errors[order]
 
 
-def _largest(subgroups: ward.WardClusters) -> tuple[PerClub, PerClub]:
+def _largest_subgroup(subgroups: ward.WardClusters) -> tuple[PerClub, PerClub]:
     """The range of each club's largest subgroup. Ties go nearest the club's median, then nearest zero."""
     values, edges, sums = subgroups
     size = jnp.diff(edges)
@@ -170,7 +171,7 @@ def _largest(subgroups: ward.WardClusters) -> tuple[PerClub, PerClub]:
     return _take(values, start), _take(values, jnp.maximum(end - 1, 0))
 
 
-def _match(
+def _match_clubs(
     z: Int[Array, "variants"], reference: Int[Array, "clubs+1"], values: Rows, edges: PerClub, used: PerClub
 ) -> tuple[PerClub, Bool[Array, "rows clubs"]]:
     """For each reference club, the club of its sign nearest its median. Ties go to the weaker."""
@@ -204,14 +205,14 @@ def _median(values: Rows, start: PerClub, end: PerClub) -> Float[Array, "rows cl
     return (_take(values, jnp.maximum(start + end - 1, 0) // 2) + _take(values, (start + end) // 2)) / 2
 
 
-def _tally(places: Rows, size: int) -> Rows:
+def _bincount(places: Rows, size: int) -> Rows:
     """How often each place below ``size`` occurs in each row."""
     return ward.group_sums(jnp.ones_like(places), places, size)
 
 
-def _labels(ends: Rows, size: int) -> Rows:
+def _range_labels(ends: Rows, size: int) -> Rows:
     """For each place, the number of the range that holds it, given where the ranges end."""
-    return jnp.cumsum(_tally(ends, size), axis=1, dtype=jnp.int32)
+    return jnp.cumsum(_bincount(ends, size), axis=1, dtype=jnp.int32)
 
 
 def _take(rows: Array, places: Array) -> Array:

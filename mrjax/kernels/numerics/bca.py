@@ -18,6 +18,8 @@ _TAILS = np.array([0.025, 0.975])
 
 
 class BootstrapSummary(NamedTuple):
+    """The standard error of each statistic, and the ends of its two 95% intervals."""
+
     se: PerStatistic
     bca_low: PerStatistic
     bca_high: PerStatistic

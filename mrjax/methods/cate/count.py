@@ -16,32 +16,35 @@ _REPEATS = 20
 
 
 class FactorCount(NamedTuple):
-    """``capped`` says that no larger number was tried. ``evidence`` is what the rule looked at."""
+    """A number of factors, and whether it is the largest that was tried (``capped``).
+
+    ``evidence`` holds the eigenvalues or prediction errors from which a rule chose it.
+    """
 
     factors: int
     capped: bool = False
     evidence: pd.Series | None = None
 
 
-def eigenvalue_difference(data: GeneRegressions, most: int) -> FactorCount:
+def eigenvalue_difference(data: GeneRegressions, max_factors: int) -> FactorCount:
     """Onatski's (2010) rule: the last gap between eigenvalues that is too wide for noise."""
     available = min(len(data.residuals), int(np.count_nonzero(data.variance)))
-    most = min(most, available - 5)
-    if most < 1:
+    max_factors = min(max_factors, available - 5)
+    if max_factors < 1:
         raise InputError(
             'The "ed" rule needs six genes and six residual degrees of freedom. Give the number of factors.'
         )
     values = launch(eigenvalues, data.residuals)[:available]
-    count = most
+    count = max_factors
     for _ in range(10):
         noise = np.arange(count, count + 5)
         slope = np.polyfit(noise ** (2 / 3), values[noise], 1)[0]
-        wide = np.flatnonzero(-np.diff(values[: most + 1]) > 2 * abs(slope))
+        wide = np.flatnonzero(-np.diff(values[: max_factors + 1]) > 2 * abs(slope))
         previous, count = count, int(wide[-1]) + 1 if len(wide) else 0
         if count == previous:
             break
     return FactorCount(
-        count, count == most, pd.Series(values, pd.RangeIndex(1, available + 1), name="eigenvalue")
+        count, count == max_factors, pd.Series(values, pd.RangeIndex(1, available + 1), name="eigenvalue")
     )
 
 
@@ -54,7 +57,7 @@ def held_in_shape(rows: int, genes: int) -> tuple[int, int]:
     return (short, long) if rows < genes else (long, short)
 
 
-def bi_cross_validation(data: GeneRegressions, most: int, seed: int) -> FactorCount:
+def bi_cross_validation(data: GeneRegressions, max_factors: int, seed: int) -> FactorCount:
     """The number of factors that best predicts held-out blocks of the residuals."""
     size, usable = len(data.residuals), np.flatnonzero(data.variance)
     if min(size, len(usable)) < 4:
@@ -66,7 +69,7 @@ def bi_cross_validation(data: GeneRegressions, most: int, seed: int) -> FactorCo
     genes = np.array([rng.choice(usable, shape[1], replace=False) for _ in range(_REPEATS)])
     # Standardised, so that the genes with the largest units do not decide alone.
     scale = np.where(data.variance > 0, data.variance, 1) ** -0.5
-    static = {"held_in_rows": shape[0], "most": min(most, min(shape) - 1)}
+    static = {"held_in_rows": shape[0], "max_factors": min(max_factors, min(shape) - 1)}
     errors = launch(bcv_errors, data.residuals, scale, rows, genes, **static).mean(axis=0)
     errors = errors[np.logical_and.accumulate(np.isfinite(errors))]
     errors /= (size - shape[0]) * (len(usable) - shape[1])

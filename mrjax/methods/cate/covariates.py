@@ -23,7 +23,8 @@ _CODE_LENGTH = 2
 
 def comparable(label: object) -> str:
     """A label without what typing varies: case, stray spaces, and the separator between words."""
-    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", " ", _trimmed(label).casefold())
+    folded = unicodedata.normalize("NFKC", _trimmed(label)).casefold()
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", " ", folded)
 
 
 def respell(names: pd.Index, known: pd.Index) -> pd.Index:

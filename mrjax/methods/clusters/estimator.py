@@ -22,7 +22,7 @@ from mrjax.methods.result import COLUMNS, Result, wald
 from mrjax.options import checked_seed, whole_number
 from mrjax.status import Status
 
-_MOST_REPLICATES = 100_000
+_MAX_REPLICATES = 100_000
 _LARGEST_CAP = 100
 # Replicate estimates held at once while intervals are formed: few enough to stay in cache.
 _BLOCK_ELEMENTS = 1 << 16
@@ -80,8 +80,8 @@ def late_clusters(
     >>> fit.homogeneity.pvalue < 0.05
     True
     """
-    n_boot = whole_number("n_boot", n_boot, 2, _MOST_REPLICATES)
-    n_null = whole_number("n_null", n_null, 0, _MOST_REPLICATES)
+    n_boot = whole_number("n_boot", n_boot, 2, _MAX_REPLICATES)
+    n_null = whole_number("n_null", n_null, 0, _MAX_REPLICATES)
     max_clubs = whole_number("max_clubs", max_clubs, 2, _LARGEST_CAP)
     max_subgroups = whole_number("max_subgroups", max_subgroups, 2, _LARGEST_CAP)
     instruments = Instruments(table, "late_clusters", minimum=MIN_CLUB)
@@ -117,7 +117,7 @@ def late_clusters(
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         pairs, details = _local_effects(clustering, (xy, xx), (excess, squares), bootstrap, jackknife)
-        details |= _subgroup_fit(clustering, data)
+        details |= _subgroup_heterogeneity(clustering, data)
         details["stability"] = (
             np.nansum(bootstrap.overlap, 0)[used] / np.isfinite(bootstrap.overlap).sum(0)[used]
         )
@@ -137,8 +137,8 @@ def late_clusters(
     )
     return Clusters(
         pairs=pairs,
-        clubs=pd.DataFrame(_extent(clustering, z, used) | details),
-        dropped=pd.DataFrame(_extent(clustering, z, ~used & (clustering.sizes > 0))),
+        clubs=pd.DataFrame(_describe_clubs(clustering, z, used) | details),
+        dropped=pd.DataFrame(_describe_clubs(clustering, z, ~used & (clustering.sizes > 0))),
         instruments=frame,
         plurality=plurality,
         comparison=_comparison(plurality, frame, x, y),
@@ -160,7 +160,7 @@ def _by_strength(instruments: Instruments, orient: bool) -> tuple[np.ndarray, Fl
     return order, z[order], Effects._make(column[order] for column in (x, se_x, y, se_y, weight))
 
 
-def _extent(clustering: Clustering, z: Floats, which: np.ndarray) -> dict[str, np.ndarray]:
+def _describe_clubs(clustering: Clustering, z: Floats, which: np.ndarray) -> dict[str, np.ndarray]:
     """The number, size and range of z of some clubs."""
     start, end = clustering.edges[:-1][which], clustering.edges[1:][which]
     return {
@@ -204,7 +204,7 @@ def _local_effects(
     )
 
 
-def _subgroup_fit(clustering: Clustering, data: Effects) -> dict[str, np.ndarray]:
+def _subgroup_heterogeneity(clustering: Clustering, data: Effects) -> dict[str, np.ndarray]:
     """Cochran's Q of each kept subgroup about its own IVW slope."""
     x, y = np.asarray(data.x / data.se_y), np.asarray(data.y / data.se_y)
     slopes = np.zeros(len(clustering.used))

@@ -21,7 +21,9 @@ _MAX_CHUNK_ROWS = 2048
 class Clustering:
     """SNPs in rising order of z, with their club slots and which of them are kept.
 
-    Slots are those of the kernel's ``ClubPartition``; ``used`` marks the clubs that are large enough.
+    Arrays by club have a fixed length, with a slot for each club that there could be (``ClubPartition``).
+    ``slot`` gives each SNP's, ``number`` numbers the slots that are filled, and ``used`` marks those whose
+    club is large enough.
     """
 
     def __init__(
