@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from bed_reader import to_bed
 from scipy import optimize
 
 import mrjax as mr
+from mrjax.gwas.options import OneTrait
 from mrjax.gwas.reference.clump import find_loci
 from mrjax.gwas.reference.panel import pack
 
@@ -239,3 +241,25 @@ def test_the_ld_matrix_names_what_it_leaves_out_or_refuses(small):
     for variants, message in [(["rs1", "rs1"], "twice"), (range(20_001), "20,000"), ("rs1", "list of IDs")]:
         with pytest.raises(mr.InputError, match=message):
             mr.ld_matrix(variants, folder / "whole")
+
+
+def test_ids_and_p_values_are_enough(small, tmp_path):
+    folder, sites, _ = small
+    clump = partial(mr.clump, panel=folder / "whole", threshold=0.5, r2=0.1)
+    expected = clump(sites).index.snp.tolist()
+    table = pd.DataFrame({"rsid": sites.snp, "pval": sites.pvalue, "id": "LDL"})
+    table.to_csv(path := tmp_path / "hits.csv", index=False)
+    assert clump(path).index.snp.tolist() == clump(table).index.snp.tolist() == expected
+    pd.concat([table, table.assign(id="HDL", pval=1 - table.pval)]).to_csv(path, index=False)
+    with pytest.raises(mr.InputError, match="the traits HDL, LDL"):
+        clump(path)
+    assert clump(OneTrait(path, "LDL")).index.snp.tolist() == expected
+
+
+@pytest.mark.parametrize("panel_build", ["column", "ID"])
+def test_variants_with_positions_in_two_builds_meet_the_panel_on_either(small, panel_build):
+    folder, sites, _ = small
+    clump = partial(mr.clump, panel=folder / "whole", threshold=0.5, r2=0.1)
+    in_id, in_column = (sites.pos, sites.pos + 77)[:: 1 if panel_build == "ID" else -1]
+    lifted = sites.assign(snp=sites.chrom.astype("str") + ":" + in_id.astype("str") + ":A:G", pos=in_column)
+    assert clump(lifted).index.pvalue.tolist() == clump(sites).index.pvalue.tolist()

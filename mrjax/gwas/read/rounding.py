@@ -43,10 +43,7 @@ def restore_z(columns: dict[str, Any]) -> int:
     # A beta rounded to 0 has lost its sign, and stays 0.
     rows = explained & (beta != 0) & (exact > 0)
     z[rows] = np.copysign(exact, beta)[rows]
-    # Of beta and se, the larger has more digits left. It stays, and the other follows from z.
-    large = rows & (exact >= 1)
-    se[large] = beta[large] / z[large]
-    beta[rows & ~large] = (z * se)[rows & ~large]
+    se[rows] = beta[rows] / z[rows]
     return int(np.count_nonzero(rows))
 
 

@@ -15,7 +15,8 @@ from mrjax.gwas.harmonise.studies import Harmonised
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.effects import mlog10p_from_z
-from mrjax.gwas.read.reader import Gwas, as_gwas
+from mrjax.gwas.read.pvalues import read_strong_variants
+from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, unpack
 from mrjax.kernels.base import bucket
@@ -55,6 +56,7 @@ def clump(
     ----------
     variants
         A GWAS, its path, a harmonised pair, or a table with ``snp`` and the exposure's p-values or z.
+        A file, too, needs only IDs and p-values.
     panel
         A PLINK panel's prefix, whole or split by chromosome. By default, the one that ``mr.fetch`` stored.
     threshold, r2, window_kb
@@ -84,14 +86,13 @@ def clump(
     """
     check_settings(threshold, r2, window_kb)
     reference, ledger = required_panel(panel), Ledger()
-    if not isinstance(variants, pd.DataFrame):
+    if isinstance(variants, Gwas | Harmonised):
+        variants, ledger = variants.variants, variants.ledger
+    elif not isinstance(variants, pd.DataFrame):
         below = threshold * (1 + 1e-9)  # The threshold itself passes.
-        gwas = (
-            variants
-            if isinstance(variants, Gwas | Harmonised)
-            else as_gwas(variants, keep_below=below if below < 1 else None)
-        )
-        variants, ledger = gwas.variants, gwas.ledger
+        variants, ledger = read_strong_variants(variants, below if below < 1 else None)
+    elif "snp" not in variants and (ids := [name for name in variants if standard_name(name) == "snp"]):
+        variants = variants.assign(snp=variants[ids[0]])
     strength = _strength(variants)
     reasons = {"no statistic": np.isnan(strength), f"p above {threshold:g}": strength < -np.log10(threshold)}
     passes, dropped = sift(len(variants), reasons)

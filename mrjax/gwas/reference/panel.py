@@ -17,7 +17,7 @@ from mrjax import progress
 from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
 from mrjax.gwas.harmonise.studies import alignments
-from mrjax.gwas.io.keys import Lookup, as_text, chromosomes, id_keys, site_keys, table_sites
+from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id_keys, site_keys, table_sites
 from mrjax.gwas.io.plink import read_bed, read_bim
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
@@ -115,7 +115,11 @@ class Panel:
         return np.where(sign == 0, np.nan, 0.5 + sign * (np.concatenate([*parts, [np.nan]])[found] - 0.5))
 
     def _read(self, variants: pd.DataFrame, summarise: Summarise) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        wanted = Lookup(_names(variants)), Lookup(site_keys(*table_sites(variants)))
+        builds = [table for table in (variants, at_id_positions(variants)) if table is not None]
+        wanted = (
+            Lookup(_names(variants)),
+            Lookup(np.concatenate([site_keys(*table_sites(t)) for t in builds])),
+        )
         tables, parts = [], list[np.ndarray]()
         with progress.task("Reading the LD panel", len(self.beds)) as advance:
             for table, summaries in prefetch_map(partial(_read_rows, *wanted, summarise), self.beds):
@@ -129,6 +133,8 @@ def _find(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
     found = Lookup(_names(sites)).find(_names(variants))
     if set(variants.columns) >= _LOCATING and 2 * np.sum(found >= 0) < len(found):
         found = np.where(found >= 0, found, _match_by_site(variants, sites))
+        if (respelled := at_id_positions(variants)) is not None:  # The IDs' positions are of another build.
+            found = max(found, _match_by_site(respelled, sites), key=lambda rows: np.sum(rows >= 0))
     return found
 
 
