@@ -43,7 +43,7 @@ def is_palindrome(pair: Pair) -> bool:
     return pair[0] in _COMPLEMENT and _COMPLEMENT[pair[0]] == pair[1]
 
 
-def tells_alleles_apart(frequency: NDArray[np.float64]) -> NDArray[np.bool_]:
+def tells_alleles_apart(frequency: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Whether each frequency is known, and far enough from one half to show a palindrome's strand."""
     return (frequency <= 0.42) | (frequency >= 0.58)
 

@@ -106,7 +106,7 @@ def recognise(
             "lacks hm_code, which says where. Use the whole file. If its ratios were put right, "
             f"{remedy(path, 'columns', {'hazard_ratio': names[fields['hazard_ratio']]})}."
         )
-    rivals = {}
+    rivals: dict[int, str] = {}
     for field in fields.keys() - chosen.keys():
         ambiguous = layout is UNKNOWN and field in ("beta", "se", "effect_allele")
         alike = {keys[fields[field]], *(SYNONYMS[field] if ambiguous else ())}

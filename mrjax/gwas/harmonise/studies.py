@@ -84,8 +84,8 @@ def harmonise(
 
     Examples
     --------
-    >>> hits = mr.read_gwas("lipid_hits.tsv", trait="LDL")  # doctest: +SKIP
-    >>> mr.ivw(mr.harmonise(hits, "chd.regenie").variants)  # doctest: +SKIP
+    >>> hits = mr.read_gwas("lipid_hits.tsv", trait="LDL")
+    >>> mr.ivw(mr.harmonise(hits, "chd.regenie").variants)
     """
     require_choice("palindromes", palindromes, PALINDROMES)
     audit = Audit(accepted_checks(accept))

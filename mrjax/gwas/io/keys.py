@@ -27,7 +27,7 @@ class Lookup:
         if not (keys.all() and self._index.is_unique):
             first = np.flatnonzero(~self._index.duplicated() & (keys != 0))
             self._index, self._rows = self._index.take(first), np.append(first, -1)
-            self.has_repeats = len(first) < np.count_nonzero(keys)
+            self.has_repeats = len(first) < int(np.count_nonzero(keys))
         self.find(np.zeros(1, dtype=np.int64))
 
     def find(self, keys: Rows) -> Rows:
