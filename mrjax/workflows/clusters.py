@@ -37,6 +37,22 @@ def cluster_instruments(
         As for ``mr.clump``.
     clumping
         If false, keep every significant variant. No panel is needed then.
+
+    Returns
+    -------
+    table : DataFrame
+        The instruments, for ``mr.late_clusters``.
+    ledger : Ledger
+        What became of every variant.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, clumping has no panel, or no variant is significant.
+
+    Examples
+    --------
+    >>> table, ledger = cluster_instruments("bmi.tsv.gz", "t2d.regenie.gz", clumping=False)  # doctest: +SKIP
     """
     check_settings(threshold, r2, window_kb)
     if clumping:
