@@ -139,7 +139,7 @@ def test_another_ancestry_is_refused_against_the_other_study_or_the_panel(run, s
     ("variance", "facts", "factor"),
     [
         (1, {}, 0.1),
-        (1, {}, 0.04),
+        (1, {}, 0.25),
         (1, {"scale": "sd"}, 10),
         (4, {"scale": "log_odds", "n_kind": "effective"}, 0.1),
         (1 / 0.09, {"scale": "log_odds", "case_share": 0.1}, 0.1),
@@ -159,6 +159,17 @@ def test_one_n_stated_for_a_meta_analysis_is_taken_from_the_errors(run, studies)
     right, stated = run(outcome=outcome)["ivw"].beta, changed(outcome, n=3e5)
     assert run(outcome=stated)["ivw"].beta == pytest.approx(right, rel=1e-3)
     assert run(outcome=stated, accept="sample_size")["ivw"].beta < 0.85 * right
+
+
+def test_one_n_is_refused_if_the_errors_vary_and_no_variants_stand_out_as_complete(run, studies):
+    outcome = rescaled(studies[1], np.random.default_rng(4).lognormal(0, 0.5, COUNT))
+    with pytest.raises(mr.InputError, match="n varies widely"):
+        run(outcome=outcome)
+
+
+def test_another_populations_frequencies_are_not_taken_for_a_varying_n(run, studies):
+    outcome = changed(studies[1], eaf=drifted(studies[1], 0.15).variants.eaf)
+    assert results(run(outcome=outcome, accept="ancestry"), "sample_size") == {"passed"}
 
 
 SOUND = {

@@ -22,9 +22,10 @@ N_REMEDY = (
 _TOLERANCE = 3
 # Mean χ² − 1 is about n · h² over this number of independent segments of the human genome.
 _SEGMENTS = 50_000
+_SUSPECT_H2 = 0.45  # Common variants explain this much of very few traits.
 # Near one half, an error in the frequency barely changes 2f(1 − f).
 _COMMON = 0.35
-_MIN_VARIANTS = 200
+_MIN_VARIANTS = 100
 
 
 def trait_variance(se: Floats, n: Floats, maf: Floats) -> float:
@@ -37,18 +38,31 @@ def trait_variance(se: Floats, n: Floats, maf: Floats) -> float:
     return float(np.quantile(known, 0.1) / 2) if len(known) >= _MIN_VARIANTS else math.nan
 
 
-def full_precision(beta: Floats, se: Floats, n: Floats, maf: Floats) -> float | None:
+def full_precision(audit: Audit, name: str, beta: Floats, se: Floats, n: Floats, maf: Floats) -> float | None:
     """se² · f(1 − f) at the full n, if a study states one n for all but its errors show that n varies.
 
     The stated n is taken as that of the most precise variants. Returns None if n can stand as it is.
     """
-    rows = (maf >= _COMMON) & np.isfinite(se * n)
+    variances = se**2 * maf * (1 - maf)
+    # An error that was worked out from a small beta has few digits.
+    usable = np.isfinite(variances * n) & (np.abs(beta) > se) & (maf > 0.15)
+    rows = usable & (maf >= _COMMON)
     if rows.sum() < _MIN_VARIANTS or np.ptp(n[rows]) > 0.01 * n[rows].max() or _rounded(beta[rows], se[rows]):
         return None
-    variances = se[rows] ** 2 * maf[rows] * (1 - maf[rows])
-    least, low = np.quantile(variances, [0.02, 0.1])
-    # This is the factor by which the stated n would shrink the standardised effects.
-    return float(least) if np.mean(np.sqrt(np.minimum(low / variances, 1))) < 0.93 else None
+    least, low = np.quantile(variances[rows], [0.02, 0.1])
+    shrinkage = np.mean(np.sqrt(np.minimum(low / variances[rows], 1)))  # Of the effects, under the stated n.
+    # Wrong frequencies also spread the variances, but they make some variants look better than the best.
+    if shrinkage > 0.93 or np.mean(variances[usable] < 0.7 * least) > 0.03:
+        return None
+    if low < 1.15 * least:  # Many variants share the greatest precision, so that is the full n's.
+        return float(least)
+    if shrinkage < 0.85:
+        problem = (
+            f"{name} states n = {n[rows].max():,.0f} for every variant, but its standard errors show that n "
+            "varies widely, and not which variants have that n."
+        )
+        audit.fail("sample_size", name, problem, "Use a release that gives each variant's n.")
+    return None
 
 
 def scaled_sizes(full: float, se: np.ndarray, n: np.ndarray, maf: np.ndarray) -> np.ndarray:
@@ -83,8 +97,7 @@ def check_sample_size(audit: Audit, study: Gwas, variance: float, n: float, z: F
     # In unknown units any variance is possible, so a small one needs a second sign that n is too small.
     if study.scale == "unknown" and variance < 0.5 and len(z) >= 5000 and np.mean(np.abs(z) < 0.5) > 0.1:
         h2 = (np.mean(np.minimum(z**2, 80)) - 1.05) * _SEGMENTS / n
-        lost_digit = abs(math.log10(variance) - round(math.log10(variance))) < 0.06
-        if h2 > (0.45 if lost_digit else 0.9):
+        if h2 > _SUSPECT_H2:
             problem = (
                 f"{implied}, and its z-scores a genome-wide heritability of roughly {h2:.1f}. Both suggest "
                 f"that n is too small: if beta is in SDs, it is about {n / variance:,.0f}."

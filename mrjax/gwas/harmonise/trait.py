@@ -98,7 +98,8 @@ def load_trait(
     )
     maf, all_sizes, changed = _minor_frequency(sample), variants["n"].to_numpy(np.float32), {}
     precision.record_p_values(audit, gwas.name, z, mlog10p)
-    if needs_n and "sample_size" not in accept and (best := precision.full_precision(beta, se, sizes, maf)):
+    may_correct = needs_n and "sample_size" not in accept
+    if may_correct and (best := precision.full_precision(audit, gwas.name, beta, se, sizes, maf)):
         sizes = precision.scaled_sizes(best, se, sizes, maf)
         all_sizes = precision.scaled_sizes(
             best, variants["se"].to_numpy(), all_sizes, _minor_frequency(variants)
