@@ -24,7 +24,7 @@ import typer
 import mrjax as mr
 from mrjax.cli import app
 from mrjax.gwas.reference.fetch import RESOURCES
-from mrjax.methods.registry import METHODS
+from mrjax.methods.registry import built_in_methods
 from mrjax.simulate.expression import expression
 from mrjax.simulate.margins import margins
 from mrjax.status import Status
@@ -133,10 +133,9 @@ def test_every_methods_details_are_documented():
     def family(kind):
         return [kind, *(member for child in kind.__subclasses__() for member in family(child))]
 
-    for name in METHODS:
-        getattr(mr, name)
+    built_in_methods()
     fields = [field for kind in family(mr.Result) for field in dataclasses.fields(kind)]
-    columns = {field.name for field in fields if field.type in (bool, int, float, str)}
+    columns = {field.name for field in fields if field.type in (bool, int, float, str) and field.repr}
     assert {"beta", "lrt", "gof1_pvalue"} <= columns
     assert not undocumented(columns, OUTPUTS)
 

@@ -49,7 +49,8 @@ def _kernel(lanes, learned=False):
 
     background = tables.background(learned=learned)
     stock = [
-        mr.apss.problem(tables.selected(1227, seed=seed), background).args for seed in range(min(lanes, 1024))
+        mr.apss.spec.problem(tables.selected(1227, seed=seed), background).args
+        for seed in range(min(lanes, 1024))
     ]
     with jax.enable_x64(True):
         stock = jax.device_put(jax.tree.map(lambda *leaves: np.array(leaves), *stock))

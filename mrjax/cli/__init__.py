@@ -34,6 +34,7 @@ for _name in (
     "cluster",
     "cate",
     "simulate",
+    "methods",
 ):
     app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
 

@@ -10,7 +10,7 @@ from typer import Option
 
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.registry import DEFAULT_METHODS, METHODS, method_names
+from mrjax.methods.registry import DEFAULT_METHODS, find_methods
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 DEFAULT = ",".join(DEFAULT_METHODS)
 _FETCHED = "what mrjax fetch stored"
 
-_OTHERS = ", ".join(name for name in METHODS if name not in DEFAULT_METHODS)
 Methods = Annotated[
     str,
     Option(
-        help=f"Comma-separated, or all. Besides the defaults: {_OTHERS}.",
+        help="Comma-separated, or all. `mrjax methods` lists them.",
         show_default=", ".join(DEFAULT_METHODS),
     ),
 ]
@@ -91,7 +90,7 @@ def executor(workers: int | None, scheduler: str | None) -> AbstractContextManag
 
 
 def check_sensitivity(wanted: bool, methods: str) -> None:
-    if wanted and "apss" not in method_names(methods):
+    if wanted and "apss" not in find_methods(methods):
         raise InputError("--sensitivity refits apss, which is not among the methods.")
 
 

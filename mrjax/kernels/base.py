@@ -17,16 +17,32 @@ CLOSE_BUCKETS = (192, 576, 1536, 3072, 6144, 12288)
 
 
 class Effects(NamedTuple):
-    """Instruments for one exposure. ``weight`` is 1, a resampling count, or 0 for padding.
+    """Instruments for one exposure, as arrays with a value for each variant.
 
-    Padded rows hold harmless values (x = 1, y = 0, both errors 1), so kernels may divide before masking.
+    Attributes
+    ----------
+    x, se_x
+        The effects on the exposure, and their standard errors.
+    y, se_y
+        The effects on the outcome, and their standard errors.
+    weight
+        1 for an instrument, a resampling count, or 0 for padding. Padded rows hold the harmless values of
+        ``PADDING``, so a method may divide before it masks. A scenario may leave the weights out.
     """
 
     x: PerVariant
     se_x: PerVariant
     y: PerVariant
     se_y: PerVariant
-    weight: PerVariant
+    weight: PerVariant = None  # type: ignore[assignment]
+
+
+PADDING = (1.0, 1.0, 0.0, 1.0, 0.0)
+
+
+def masked(effects: Effects, keep: Bool[Array, "variants"]) -> Effects:
+    """The instruments, with padding in place of those not to ``keep``."""
+    return Effects._make(jnp.where(keep, column, fill) for column, fill in zip(effects, PADDING, strict=True))
 
 
 def require_float64(*trees: object) -> None:
@@ -59,9 +75,10 @@ def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
 
 
 def materialise(values: Array) -> Array:
-    """``values``, written to memory once. XLA would otherwise work them out again within each of their uses.
+    """``values``, computed once and written to memory, for a costly array that has several uses.
 
-    A CPU drops ``optimization_barrier`` before it fuses operations, but cannot fuse across a branch.
+    XLA would otherwise fuse the computation into each use. On a CPU it drops ``optimization_barrier`` before
+    it fuses operations, but it cannot fuse across a branch.
     """
     return jax.lax.cond(jax.lax.optimization_barrier(True), lambda: values, lambda: jnp.zeros_like(values))
 

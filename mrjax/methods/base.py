@@ -1,133 +1,286 @@
-"""An estimator states its problem; this module runs problems, one at a time or in batches."""
+"""A method as a value: all that the package needs to know of an estimator, stated once.
+
+``mr.ivw`` and a user's method are both functions of a table that carry a ``MethodSpec``. Given the options,
+the spec yields ``Steps``, whose traceable ``estimate`` serves single fits, batches and studies alike.
+"""
 
 import functools
 import inspect
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Generic, ParamSpec, TypeVar
+import typing
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
-import jax
 import numpy as np
+import pandas as pd
 
-from mrjax.errors import warn
-from mrjax.kernels.base import by_device
+from mrjax.errors import InputError, warn
+from mrjax.methods.estimate import Estimate, completed
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import concerns
-from mrjax.methods.result import wald as wald
-from mrjax.methods.result import wald_columns as wald_columns
-from mrjax.runtime.launcher import launch, launch_batch
-from mrjax.runtime.threads import cores, thread_pool
-from mrjax.status import Status
+from mrjax.runtime.batch import Call
+from mrjax.status import word
 
 P = ParamSpec("P")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+NEEDS = {
+    "background": "Ω and C from LD score regression, with what was learned of the selection",
+    "overlap": "the correlation of the two studies' errors",
+    "ld": "the instruments' signed correlations, if clumping leaves any",
+    "n": "the smaller study's sample size",
+    "nuisance": "CAUSE's genome-wide parameters",
+    "correlation": "the correlation of the errors of several exposures and the outcome",
+}
+"""The options that a workflow can fill in from the whole genome, for a method that ``needs`` them."""
+
+_PLAIN_TYPES: dict[Any, tuple[Any, str]] = {
+    bool: (bool, "true or false"),
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    float | None: (Real | None, "a number"),
+}
+
+
+class InstrumentRule(NamedTuple):
+    """How a workflow chooses a method's instruments: by clumping at the p-value ``threshold`` and ``r2``.
+
+    A method that ``models_background`` goes without the few largest effects, as LD score regression does.
+    A ``third_sample`` method lets a separate GWAS choose, if there is one.
+    """
+
+    threshold: float = 5e-8
+    r2: float = 0.001
+    models_background: bool = False
+    third_sample: bool = True
+
+
+class Companion(NamedTuple):
+    """A second row of results that workflows show beside a method's own: the same fit with other options."""
+
+    name: str
+    label: str
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Problem(Generic[R]):
-    """One call ``kernel(*args, **static)`` of a jitted kernel, and how its output becomes a result.
+class Steps(Generic[R]):
+    """A method with its options settled. It is fitted as ``estimate(effects, *columns, *arrays, **static)``.
 
-    ``args`` are NumPy arrays and scalars, or tuples of them. ``finish`` gets the output as NumPy.
-    ``width`` is the number of working elements per element of the largest argument (draws, grid points),
-    which decides how many problems share a chunk. ``hasty`` holds static options under which the kernel
-    gives up on a slow problem as not converged, so that the others in its chunk need not wait.
+    Attributes
+    ----------
+    estimate
+        A traceable function, defined at the top of a module, that returns an ``Estimate``.
+    result
+        The class of the result. Its own fields come from the estimate's details, ``settings`` and ``finish``.
+    arrays, static
+        The options that the compiler treats as data, and those for which it compiles a program each.
+    columns
+        The table's columns that ``estimate`` takes besides the effects. Padding holds 1.
+    settings, finish
+        Fields of the result that are known beforehand, and a function that makes the rest from the estimate.
+    instruments, effects
+        The rows to fit and the first argument of ``estimate``, if those are not simply the table's.
+    min_instruments
+        The fewest instruments, if the options call for more than the method's own number.
+    selection_threshold
+        Only the variants whose ``pval_selection`` is at most this are fitted.
+    exact_exposure
+        Whether a standard error of 0 is allowed for the exposure.
+    needs_table
+        Whether the steps depend on the table, so that a study must make one for each replicate.
+    width, first_try
+        As for ``runtime.batch.Call``.
     """
 
-    kernel: Callable[..., Any]
-    args: tuple[Any, ...]
-    finish: Callable[[Any], R]
+    estimate: Callable[..., Estimate]
+    result: Callable[..., R]
+    arrays: tuple[Any, ...] = ()
     static: dict[str, Hashable] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    finish: Callable[[Estimate], dict[str, Any]] | None = None
+    instruments: Instruments | None = None
+    effects: Any = None
+    min_instruments: int = 0
+    selection_threshold: float = 1.0
+    exact_exposure: bool = False
+    needs_table: bool = False
     width: int = 1
-    hasty: dict[str, Hashable] = field(default_factory=dict)
+    first_try: dict[str, Hashable] = field(default_factory=dict)
 
-    def run(self) -> Any:
-        """The kernel's output."""
-        return launch(self.kernel, *self.args, **self.static)
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Call, Generic[R]):
+    """One table's call of a kernel, and the function that makes the result from its output."""
+
+    finish: Callable[[Any], R]
 
     def solve(self) -> R:
         return self.finish(self.run())
 
 
-class Estimator(Generic[P, R]):
-    """Turns a function that states a ``Problem`` into the function that analysts call.
+@dataclass(frozen=True, eq=False)
+class MethodSpec(Generic[R]):
+    """What workflows know of a method.
 
-    The statement stays reachable as ``problem``, which is how batches are made.
+    Attributes
+    ----------
+    name, label, citation
+        The method in tables and options, its name for readers, and the reference that reports cite.
+    steps
+        A function of the checked ``Instruments`` and the options. A study, whose replicates stay on the
+        device, passes None for the instruments. For a plain function of a table, ``steps`` is None and
+        ``fit_table`` gives the result.
+    min_instruments, max_instruments, exposures
+        The tables that the method can fit.
+    rule, needs
+        How workflows choose its instruments, and which of ``NEEDS`` they fill in.
+    companion
+        A function of the options, which gives a ``Companion`` or None.
     """
 
-    def __init__(self, problem: Callable[P, Problem[R]]) -> None:
-        self.problem = problem
-        functools.update_wrapper(self, problem)
-        # Or Jupyter's help would say that a call returns the problem.
-        self.__signature__ = inspect.signature(problem).replace(return_annotation=inspect.Signature.empty)
+    name: str
+    label: str
+    options: Mapping[str, inspect.Parameter]
+    steps: Callable[..., Steps[R]] | None
+    fit_table: Callable[..., R] | None = None
+    citation: str | None = None
+    min_instruments: int = 1
+    max_instruments: int | None = None
+    exposures: Literal["one", "several", "any"] = "one"
+    rule: InstrumentRule = InstrumentRule()  # noqa: RUF009 (a tuple)
+    needs: tuple[str, ...] = ()
+    companion: Callable[[Mapping[str, Any]], Companion | None] | None = None
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result = self.problem(*args, **kwargs).solve()
-        for concern in concerns(self.problem.__name__, result):
+    @property
+    def general(self) -> bool:
+        """Whether it fits the usual table, of one exposure and any number of variants."""
+        return self.max_instruments is None and self.exposures != "several"
+
+    def takes(self, option: str) -> bool:
+        return option in self.options or any(p.kind is p.VAR_KEYWORD for p in self.options.values())
+
+    def split_rule(self, options: Mapping[str, Any]) -> tuple[InstrumentRule, dict[str, Any]]:
+        """A workflow's options as the rule that they set, and the method's own.
+
+        ``threshold`` and ``r2`` set the rule, unless the method has an unrelated option of that name.
+        """
+        own = dict(options)
+        names = [
+            name for name in ("threshold", "r2") if name not in self.options or "background" in self.needs
+        ]
+        return self.rule._replace(**{name: own.pop(name) for name in names if name in own}), own
+
+    def check_options(self, options: Mapping[str, Any], also: Iterable[str] = ()) -> None:
+        """Refuse options that the method does not take, and values that are not of an option's plain type."""
+        for option, value in options.items():
+            if not self.takes(option):
+                known = ", ".join(dict.fromkeys([*self.options, *also])) or "none"
+                raise InputError(f"{self.name} has no option {option!r}. It takes: {known}.")
+            annotation = self.options[option].annotation if option in self.options else None
+            kind, wanted = _PLAIN_TYPES.get(annotation, (object, ""))
+            if not isinstance(value, kind):
+                raise InputError(f"{self.name}'s {option} must be {wanted}; got {value!r}.")
+
+    def problem(self, table: pd.DataFrame, *args: Any, **options: Any) -> Problem[R]:
+        """Check a table and the options, and prepare the call that fits them."""
+        assert self.steps is not None
+        instruments = Instruments(table, self.name, self.min_instruments)
+        steps = self.steps(instruments, *args, **options)
+        used = (steps.instruments or instruments).selected(steps.selection_threshold)
+        used.require_at_least(max(self.min_instruments, steps.min_instruments))
+        effects = steps.effects or used.effects(exact_exposure=steps.exact_exposure)
+        columns = (used.pad(used.column(name), 1) for name in steps.columns)
+        finish = functools.partial(self._result, steps, used)
+        arguments = effects, *columns, *steps.arrays
+        return Problem(steps.estimate, arguments, steps.static, steps.width, steps.first_try, finish=finish)
+
+    def prepare(self, table: pd.DataFrame, *args: Any, **options: Any) -> Problem[R] | R:
+        """The ``problem``, or at once the result of a method that is not traceable."""
+        if self.fit_table is None:
+            return self.problem(table, *args, **options)
+        return self.fit_table(Instruments(table, self.name, self.min_instruments), *args, **options)
+
+    def fit(self, table: pd.DataFrame, *args: Any, **options: Any) -> R:
+        """The result for one table, without warnings."""
+        prepared = self.prepare(table, *args, **options)
+        return prepared.solve() if isinstance(prepared, Problem) else prepared
+
+    def _result(self, steps: Steps[R], instruments: Instruments, output: Estimate) -> R:
+        estimate = completed(output)
+        fields = result_fields(self.name, self.label, instruments, estimate) | steps.settings
+        return steps.result(**fields | (steps.finish(estimate) if steps.finish else {}))
+
+
+def result_fields(name: str, label: str, instruments: Instruments, estimate: Estimate) -> dict[str, Any]:
+    """A result's fields from a completed estimate. Details by variant become columns of its table."""
+    details = {key: np.asarray(value) for key, value in estimate.details.items()}
+    by_variant = {
+        key: details.pop(key)[: instruments.count]
+        for key in list(details)
+        if details[key].shape == (instruments.size,)
+    }
+    return {key: value if value.ndim else value.item() for key, value in details.items()} | {
+        "method": name,
+        "label": label,
+        "beta": float(estimate.beta),
+        "se": float(estimate.se),
+        "ci": (float(estimate.ci[0]), float(estimate.ci[1])),
+        "pvalue": float(estimate.pvalue),
+        "n_instruments": instruments.count if estimate.n_instruments is None else int(estimate.n_instruments),
+        "status": word(estimate.status),
+        "instruments": instruments.frame.assign(**by_variant) if by_variant else instruments.frame,
+    }
+
+
+@typing.runtime_checkable
+class Method(Protocol[P, R_co]):
+    """An estimator: a function from a table of instruments to a result, whose ``spec`` describes it.
+
+    ``mr.ivw`` and the other built-in estimators are methods, and ``mr.method`` makes one from your own
+    function. Any of them can be given to ``fit_many``, ``leave_one_out``, ``analyse``, ``screen`` and
+    ``study``.
+    """
+
+    spec: MethodSpec[Any]
+
+    def __call__(self, table: pd.DataFrame, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+
+AnyMethod = Method[..., Any]
+
+
+def public_function(spec: MethodSpec[R], source: Callable[..., Any], returns: Any) -> Any:
+    """The function that analysts call, with the documentation of ``source`` and the spec's options."""
+
+    def fit(table: pd.DataFrame, *args: Any, **options: Any) -> R:
+        result = spec.fit(table, *args, **options)
+        for concern in concerns(spec.name, result):
             warn(concern)
         return result
 
-    def __repr__(self) -> str:
-        return f"<function mrjax.{self.problem.__name__}>"
-
-    def __reduce__(self) -> str:
-        return self.problem.__qualname__
-
-
-def solve_many(problems: Sequence[Problem[R]]) -> list[R]:
-    """Solve problems of any sizes, in vmapped chunks of bounded memory. Results keep their order."""
-    results: dict[int, R] = {}
-    waiting = dict(enumerate(problems))
-    while waiting:
-        chunks = _chunks(waiting)
-        jobs = [([waiting[index] for index in indices], lanes) for indices, lanes in chunks]
-        for (indices, lanes), outputs in zip(chunks, over_chunks(_run_chunk, jobs), strict=True):
-            for index, output in zip(indices, outputs, strict=True):
-                problem = waiting.pop(index)
-                if lanes > 1 and problem.hasty and output.status == Status.NOT_CONVERGED:
-                    waiting[index] = replace(problem, hasty={})
-                else:
-                    results[index] = problem.finish(output)
-    return [results[index] for index in range(len(problems))]
+    table = inspect.Parameter("table", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=pd.DataFrame)
+    parameters = [table, *spec.options.values()]
+    function: Any = functools.update_wrapper(fit, source, updated=())
+    function.__signature__ = inspect.Signature(parameters, return_annotation=returns)
+    function.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    function.__annotations__["return"] = returns
+    function.spec = spec
+    return function
 
 
-def over_chunks(function: Callable[[Any], R], chunks: Iterable[Any]) -> Iterator[R]:
-    """``map`` on every core. On an accelerator, one thread readies a chunk while another runs its own."""
-    with thread_pool(by_device(cpu=cores(), accelerator=2)) as start:
-        for wait in [start(functools.partial(function, chunk)) for chunk in chunks]:
-            yield wait()
+def estimator(
+    label: str, **facts: Any
+) -> Callable[[Callable[Concatenate[Instruments | None, P], Steps[R]]], Method[P, R]]:
+    """Make a built-in method from the function that gives its ``Steps``. ``facts`` go to ``MethodSpec``."""
 
+    def define(steps: Callable[Concatenate[Instruments | None, P], Steps[R]]) -> Method[P, R]:
+        signature = inspect.signature(steps)
+        options = dict(list(signature.parameters.items())[1:])
+        spec: Any = MethodSpec(steps.__name__, label, options, steps, **facts)
+        return public_function(spec, steps, typing.get_args(signature.return_annotation)[0])
 
-def _chunks(problems: dict[int, Problem[Any]]) -> list[tuple[list[int], int]]:
-    """Groups of problems that one program fits, each with that program's number of lanes."""
-    alike: dict[Hashable, list[int]] = defaultdict(list)
-    for index, problem in problems.items():
-        leaves, structure = jax.tree.flatten(problem.args)
-        shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
-        alike[problem.kernel, tuple(problem.static.items()), structure, shapes].append(index)
-
-    chunks = []
-    for indices in alike.values():
-        lanes = _lanes(problems[indices[0]], len(indices))
-        chunks += [(indices[start : start + lanes], lanes) for start in range(0, len(indices), lanes)]
-    return chunks
-
-
-def _lanes(problem: Problem[Any], count: int) -> int:
-    """Problems per chunk: a power of 8, so that batches of any length share a few compiled programs."""
-    elements = problem.width * max(np.size(leaf) for leaf in jax.tree.leaves(problem.args))
-    room = by_device(cpu=1 << 13, accelerator=1 << 27) // elements
-    lanes = 1
-    while 8 * lanes <= room and 2 * lanes <= count:
-        lanes *= 8
-    return lanes
-
-
-def _run_chunk(job: tuple[list[Problem[Any]], int]) -> list[Any]:
-    chunk, lanes = job
-    first = chunk[0]
-    if lanes == 1:
-        return [first.run()]
-    filled = [problem.args for problem in chunk] + [first.args] * (lanes - len(chunk))
-    stacked = jax.tree.map(lambda *leaves: np.array(leaves), *filled)
-    leaves, structure = jax.tree.flatten(launch_batch(first.kernel, *stacked, **first.static | first.hasty))
-    return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in range(len(chunk))]
+    return define

@@ -11,17 +11,19 @@ import pandas as pd
 from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.kernels.base import by_device
-from mrjax.methods import registry
-from mrjax.methods.base import Estimator, Problem, concerns, solve_many
-from mrjax.methods.result import COLUMNS, Result, Unfitted
+from mrjax.methods.base import AnyMethod, Problem
+from mrjax.methods.registry import MethodLike, find_method
+from mrjax.methods.result import COLUMNS, Result, Unfitted, concerns
+from mrjax.runtime.batch import run_calls
 from mrjax.runtime.threads import gather
 
-Stated = Problem[Any] | Unfitted
+Prepared = Problem[Any] | Result
+"""A problem that waits to be solved, or a result that needed no kernel."""
 
 
 def fit_many(
     tables: Iterable[pd.DataFrame] | Mapping[Hashable, pd.DataFrame],
-    method: str | Estimator[..., Any] = "apss",
+    method: MethodLike = "apss",
     **options: Any,
 ) -> pd.DataFrame:
     """Fit one method to many instrument tables of any lengths, in batches.
@@ -31,17 +33,29 @@ def fit_many(
     tables
         The tables, or a mapping from names to tables. The names become the index.
     method
-        A name such as ``"apss"``, ``"raps"`` or ``"ivw"``, or an estimator such as ``mr.ivw``.
+        A name such as ``"apss"``, an estimator such as ``mr.ivw``, or your own (see ``mr.method``).
     **options
         The method's options. A list, Series or one-dimensional array gives one value per table.
 
     Returns
     -------
-    A row per table and exposure. One that cannot be fitted keeps its row, with a ``status`` and a ``reason``.
+    pandas.DataFrame
+        A row per table and exposure. A table that cannot be fitted keeps its row, with a ``status`` and a
+        ``reason``.
+
+    Raises
+    ------
+    InputError
+        If the method or an option is unknown, or if every table is invalid.
+
+    Examples
+    --------
+    >>> tables = [weak_instruments(seed=seed) for seed in range(100)]
+    >>> fits = mr.fit_many(tables, "raps", loss="tukey")
     """
     if isinstance(tables, pd.DataFrame):
         raise InputError("fit_many takes a list of tables. For one table, call the method itself.")
-    name, estimator = registry.full_name(method), registry.estimator(method)
+    found = find_method(method)
     index = list(tables) if isinstance(tables, Mapping) else None
     frames = list(tables.values() if isinstance(tables, Mapping) else tables)
     varying = {
@@ -52,31 +66,29 @@ def fit_many(
     for key, values in varying.items():
         if len(values) != len(frames):
             raise InputError(f"{key} has {len(values)} values for {len(frames)} tables.")
-    registry.check_options(name, options | {key: values[0] for key, values in varying.items() if values})
+    found.spec.check_options(options | {key: values[0] for key, values in varying.items() if values})
 
-    stated = (
-        state(estimator, table, options | {key: values[row] for key, values in varying.items()})
+    prepared = (
+        prepare(found, table, options | {key: values[row] for key, values in varying.items()})
         for row, table in enumerate(frames)
     )
-    with progress.task(f"Fitting {name}", len(frames)) as advance:
-        fits = solve_rows(stated, index or range(len(frames)), by_device(cpu=1024, accelerator=8192), advance)
-    if len(fits) and (fits["status"] == "invalid_input").all():
+    at_once = by_device(cpu=1024, accelerator=8192)
+    with progress.task(f"Fitting {found.spec.name}", len(frames)) as advance:
+        fits = solve_rows(prepared, index or range(len(frames)), at_once, advance)
+    if len(fits) and (fits["status"] == "invalid_input").all() and "reason" in fits:
         raise InputError(fits["reason"].iloc[0])
     return fits
 
 
 def solve_rows(
-    stated: Iterable[Stated],
-    labels: Iterable[Hashable],
-    at_once: int,
-    advance: progress.Advance,
+    prepared: Iterable[Prepared], labels: Iterable[Hashable], at_once: int, advance: progress.Advance
 ) -> pd.DataFrame:
     """Every result's rows, indexed by its label. Only ``at_once`` problems are held at a time."""
-    items = zip(labels, stated, strict=True)
+    items = zip(labels, prepared, strict=True)
     index: list[Hashable] = []
     rows: list[dict[str, Any]] = []
     while block := list(itertools.islice(items, at_once)):
-        for (label, _), result in zip(block, solve_stated([item for _, item in block]), strict=True):
+        for (label, _), result in zip(block, solve_many([item for _, item in block]), strict=True):
             own = result.to_rows()
             index += [label] * len(own)
             rows += own
@@ -84,17 +96,32 @@ def solve_rows(
     return pd.DataFrame(rows, index, None if rows else list(COLUMNS))
 
 
-def solve_stated(stated: Sequence[Stated]) -> list[Result]:
-    """Each problem's result, solved in batches. What could not be stated keeps its place."""
-    solved = iter(solve_many([item for item in stated if isinstance(item, Problem)]))
-    return [next(solved) if isinstance(item, Problem) else item for item in stated]
+def solve_many(prepared: Sequence[Prepared]) -> list[Any]:
+    """The results in order, with the problems among them solved in batches."""
+    outputs = iter(run_calls([item for item in prepared if isinstance(item, Problem)]))
+    return [item.finish(next(outputs)) if isinstance(item, Problem) else item for item in prepared]
 
 
-def fit_each(table: pd.DataFrame, options: Mapping[str, Mapping[str, Any]]) -> list[Result]:
-    """Fit each method named in ``options`` to one table."""
-    for name, given in options.items():
-        registry.check_options(name, given)
-    return review(gather(*(partial(attempt, name, table, given) for name, given in options.items())))
+def solve(prepared: Prepared) -> Result:
+    return prepared.solve() if isinstance(prepared, Problem) else prepared
+
+
+def prepare(method: AnyMethod, table: pd.DataFrame, options: Mapping[str, Any]) -> Prepared:
+    """The problem of fitting a table, or a result that says why the method cannot run."""
+    try:
+        return method.spec.prepare(table, **options)
+    except InputError as error:
+        return Unfitted.because(error, method.spec.name, table, method.spec.label)
+
+
+def fit_each(
+    table: pd.DataFrame, methods: Mapping[str, AnyMethod], options: Mapping[str, Mapping[str, Any]]
+) -> list[Result]:
+    """Fit each of the methods to one table, with its own options."""
+    for name, method in methods.items():
+        method.spec.check_options(options[name])
+    prepared = [prepare(method, table, options[name]) for name, method in methods.items()]
+    return review(gather(*(partial(solve, item) for item in prepared)))
 
 
 def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
@@ -106,20 +133,6 @@ def review(results: list[Result], *, cautions: bool = True) -> list[Result]:
         for concern in concerns(result.method, result, cautions=cautions):
             warn(concern)
     return results
-
-
-def attempt(name: str, table: pd.DataFrame, options: Mapping[str, Any]) -> Result:
-    """Fit one method. If it cannot run, the result says why."""
-    stated = state(registry.estimator(name), table, options)
-    return stated.solve() if isinstance(stated, Problem) else stated
-
-
-def state(estimator: Estimator[..., Any], table: pd.DataFrame, options: Mapping[str, Any]) -> Stated:
-    """The problem of fitting a table, or why there is none."""
-    try:
-        return estimator.problem(table, **options)
-    except InputError as error:
-        return Unfitted.because(error, estimator.problem.__name__, table)
 
 
 def _is_per_table(value: object) -> bool:

@@ -7,14 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from mrjax.columns import EFFECTS
-from mrjax.errors import InputError, TooFewInstruments
-from mrjax.kernels.base import Effects, bucket
+from mrjax.errors import InputError, TooFewInstruments, keeping_warnings
+from mrjax.kernels.base import PADDING, Effects, bucket
 from mrjax.options import p_threshold
 from mrjax.tables import Numbers, marked_to_keep, usable_rows, with_standard_names
 
 Floats = NDArray[np.float64]
 
-_PADDING = np.array([[1.0], [1], [0], [1], [0]])
+_PADDING = np.array(PADDING)[:, None]
 
 
 class Instruments:
@@ -29,17 +29,45 @@ class Instruments:
         numbers = Numbers(named := with_standard_names(table))
         frame = usable_rows(named, numbers=numbers)
         self._numbers = numbers if frame is named else Numbers(frame)
-        if len(frame) < minimum:
-            cause = "Try a looser p-value threshold."
-            if removed := np.count_nonzero(~marked_to_keep(named)):
-                cause = f"mr_keep removed {'every row' if removed == len(table) else f'{removed} more'}."
-            raise TooFewInstruments(
-                f"{method} needs at least {minimum} instrument{'s' * (minimum > 1)}; "
-                f"the table has {len(frame)}. {cause}"
-            )
-        self.frame, self.method, self.names = frame, method, frame.columns.tolist()
+        self.given, self.frame, self.method, self.names = named, frame, method, frame.columns.tolist()
         self.count = len(frame)
         self.size = bucket(self.count)
+        self._why_few = "Try a looser p-value threshold."
+        if self.count < len(named) and (removed := np.count_nonzero(~marked_to_keep(named))):
+            self._why_few = f"mr_keep removed {'every row' if removed == len(table) else f'{removed} more'}."
+        self.require_at_least(minimum)
+
+    def require_at_least(self, minimum: int) -> None:
+        if self.count < minimum:
+            raise TooFewInstruments(
+                f"{self.method} needs at least {minimum} instrument{'s' * (minimum > 1)}; "
+                f"the table has {self.count}. {self._why_few}"
+            )
+
+    def positions(self) -> NDArray[np.intp]:
+        """Where the usable rows stand in the table as it was ``given``."""
+        if self.count == len(self.given):
+            return np.arange(self.count)
+        with keeping_warnings():
+            return usable_rows(self.given.reset_index(drop=True)).index.to_numpy()
+
+    def subset(self, keep: NDArray[np.bool_], condition: str) -> "Instruments":
+        """The rows to ``keep``. The ``condition`` that they meet explains a shortage of them."""
+        if keep.all():
+            return self
+        fewer = Instruments(self.frame[keep], self.method, 0)
+        fewer._why_few = f"Only those count whose {condition}."
+        return fewer
+
+    def selected(self, threshold: float) -> "Instruments":
+        """The rows whose ``pval_selection`` is at most ``threshold``."""
+        if threshold == 1:
+            return self
+        return self.subset(self.passing(threshold), f"pval_selection is at most {threshold:g}")
+
+    def with_ratios(self) -> "Instruments":
+        """The rows that have a ratio estimate."""
+        return self.subset(self.column(EFFECTS[0]) != 0, f"{EFFECTS[0]} is not 0")
 
     def __contains__(self, name: str) -> bool:
         return name in self.names

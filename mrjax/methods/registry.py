@@ -1,64 +1,24 @@
-"""The method table, from which ``mrjax fit``, ``mrjax run`` and ``mr.fit_many`` all work.
+"""Finding methods: a built-in one by its name, and a user's own as it is given.
 
-Estimators are looked up when used, so reading the table loads neither JAX nor pandas.
+The built-in methods are the estimators that the package exports, so there is no second list to keep.
+Importing this module loads neither JAX nor pandas.
 """
 
-import inspect
-from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module, resources
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import mrjax
 from mrjax.errors import InputError
 
 if TYPE_CHECKING:
-    from mrjax.methods.base import Estimator
+    from mrjax.methods.base import AnyMethod
 
+MethodLike: TypeAlias = str | Callable[..., Any]
+Methods: TypeAlias = MethodLike | Iterable[MethodLike]
 
-class Design(NamedTuple):
-    """How ``analyse`` picks a method's instruments.
-
-    A method that ``models_background`` goes without the few largest effects, as LD score regression does.
-    A ``third_sample`` method lets a separate GWAS choose, if there is one.
-    """
-
-    threshold: float
-    r2: float = 0.001
-    models_background: bool = False
-    third_sample: bool = True
-
-
-class Method(NamedTuple):
-    label: str
-    design: Design = Design(5e-8)
-    default: bool = False
-    in_all: bool = True
-
-
-METHODS = {
-    "apss": Method("MR-APSS", Design(5e-5, models_background=True, third_sample=False), default=True),
-    "raps": Method("MR-RAPS", default=True),
-    "ivw": Method("IVW", default=True),
-    "egger": Method("MR-Egger", default=True),
-    "divw": Method("Debiased IVW", default=True),
-    "weighted_median": Method("Weighted median", default=True),
-    "weighted_mode": Method("Weighted mode", default=True),
-    "mrmix": Method("MRMix"),
-    "cml": Method("cML-MA"),
-    "cause": Method("CAUSE", Design(1e-3, r2=0.1, third_sample=False)),
-    "presso": Method("MR-PRESSO"),
-    "contamination_mixture": Method("Contamination mixture"),
-    "lasso": Method("MR-Lasso"),
-    "wald_ratio": Method("Wald ratio", in_all=False),
-    "raps_multivariable": Method("Multivariable MR-RAPS", in_all=False),
-}
-DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.default)
-_PLAIN: dict[Any, tuple[Any, str]] = {
-    bool: (bool, "true or false"),
-    int: (Integral, "a whole number"),
-    float: (Real, "a number"),
-    float | None: (Real | None, "a number"),
-}
+DEFAULT_METHODS = ("apss", "raps", "ivw", "egger", "divw", "weighted_median", "weighted_mode")
 _SHORT = {
     "median": "weighted_median",
     "mode": "weighted_mode",
@@ -67,65 +27,82 @@ _SHORT = {
 }
 
 
-def full_name(name: object) -> str:
-    """A method's key in the table, from that key or its short form in any case, or from its estimator."""
-    key = str(getattr(name, "__name__", name)).strip().lower().replace("-", "_")
-    key = _SHORT.get(key, key)
-    if key not in METHODS:
-        raise InputError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
-    return key
+@functools.cache
+def _exports() -> dict[str, str]:
+    """The module of each function that the package exports from ``methods``."""
+    stub = resources.files("mrjax").joinpath("__init__.pyi").read_text(encoding="utf-8")
+    return {name: f"mrjax{path}" for path, name in re.findall(r"from (\.methods\S+) import ([a-z]\w*)", stub)}
 
 
-def method_names(methods: str | Iterable[str]) -> list[str]:
-    """The methods in a list or a comma-separated string. ``all`` is those for many variants, one exposure."""
-    names: list[str] = []
-    for name in methods.split(",") if isinstance(methods, str) else methods:
-        everything = name.strip().lower() == "all"
-        names += (
-            [key for key, method in METHODS.items() if method.in_all] if everything else [full_name(name)]
-        )
-    if not names:
-        raise InputError(f"Name at least one method: {', '.join(METHODS)}.")
-    return list(dict.fromkeys(names))
+def _built_in(name: str) -> "AnyMethod | None":
+    found = getattr(import_module(_exports()[name]), name) if name in _exports() else None
+    return found if hasattr(found, "spec") else None
 
 
-def estimator(name: object) -> "Estimator[..., Any]":
-    return getattr(mrjax, full_name(name))
+def built_in_methods() -> "dict[str, AnyMethod]":
+    """All of them by name, the default ones first."""
+    return {name: found for name in (*DEFAULT_METHODS, *sorted(_exports())) if (found := _built_in(name))}
 
 
-def option_names(name: str) -> list[str]:
-    """What a method takes after its table."""
-    return list(inspect.signature(estimator(name).problem).parameters)[1:]
+def standard_name(name: str) -> str:
+    """A built-in method's name, from any case or its short form."""
+    key = name.strip().lower().replace("-", "_")
+    return _SHORT.get(key, key)
 
 
-def check_options(name: str, options: Mapping[str, Any], also: Iterable[str] = ()) -> None:
-    """Refuse options that a method does not take, and values that are not of an option's plain type."""
-    known, types = option_names(name), estimator(name).problem.__annotations__
-    for option, value in options.items():
-        if option not in known:
-            takes = ", ".join(dict.fromkeys([*known, *also])) or "none"
-            raise InputError(f"{name} has no option {option!r}. It takes: {takes}.")
-        kind, wanted = _PLAIN.get(types[option], (object, ""))
-        if not isinstance(value, kind):
-            raise InputError(f"{name}'s {option} must be {wanted}; got {value!r}.")
+def find_method(given: MethodLike) -> "AnyMethod":
+    """The method with this name, or a function as a method. A function is never looked up by its name."""
+    if callable(given):
+        from mrjax.methods.custom import as_method
+
+        return as_method(given)
+    if isinstance(given, str) and (found := _built_in(standard_name(given))):
+        return found
+    raise InputError(
+        f"There is no method {given!r}. Choose from {', '.join(built_in_methods())}, or give a function."
+    )
+
+
+def find_methods(methods: Methods) -> "dict[str, AnyMethod]":
+    """The methods in a list or a comma-separated string, by name. ``all`` is every general built-in one."""
+    items = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    found: dict[str, AnyMethod] = {}
+    for item in items:
+        for given in item.split(",") if isinstance(item, str) else [item]:
+            everything = isinstance(given, str) and standard_name(given) == "all"
+            general = (
+                (method for method in built_in_methods().values() if method.spec.general)
+                if everything
+                else ()
+            )
+            for method in general or [find_method(given)]:
+                if found.setdefault(method.spec.name, method) is not method:
+                    raise InputError(
+                        f"Two different methods are called {method.spec.name}. Rename yours, for example "
+                        'with mr.method(function, name="mine").'
+                    )
+    if not found:
+        raise InputError(f"Name at least one method: {', '.join(built_in_methods())}.")
+    return found
 
 
 def options_by_method(
-    names: list[str], options: Mapping[str, Mapping[str, Any]], common: Mapping[str, Any]
+    methods: "Mapping[str, AnyMethod]", options: Mapping[str, Mapping[str, Any]], common: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """Each method's own options, over those of the ``common`` ones that it takes and that are not None."""
-    own = {full_name(name): dict(given) for name, given in options.items()}
-    for name in own.keys() - set(names):
-        raise InputError(f"There are options for {name}, which is not among the methods: {', '.join(names)}.")
+    """Each method's own options, over those of the ``common`` ones that it names and that are not None."""
+    own = {name_among(name, methods): dict(given) for name, given in options.items()}
     return {
-        name: {key: value for key, value in common.items() if value is not None and key in option_names(name)}
+        name: {
+            key: value for key, value in common.items() if value is not None and key in method.spec.options
+        }
         | own.get(name, {})
-        for name in names
+        for name, method in methods.items()
     }
 
 
-def method_label(method: str) -> str:
-    """The usual name for a row of the results."""
-    if method == "apss_threshold":
-        return "MR-APSS, as published"
-    return METHODS[method].label if method in METHODS else method
+def name_among(given: MethodLike, names: Iterable[str]) -> str:
+    """Which of the chosen ``names`` a set of options is meant for."""
+    name, known = given if isinstance(given, str) else find_method(given).spec.name, list(names)
+    if name not in known and (name := standard_name(name)) not in known:
+        raise InputError(f"There are options for {name}, which is not among the methods: {', '.join(known)}.")
+    return name

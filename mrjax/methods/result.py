@@ -4,14 +4,11 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import nan
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.errors import InputError, TooFewInstruments
-from mrjax.normal import Z95
 from mrjax.status import HARMLESS, Status, advice
 
 if TYPE_CHECKING:
@@ -25,7 +22,22 @@ class Result:
     """A causal estimate with its 95% interval. Subclasses add each method's own details.
 
     Scalar details become columns of ``to_frame()``; arrays and tables stay attributes.
+
+    Attributes
+    ----------
+    method, label
+        The method's name in tables, and its name for readers.
+    beta, se, ci, pvalue
+        The estimate, its standard error, the two ends of its interval, and the p-value of no effect.
+    n_instruments, instruments
+        The number of instruments that were used, and their table.
+    status
+        ``"ok"``, or a word that says what needs care.
     """
+
+    interval_name: ClassVar[str] = "95% CI"
+    # What the p-value tests, if that is not simply whether beta is 0.
+    test_name: ClassVar[str] = ""
 
     method: str
     beta: float
@@ -35,17 +47,24 @@ class Result:
     n_instruments: int
     status: str
     instruments: pd.DataFrame = field(repr=False)
+    label: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label", self.label or self.method)
 
     @property
-    def label(self) -> str:
-        """The method's name as figures and reports show it."""
-        from mrjax.methods.registry import METHODS
+    def remarks(self) -> list[str]:
+        """What a report must say of this result beyond its status."""
+        return []
 
-        return METHODS[self.method].label if self.method in METHODS else self.method
+    @property
+    def is_direct(self) -> bool:
+        """Whether this is a direct effect, with other exposures held fixed, and not the total effect."""
+        return False
 
     def to_dict(self) -> dict[str, Any]:
         """The common columns, then the method's scalar details."""
-        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.repr}
         values["ci_low"], values["ci_high"] = self.ci
         details = {name: value for name, value in values.items() if isinstance(value, int | float | str)}
         return {name: values[name] for name in COLUMNS} | details
@@ -55,13 +74,14 @@ class Result:
         return [self.to_dict()]
 
     def to_frame(self) -> pd.DataFrame:
+        """``to_rows()`` as a table."""
         return pd.DataFrame(self.to_rows())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Outcome effects against exposure effects, with the fitted slope."""
-        from mrjax.report.scatter import scatter
+        from mrjax.plotting.scatter import draw_fit
 
-        return scatter(self, ax=ax)
+        return draw_fit(self, self.label, ax)
 
     def __repr__(self) -> str:
         lines = [
@@ -86,11 +106,12 @@ class Unfitted(Result):
     reason: str
 
     @classmethod
-    def because(cls, error: InputError, method: str, table: object) -> "Unfitted":
+    def because(cls, error: InputError, method: str, table: object, label: str = "") -> "Unfitted":
         instruments = table if isinstance(table, pd.DataFrame) else pd.DataFrame()
         status = Status.TOO_FEW_INSTRUMENTS if isinstance(error, TooFewInstruments) else Status.INVALID_INPUT
         return cls(
             method=method,
+            label=label,
             beta=nan,
             se=nan,
             ci=(nan, nan),
@@ -109,17 +130,3 @@ def concerns(name: str, result: Any, *, cautions: bool = True) -> Iterator[str]:
         yield f"{name}: {status}. {getattr(result, 'reason', None) or advice(status)}"
     if cautions and (caution := getattr(result, "caution", None)):
         yield f"{name}: {caution}"
-
-
-def wald(beta: Any, se: Any, df: float | None = None) -> dict[str, Any]:
-    """A result's ``beta``, ``se``, ``ci`` and ``pvalue``, from the normal or from t with ``df`` degrees."""
-    low, high, pvalue = wald_columns(np.float64(beta), np.float64(se), df)
-    return {"beta": float(beta), "se": float(se), "ci": (float(low), float(high)), "pvalue": float(pvalue)}
-
-
-def wald_columns(beta: Any, se: Any, df: float | None = None) -> tuple[Any, Any, Any]:
-    """``wald``'s lower ends, upper ends and p-values for arrays of estimates."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = abs(beta / se)
-        reach = (Z95 if df is None else special.stdtrit(df, 0.975)) * se
-        return beta - reach, beta + reach, 2 * (special.ndtr(-z) if df is None else special.stdtr(df, -z))

@@ -3,13 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-from mrjax.methods.registry import method_label
+from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.result import Result, Unfitted
-from mrjax.plotting.numbers import estimate, number, p_equals
+from mrjax.plotting.numbers import estimate, p_equals
 from mrjax.report.words import listed, method_name
 from mrjax.status import HARMLESS, Status, advice
 from mrjax.workflows.pair.analysis import Analysis
-from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 
 _FILE_UNITS = {
     "sd": "SD",
@@ -31,14 +30,13 @@ class Answer(NamedTuple):
 def answer(analysis: Analysis) -> Answer:
     """What the first method found. No other method takes its place if it found nothing."""
     result = next(iter(analysis.results.values()))
-    name, (exposure, outcome) = method_label(result.method), analysis.traits
+    name, (exposure, outcome) = result.label, analysis.traits
     subject = f"the effect of {exposure} on {outcome}"
     if not math.isfinite(result.beta) or result.status == Status.NOT_CONVERGED.word:
         return Answer(f"{name} gave no estimate of {subject}. {meaning(result)}", False, [], [])
 
     low, high = result.ci
-    kind = "95% credible interval" if result.method == "cause" else "95% CI"
-    test = "" if result.method == "cause" else f", {p_equals(result.pvalue)}"
+    kind, test = result.interval_name, f", {p_equals(result.pvalue)}" * (not result.test_name)
     value = f"{estimate(result.beta, low, high, kind)} SD of {outcome} per SD of {exposure}{test}"
     bounded = math.isfinite(low) and math.isfinite(high)
     if result.status not in HARMLESS:
@@ -63,25 +61,15 @@ def meaning(result: Result) -> str:
     return f"It could not run: {result.reason}" if isinstance(result, Unfitted) else advice(result.status)
 
 
-def remarks(result: Any) -> list[str]:
+def remarks(result: Result, analysis: Analysis) -> list[str]:
     """What a reader must know of a result beyond its status."""
     if isinstance(result, Unfitted):
         return []
-    said = []
-    if result.method == "apss_threshold":
+    said = [*result.remarks, *[_DIRECT] * result.is_direct]
+    if result.method not in analysis.options["methods"]:
         said.append("Shown for comparison only: after clumping this model gives too many false positives.")
-    if result.method == "cause":
-        said.append(
-            "The interval is a credible interval. The p-value is one-sided, and compares the causal model "
-            "with the sharing model."
-        )
-    if result.method == MULTIVARIABLE:
-        said.append(_DIRECT)
-    if result.method == "lasso":
-        said.append("The interval ignores that the valid instruments were chosen from the same data.")
-    if getattr(result, "n_intervals", 1) > 1:
-        parts = listed([f"{number(low)} to {number(high)}" for low, high in result.intervals])
-        said.append(f"The 95% set is in separate parts, which the interval spans: {parts}.")
+    if analysis.multivariable and not result.is_direct:
+        said.append("This is the total effect. The method cannot hold the other exposures fixed.")
     if any(map(math.isinf, result.ci)):
         said.append("The interval is unbounded: the data do not limit the size of the effect.")
     return said
@@ -117,16 +105,18 @@ def _other_scales(analysis: Analysis, result: Result, kind: str) -> list[str]:
 
 
 def _caveats(analysis: Analysis, result: Any) -> list[str]:
-    scales, said = analysis.scales, [_DIRECT] * (result.method == MULTIVARIABLE)
-    if result.method != "apss":
-        said.append(
-            f"MR-APSS was not run, so this is the first method asked for. Unlike MR-APSS, "
-            f"{method_name(result.method)} has no model of the genome-wide background, through which "
-            "genetic correlation and sample structure can pass for a causal effect."
-            if result.method != "cause"
-            else "MR-APSS was not run, so this is the first method asked for. CAUSE's test of its causal "
-            f"model against its sharing model gives {p_equals(result.pvalue)}."
-        )
+    scales, said = analysis.scales, [_DIRECT] * result.is_direct
+    if not isinstance(result, ApssResult):
+        said.append("MR-APSS was not run, so this is the first method asked for.")
+        if analysis.first_of(ApssResult):
+            said[-1] = "This is the first method asked for."
+        if result.test_name:
+            said[-1] += f" {result.test_name} gives {p_equals(result.pvalue)}."
+        elif not analysis.options["rows"][result.method]["rule"]["models_background"]:
+            said[-1] += (
+                f" Unlike MR-APSS, {method_name(result)} has no model of the genome-wide background, through "
+                "which genetic correlation and sample structure can pass for a causal effect."
+            )
     elif result.selection == "clumped":
         said.append(
             "This is mrjax's version of MR-APSS, whose departures from the published model (see Methods) "
@@ -147,9 +137,9 @@ def _caveats(analysis: Analysis, result: Any) -> list[str]:
 def _dissent(analysis: Analysis, first: Result) -> list[str]:
     """Name the sound results whose intervals miss the first one's."""
     apart = [
-        method_name(other.method)
+        method_name(other)
         for other in analysis.results.values()
-        if other.method != MULTIVARIABLE
+        if other.is_direct == first.is_direct
         and other.status in HARMLESS
         and (other.ci[0] > first.ci[1] or other.ci[1] < first.ci[0])
     ]

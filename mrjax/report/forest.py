@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result
 from mrjax.plotting.intervals import draw_forest, draw_intervals
 from mrjax.plotting.style import GREY, RED, panels, short
@@ -19,8 +18,9 @@ def forest(results: Iterable[Result], ax: Axes | None = None) -> Axes:
 
     A hollow point has a status that needs care, and an arrow marks an interval that runs off the axes.
     """
+    results = list(results)
     rows = pd.DataFrame([result.to_dict() for result in results])
-    return draw_forest(rows, rows["method"].map(method_label), ax)
+    return draw_forest(rows, [result.label for result in results], ax)
 
 
 def left_out(refits: pd.DataFrame, fit: Result, ax: Axes | None = None) -> Axes:
@@ -33,5 +33,5 @@ def left_out(refits: pd.DataFrame, fit: Result, ax: Axes | None = None) -> Axes:
     draw_intervals(rows, labels, [], ax)
     ax.axvline(fit.beta, color=RED, linewidth=0.8, zorder=0)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    ax.set_xlabel(f"{method_label(fit.method)} estimate without the variant")
+    ax.set_xlabel(f"{fit.label} estimate without the variant")
     return ax

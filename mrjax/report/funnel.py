@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mrjax.columns import EFFECTS
-from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result
 from mrjax.normal import Z95
 from mrjax.plotting.style import BLUE, GREY, RED, panels
@@ -21,7 +20,7 @@ def funnel(result: Result, ax: Axes | None = None) -> Axes:
         levels = np.geomspace(0.9 * precision.min(), 1.1 * precision.max(), 40)
         reach = Z95 / levels
         ax.fill_betweenx(levels, result.beta - reach, result.beta + reach, color=RED, alpha=0.1, lw=0)
-        ax.axvline(result.beta, color=RED, linewidth=1, label=method_label(result.method))
+        ax.axvline(result.beta, color=RED, linewidth=1, label=result.label)
         ax.legend(frameon=False, loc="upper right")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set(xlabel="The instrument's ratio estimate", ylabel="Precision (1 / standard error)")

@@ -19,12 +19,11 @@ import mrjax
 from mrjax import progress
 from mrjax.errors import FitWarning, InputError
 from mrjax.methods.apss.estimator import ApssResult
-from mrjax.methods.classic.regression import ivw
+from mrjax.methods.classic.regression import RegressionResult, ivw
 from mrjax.methods.diagnostics.checks import instrument_strength
 from mrjax.methods.diagnostics.leave_one_out import leave_one_out
 from mrjax.methods.diagnostics.sensitivity import Sensitivity, sensitivity
 from mrjax.methods.raps.estimator import RapsResult
-from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result, Unfitted
 from mrjax.plotting import numbers
 from mrjax.report.answer import answer, meaning, remarks
@@ -38,7 +37,6 @@ from mrjax.runtime.released import report_kind
 from mrjax.runtime.threads import gather
 from mrjax.status import HARMLESS, advice
 from mrjax.workflows.pair.analysis import Analysis
-from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 
 _STYLE = {
     # Text stays text, which is quicker to write and lets the browser find a font for any script.
@@ -97,8 +95,8 @@ def _page(analysis: Analysis) -> str:
 
 
 def _vary_r_f(analysis: Analysis) -> Sensitivity | None:
-    apss = analysis.results.get("apss")
-    return sensitivity(apss, _R_F) if isinstance(apss, ApssResult) and math.isfinite(apss.beta) else None
+    apss = analysis.first_of(ApssResult)
+    return sensitivity(apss, _R_F) if apss and math.isfinite(apss.beta) else None
 
 
 def _examine(analysis: Analysis) -> tuple[dict[str, Any], dict[str, str]]:
@@ -108,32 +106,28 @@ def _examine(analysis: Analysis) -> tuple[dict[str, Any], dict[str, str]]:
 
 def _diagnose(analysis: Analysis) -> dict[str, Any]:
     """The checks that this analysis allows. The others are None."""
-    alone = [result for result in analysis.results.values() if result.method != MULTIVARIABLE]
-    fitted = [result for result in alone if not isinstance(result, Unfitted)]
-    estimated = {result.method: result for result in fitted if math.isfinite(result.beta)}
-    apss, robust = analysis.results.get("apss"), estimated.get("raps")
-    line = _plain_line(fitted)
+    fitted = [fit for fit in analysis.results.values() if not (fit.is_direct or isinstance(fit, Unfitted))]
+    raps, line = analysis.first_of(RapsResult), _plain_line(analysis, fitted)
     return {
         "shown": fitted[0] if fitted else None,
-        "apss": apss if isinstance(apss, ApssResult) else None,
+        "apss": analysis.first_of(ApssResult),
         # Looked up only if needed, as it loads much of SciPy.
-        "raps": mrjax.raps_diagnostics(robust) if isinstance(robust, RapsResult) else None,
+        "raps": mrjax.raps_diagnostics(raps) if raps and math.isfinite(raps.beta) else None,
         "line": line,
         "strength": line and instrument_strength(line.instruments),
         "refits": _refits(analysis, line) if line and line.n_instruments >= 3 else None,
     }
 
 
-def _plain_line(fitted: list[Result]) -> Result | None:
+def _plain_line(analysis: Analysis, fitted: list[Result]) -> Result | None:
     """IVW on the usual instruments. MR-APSS's and CAUSE's hold variants that only those models allow for."""
-    usual = {fit.method: fit for fit in fitted if fit.method not in ("apss", "apss_threshold", "cause")}
-    if "ivw" in usual or not usual:
-        return usual.get("ivw")
-    return ivw(next(iter(usual.values())).instruments)
+    usual = [fit for fit in fitted if analysis.options["rows"][fit.method]["rule"]["third_sample"]]
+    own = (fit for fit in usual if type(fit) is RegressionResult)
+    return next(own, None) or (ivw(usual[0].instruments) if usual else None)
 
 
 def _refits(analysis: Analysis, line: Result) -> Any:
-    random_effects = analysis.options["methods"].get("ivw", {}).get("random_effects", True)
+    random_effects = analysis.options["methods"].get(line.method, {}).get("random_effects", True)
     return leave_one_out(line.instruments, random_effects=random_effects)
 
 
@@ -176,7 +170,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "label": method_label,
         "number": numbers.number,
         "pvalue": numbers.pvalue,
         "p_equals": numbers.p_equals,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from mrjax.methods.registry import method_label
 from mrjax.methods.result import Result
 from mrjax.plotting.scatter import draw_fit
 from mrjax.plotting.style import ROLES, name_axes
@@ -16,6 +15,6 @@ def scatter(result: Result, ax: Axes | None = None, traits: Sequence[str] = ROLE
     Instruments are coloured by their probability of being foreground where the method gives one.
     ``traits`` names the exposure and the outcome.
     """
-    ax = draw_fit(result, method_label(result.method), ax)
+    ax = draw_fit(result, result.label, ax)
     name_axes(ax, "Effect on", traits)
     return ax

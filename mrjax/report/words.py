@@ -1,14 +1,12 @@
 """Methods and lists as they read in the report's sentences."""
 
-from mrjax.methods.registry import method_label
+from mrjax.methods.result import Result
 
 
-def method_name(method: str) -> str:
-    """``method_label`` inside a sentence, where only acronyms keep their capital."""
-    label = method_label(method)
-    if method == "apss_threshold":
-        return label.replace(",", "")
-    return label[0].lower() + label[1:] if label[1].islower() and method != "wald_ratio" else label
+def method_name(result: Result) -> str:
+    """A result's label inside a sentence, where only acronyms and people's names keep their capital."""
+    label = result.label.replace(",", "")
+    return label[0].lower() + label[1:] if label[1:2].islower() and not label.startswith("Wald") else label
 
 
 def listed(items: list[str]) -> str:

@@ -1,51 +1,14 @@
 """Finished work on disk, named by everything that determined it, so that nothing stale is ever found."""
 
-import dataclasses
-import functools
 import hashlib
-import json
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from mrjax.errors import InputError
 from mrjax.runtime.files import StrPath, atomic
-from mrjax.runtime.programs import source_digest
-
-_PACKAGES = ("mrjax", "jax", "jaxlib", "numpy", "scipy", "pandas", "pyarrow")
-
-
-def versions() -> dict[str, str]:
-    """The packages that results depend on."""
-    return {name: metadata.version(name) for name in _PACKAGES}
-
-
-def fingerprint(*parts: Any) -> str:
-    """A name for these numbers, texts, arrays, dataclasses and collections of them, under this code."""
-    text = json.dumps([_code(), parts], sort_keys=True, default=_plain)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-@functools.cache
-def _code() -> str:
-    return json.dumps([versions(), source_digest()])
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return [type(value).__name__, vars(value)]
-    if isinstance(value, pd.DataFrame):
-        return value.to_dict("split")
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise InputError(f"An option must be a number, text, an array or a list of them; got {value!r}.")
 
 
 class Checkpoints:

@@ -2,11 +2,12 @@
 
 import functools
 import multiprocessing
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from mrjax.errors import InputError
 from mrjax.runtime.forks import call_in_new_process, is_forked
@@ -60,7 +61,7 @@ def completed(pool: Executor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     pending = set()
     try:
         for job in jobs:
-            pending.add(pool.submit(_run, job, _source()))
+            pending.add(pool.submit(_run, _Portable(job), _source()))
         for future in as_completed(pending):
             pending.remove(future)
             yield future.result()
@@ -82,6 +83,37 @@ def _worker_failures() -> tuple[type[Exception], ...]:
 def fresh_processes(count: int) -> ProcessPoolExecutor:
     """Worker processes in which JAX can run."""
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+class _Portable(Generic[T]):
+    """A job that any executor can send to another process, even if it holds functions from a notebook."""
+
+    def __init__(self, job: Callable[[], T]) -> None:
+        self.job = job
+
+    def __call__(self) -> T:
+        return self.job()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self.job),)
+
+
+def _unpickled(pickled: bytes) -> "_Portable[Any]":
+    # Loading waits for the call, so that a module that the worker lacks fails the job and not the worker.
+    return _Portable(functools.partial(_load_and_call, pickled))
+
+
+def _load_and_call(pickled: bytes) -> Any:
+    try:
+        job = pickle.loads(pickled)
+    except ImportError as error:
+        raise InputError(
+            f"A worker cannot load your function: {error}. Install its module there, or define the function "
+            "in the main script or the notebook."
+        ) from None
+    return job()
 
 
 def _run(job: Callable[[], T], source: str) -> T:

@@ -11,9 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from mrjax.errors import InputError
 from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import describe, open_cache
+
+_Call = tuple[Callable[..., Any], tuple[tuple[str, Hashable], ...]]
 
 # On a CPU these halve the time and memory that compiling takes, and use AVX-512 where there is any.
 _CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512}
@@ -23,17 +24,12 @@ _cache = open_cache(folder) if (folder := os.environ.get("MRJAX_COMPILED")) else
 
 def launch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
     """``kernel(*args, **static)``, compiled once for each set of shapes and ``static`` values."""
-    return jax.tree.map(np.asarray, _run(kernel, args, static, batched=False))
+    return jax.tree.map(np.asarray, _run(kernel, args, static))
 
 
 def launch_resident(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
     """``launch``, but the output stays on the device, for another kernel to take."""
-    return _run(kernel, args, static, batched=False)
-
-
-def launch_batch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
-    """``launch``, mapped over the first axis of every argument."""
-    return jax.tree.map(np.asarray, _run(kernel, args, static, batched=True))
+    return _run(kernel, args, static)
 
 
 def empty_aligned(rows: int, columns: int) -> np.ndarray:
@@ -43,75 +39,75 @@ def empty_aligned(rows: int, columns: int) -> np.ndarray:
     return space[start : start + rows * columns].reshape(rows, columns)
 
 
-def _run(
-    kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Hashable], batched: bool
-) -> Any:
-    call = kernel, tuple(static.items()), batched
+def _run(kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Hashable]) -> Any:
+    call = kernel, tuple(static.items())
     if is_forked():
         import cloudpickle
 
         return call_in_new_process(_run_pickled, cloudpickle.dumps(call), args)
     with jax.enable_x64(True):
+        # A user's function can change between two calls, as in a notebook, and a worker gets a new copy of it
+        # with each job. So it is known by its fingerprint, and the package's own kernels by their identity.
+        description = _description(call)
+        name: Hashable = call if description else _same_function.get(own := _fingerprint(call), own)
+        types = None
+        if _cache or not description:
+            leaves, structure = jax.tree.flatten(args)
+            types = structure, *map(jax.typeof, leaves)
         with _making:
-            program = _program(*call)
-        return program(*args)
+            program = _program(name, types)
+        with program.building:
+            if is_new := program.jitted is None:
+                program.jitted = _build(call, description, args)
+        output = program.jitted(*args)
+        if is_new and not description:
+            # What tracing itself changed, such as a log that the function keeps, is no reason to trace again.
+            _same_function[_fingerprint(call)] = name
+        return output
 
 
 def _run_pickled(call: bytes, args: tuple[Any, ...]) -> Any:
-    kernel, static, batched = _unpickle(call)
-    return jax.tree.map(np.asarray, _run(kernel, args, dict(static), batched))
+    kernel, static = pickle.loads(call)
+    return jax.tree.map(np.asarray, _run(kernel, args, dict(static)))
 
 
 class _Program:
-    """A kernel with its static options, for arguments of any shapes."""
+    """The place for one jitted function, which the first thread to need it fills."""
 
-    def __init__(
-        self, kernel: Callable[..., Any], static: tuple[tuple[str, Hashable], ...], batched: bool
-    ) -> None:
-        self._call = kernel, static, batched
-        self._jitted: dict[Hashable, Any] = {}
-        self._compiling = threading.Lock()
-        self._description = None
-        with suppress(TypeError):
-            self._description = describe(self._call)
-
-    def __call__(self, *args: Any) -> Any:
-        key: Hashable = None
-        if self._description is None:
-            key = self._state()
-        elif _cache:
-            leaves, structure = jax.tree.flatten(args)
-            key = structure, *map(jax.typeof, leaves)
-        with self._compiling:
-            if key not in self._jitted:
-                self._jitted[key] = self._build(args)
-        return self._jitted[key](*args)
-
-    def _build(self, args: tuple[Any, ...]) -> Any:
-        kernel, static, batched = self._call
-        bound = functools.partial(kernel, **dict(static))
-        function = jax.vmap(bound) if batched else bound
-        jit = functools.partial(jax.jit, compiler_options=_compiler_options())
-        if _cache:
-            _cache.enable()
-            if self._description:
-                return _cache.load(self._description, function, args, jit)
-            _cache.trim()
-        # A user's function is traced in every process, and JAX's cache finds its code by the trace.
-        return jit(function)
-
-    def _state(self) -> str | None:
-        """What a user's function depends on, which can change between two calls, as in a notebook."""
-        from mrjax.runtime.checkpoints import fingerprint
-
-        with suppress(InputError):
-            return fingerprint(self._call)
-        return None
+    def __init__(self, name: Hashable, types: Hashable) -> None:
+        self.jitted: Any = None
+        self.building = threading.Lock()
 
 
-# Bounded, because every new closure is a new key.
+# Bounded, because every edit of a user's function makes a new one.
 _program = functools.lru_cache(1024)(_Program)
-_unpickle = functools.lru_cache(1024)(pickle.loads)
+_same_function: dict[str, Hashable] = {}
+
+
+@functools.lru_cache(1024)
+def _description(call: _Call) -> Any:
+    """What the cache on disk knows a call by. None if it involves a user's function."""
+    with suppress(TypeError):
+        return describe(call)
+    return None
+
+
+def _fingerprint(call: _Call) -> str:
+    from mrjax.runtime.fingerprints import fingerprint  # It loads pandas.
+
+    return fingerprint(call)
+
+
+def _build(call: _Call, description: Any, args: tuple[Any, ...]) -> Any:
+    function = functools.partial(call[0], **dict(call[1]))
+    jit = functools.partial(jax.jit, compiler_options=_compiler_options())
+    if _cache:
+        _cache.enable()
+        if description:
+            return _cache.load(description, function, args, jit)
+        _cache.trim()
+    # A user's function is traced in every process, and JAX's cache finds its code by the trace.
+    return jit(function)
 
 
 @functools.cache

@@ -1,89 +1,51 @@
-"""The generating models of ``mr.study``. Each is a set of numbers, and a recipe that JAX can trace."""
+"""The built-in models of ``mr.study``. Each is a set of numbers, and a recipe that JAX can trace."""
 
-import dataclasses
-import hashlib
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import jax
+import numpy as np
 
+from mrjax.background import Background
+from mrjax.columns import EFFECTS
 from mrjax.errors import InputError
 from mrjax.simulate import margins, weak_instruments
+from mrjax.simulate.base import MAX_INSTRUMENTS, MAX_VARIANTS, DeviceScenario, Sampler, Scenario, between
 from mrjax.simulate.instruments import Model, draw_genome, draw_selected
 from mrjax.simulate.stream import Columns, Stream
 
-MOST_INSTRUMENTS, MOST_VARIANTS = 100_000, 2_000_000
 
-
-def _between(default: float, low: float, high: float) -> Any:
-    return field(default=default, metadata={"limits": (low, high)})
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scenario(ABC):
-    """What all models have: the true causal effect ``beta``, a size, and a ``name`` for the results."""
-
-    model: ClassVar[str]
-    beta: float = _between(0.0, -100, 100)
-    n_variants: int = _between(160, 1, MOST_INSTRUMENTS)
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        for item in dataclasses.fields(self):
-            if item.metadata:
-                value, (low, high), whole = (
-                    getattr(self, item.name),
-                    item.metadata["limits"],
-                    item.type is int,
-                )
-                real = isinstance(value, Real) and not isinstance(value, bool)
-                if not (real and low <= value <= high) or (whole and value % 1):
-                    kind = "a whole number" if whole else "a number"
-                    raise InputError(f"{item.name} must be {kind} from {low:,} to {high:,}; got {value!r}.")
-                # Adding 0 turns -0.0 into 0.0, so that equal scenarios have equal streams.
-                object.__setattr__(self, item.name, int(value) if whole else float(value) + 0)
-
-    @classmethod
-    def parameters(cls) -> list[str]:
-        return [item.name for item in dataclasses.fields(cls) if item.metadata]
-
-    def numbers(self) -> dict[str, float]:
-        """Everything that the draws depend on, which the name does not."""
-        return {name: getattr(self, name) for name in self.parameters()}
-
-    def digest(self) -> bytes:
-        """The same for equal numbers, on any machine."""
-        return hashlib.sha256(repr((self.model, sorted(self.numbers().items()))).encode()).digest()
-
-    @classmethod
-    def traced(cls, numbers: dict[str, Any]) -> Self:
-        """A scenario of JAX's placeholders, which cannot be checked. One program then serves a whole grid."""
-        scenario = object.__new__(cls)
-        vars(scenario).update(numbers)
-        return scenario
-
-    @property
-    @abstractmethod
-    def sample_size(self) -> float:
-        """The smaller GWAS's, which cML needs."""
+class _BuiltIn(DeviceScenario):
+    columns: ClassVar[tuple[str, ...]] = EFFECTS
 
     @abstractmethod
     def draw(self, key: jax.Array) -> Columns:
         """One replicate, as the columns of an instrument table. A constant column is a scalar."""
 
+    def sampler(self) -> Sampler:
+        numbers = {name: np.float64(value) for name, value in self.numbers().items()}
+        return Sampler(_draw, numbers, {"model": self.model, "n_variants": self.n_variants})
+
+
+def _draw(key: jax.Array, numbers: dict[str, Any], *, model: str, n_variants: int) -> Columns:
+    # The numbers are JAX's placeholders, which the constructor could not check. One program serves a grid.
+    scenario: Any = object.__new__(MODELS[model])
+    vars(scenario).update(numbers, n_variants=n_variants)
+    return scenario.draw(key)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Weak(Scenario):
+class Weak(_BuiltIn):
     """A three-sample design in which most instruments are weak. ``weak_instruments`` explains the numbers."""
 
     model = "weak"
-    mean_f: float = _between(5.0, 1, 10**9)
-    tau: float = _between(0.006, 0, 100)
-    outliers: float = _between(0.0, 0, 1)
-    overlap: float = _between(0.0, -0.99, 0.99)
+    columns = (*EFFECTS, "pval_selection")
+    mean_f: float = between(5.0, 1, 10**9)
+    tau: float = between(0.006, 0, 100)
+    outliers: float = between(0.0, 0, 1)
+    overlap: float = between(0.0, -0.99, 0.99)
 
     @property
     def sample_size(self) -> float:
@@ -95,13 +57,13 @@ class Weak(Scenario):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pleiotropic(Scenario):
+class Pleiotropic(_BuiltIn):
     """Strong instruments, of which some act on the outcome directly. ``margins`` explains the numbers."""
 
     model = "pleiotropic"
-    invalid: float = _between(0.3, 0, 1)
-    direct_mean: float = _between(0.0, -100, 100)
-    direct_sd: float = _between(0.01, 0, 100)
+    invalid: float = between(0.3, 0, 1)
+    direct_mean: float = between(0.0, -100, 100)
+    direct_sd: float = between(0.01, 0, 100)
 
     @property
     def sample_size(self) -> float:
@@ -113,16 +75,17 @@ class Pleiotropic(Scenario):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standardised(Scenario):
+class Standardised(_BuiltIn):
     """Two GWAS of standardised traits, with LD scores. ``c1``, ``c12`` and ``c2`` are their intercepts."""
 
-    n_exposure: float = _between(20_000, 10, 10**9)
-    n_outcome: float = _between(20_000, 10, 10**9)
-    h2_exposure: float = _between(0.5, 0, 1)
-    h2_outcome: float = _between(0.5, 0, 1)
-    c1: float = _between(1.0, 0.1, 100)
-    c12: float = _between(0.0, -100, 100)
-    c2: float = _between(1.0, 0.1, 100)
+    columns = (*EFFECTS, "ld_score")
+    n_exposure: float = between(20_000, 10, 10**9)
+    n_outcome: float = between(20_000, 10, 10**9)
+    h2_exposure: float = between(0.5, 0, 1)
+    h2_outcome: float = between(0.5, 0, 1)
+    c1: float = between(1.0, 0.1, 100)
+    c12: float = between(0.0, -100, 100)
+    c2: float = between(1.0, 0.1, 100)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -148,6 +111,9 @@ class Standardised(Scenario):
         """The true Ω, if the model has a background."""
         return None
 
+    def true_background(self) -> Background | None:
+        return None if self.omega is None else Background(self.omega, self.c)
+
     def _omega(self, r_g: float, variants: int) -> list[list[float]]:
         first, second = self.h2_exposure / variants, self.h2_outcome / variants
         both = r_g * (first * second) ** 0.5
@@ -162,16 +128,20 @@ class Selected(Standardised):
     """
 
     model = "selected"
-    n_variants: int = _between(500, 1, MOST_INSTRUMENTS)
-    n_exposure: float = _between(300_000, 10, 10**9)
-    n_outcome: float = _between(300_000, 10, 10**9)
-    h2_exposure: float = _between(0.15, 0, 1)
-    h2_outcome: float = _between(0.15, 0, 1)
-    r_g: float = _between(0.0, -1, 1)
-    share: float = _between(0.2, 0, 1)
-    sigma2: float = _between(2e-6, 0, 1)
-    tau2: float = _between(2e-7, 0, 1)
-    threshold: float = _between(5e-5, 1e-20, 1)
+    n_variants: int = between(500, 1, MAX_INSTRUMENTS)
+    n_exposure: float = between(300_000, 10, 10**9)
+    n_outcome: float = between(300_000, 10, 10**9)
+    h2_exposure: float = between(0.15, 0, 1)
+    h2_outcome: float = between(0.15, 0, 1)
+    r_g: float = between(0.0, -1, 1)
+    share: float = between(0.2, 0, 1)
+    sigma2: float = between(2e-6, 0, 1)
+    tau2: float = between(2e-7, 0, 1)
+    threshold: float = between(5e-5, 1e-20, 1)
+
+    @property
+    def selected_at(self) -> float:
+        return self.threshold
 
     @property
     def omega(self) -> list[list[float]]:
@@ -190,8 +160,9 @@ class GenomeWide(Standardised):
     They are unlinked, but each carries as much genetic variance as its LD score says.
     """
 
-    n_variants: int = _between(47_049, 2_000, MOST_VARIANTS)
-    mean_ld_score: float = _between(3.0, 1.1, 1000)
+    genome_wide = True
+    n_variants: int = between(47_049, 2_000, MAX_VARIANTS)
+    mean_ld_score: float = between(3.0, 1.1, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,10 +175,10 @@ class Polygenic(GenomeWide):
     """
 
     model = "polygenic"
-    r_g: float = _between(0.0, -1, 1)
-    share: float = _between(500 / 47_049, 0, 1)
-    ratio: float = _between(20.0, 0, 10**6)
-    direct_ratio: float = _between(1.0, 0, 10**6)
+    r_g: float = between(0.0, -1, 1)
+    share: float = between(500 / 47_049, 0, 1)
+    ratio: float = between(20.0, 0, 10**6)
+    direct_ratio: float = between(1.0, 0, 10**6)
 
     @property
     def omega(self) -> list[list[float]]:
@@ -229,12 +200,12 @@ class SharedFactor(GenomeWide):
     """
 
     model = "shared_factor"
-    h2_exposure: float = _between(0.25, 0, 1)
-    h2_outcome: float = _between(0.25, 0, 1)
-    share_exposure: float = _between(0.02, 1e-6, 1)
-    share_outcome: float = _between(0.02, 1e-6, 1)
-    q: float = _between(0.1, 0, 1)
-    eta: float = _between(0.2, -100, 100)
+    h2_exposure: float = between(0.25, 0, 1)
+    h2_outcome: float = between(0.25, 0, 1)
+    share_exposure: float = between(0.02, 1e-6, 1)
+    share_outcome: float = between(0.02, 1e-6, 1)
+    q: float = between(0.1, 0, 1)
+    eta: float = between(0.2, -100, 100)
 
     def draw(self, key: jax.Array) -> Columns:
         random = Stream(key, 4, self.n_variants)

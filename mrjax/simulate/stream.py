@@ -10,7 +10,6 @@ import numpy as np
 import scipy.special
 
 from mrjax.kernels.base import materialise
-from mrjax.kernels.numerics.draws import uniform
 
 Columns = dict[str, Any]
 
@@ -18,12 +17,12 @@ Columns = dict[str, Any]
 class Stream:
     """Stands in for ``numpy.random.Generator`` where every draw is ``length`` long.
 
-    All ``draws`` come from one call of the cipher, since each call is slow to compile.
+    All ``draws`` come from one call of ``jax.random``, since each call is slow to compile.
     """
 
     def __init__(self, key: jax.Array, draws: int, length: int) -> None:
         # Half a step keeps the values off 0, where the inverse of the normal is infinite.
-        values = materialise(uniform(jax.random.key_data(key), draws * length) + 2.0**-53)
+        values = materialise(jax.random.uniform(key, (draws * length,)) + 2.0**-53)
         self._rows = list(values.reshape(draws, length))
 
     def random(self, size: int | None = None) -> jax.Array:

@@ -51,7 +51,7 @@ def test_written_slopes_in_the_background_equal_automatic_ones(x64):
         automatic = jax.grad(lambda *model: likelihood.gain(sample(*model), mixture), (0, 1))(omega, c)
         return likelihood.background_slopes(sample(omega, c), mixture)[0], automatic
 
-    written, automatic = both(*mr.apss.problem(TABLE, BACKGROUNDS["learned"]).args[:5])
+    written, automatic = both(*mr.apss.spec.problem(TABLE, BACKGROUNDS["learned"]).args[:5])
     np.testing.assert_allclose(written, np.array(automatic)[:, *np.triu_indices(2)].ravel(), rtol=1e-9)
 
 

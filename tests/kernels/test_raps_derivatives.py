@@ -7,7 +7,7 @@ import pytest
 
 from mrjax.kernels import raps
 from mrjax.kernels.base import Effects
-from mrjax.runtime.launcher import launch_batch
+from mrjax.runtime.launcher import launch
 
 
 def effects(tau):
@@ -35,6 +35,6 @@ def test_forward_mode_under_vmap(loss, form, tau):
     moves = np.vstack([np.zeros(3), 1e-4 * np.eye(3), -1e-4 * np.eye(3)])
     model = effects(tau), raps.settings(loss, None, True, False, form, 0.2)
     repeated = jax.tree.map(lambda leaf: np.stack([leaf] * len(moves)), model)
-    slopes, values = launch_batch(with_jacobian, moves, *repeated)
+    slopes, values = launch(jax.vmap(with_jacobian), moves, *repeated)
     assert (values[0, 2] > 0) == (tau > 0)
     np.testing.assert_allclose(slopes[0], (values[1:4] - values[4:]).T / 2e-4, rtol=1e-3, atol=1e-9)

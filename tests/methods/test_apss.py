@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.methods import base as estimator
+from mrjax.runtime import batch
 from mrjax.simulate.instruments import selected_instruments
 from tests.apss_oracle import THRESHOLD, hard_table, likelihood, maximum
 
@@ -82,11 +82,11 @@ def test_a_batch_leaves_its_slow_fits_for_later_and_changes_none(monkeypatch):
         for seed, share in enumerate([0.6, 0.6, 0.6, 0.1, 0.6])
     ]
     alone = pd.DataFrame([fit(table).to_dict() for table in tables])
-    chunks, run = [], estimator._run_chunk
-    monkeypatch.setattr(estimator, "by_device", lambda cpu, accelerator: accelerator)
-    monkeypatch.setattr(estimator, "_run_chunk", lambda job: chunks.append(len(job[0])) or run(job))
+    rows, run = [], batch.map_batch
+    monkeypatch.setattr(batch, "by_device", lambda cpu, accelerator: accelerator)
+    monkeypatch.setattr(batch, "map_batch", lambda *args: rows.append(args[1].tolist()) or run(*args))
     together = mr.fit_many(tables, background=BACKGROUND, threshold=THRESHOLD, selection="threshold")
-    assert chunks == [5, 1]
+    assert rows == [[0, 1, 2, 3, 4], [3]]
     pd.testing.assert_frame_equal(together, alone, rtol=1e-6)
 
 

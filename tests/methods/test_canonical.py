@@ -8,7 +8,7 @@ import pytest
 
 import mrjax as mr
 from mrjax.methods import instruments
-from mrjax.methods.base import solve_many
+from mrjax.methods.batch import solve_many
 from mrjax.methods.cause.nuisance import CauseNuisance
 from tests.methods.tables import frame, simulate
 
@@ -73,7 +73,7 @@ def test_ignores_padding(method, monkeypatch):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_batch_gives_the_single_fits(method):
     tables = [simulate(seed, count) for seed, count in enumerate([30, 64, 45])]
-    problems = [getattr(mr, method).problem(table, **options(method)) for table in tables]
+    problems = [getattr(mr, method).spec.problem(table, **options(method)) for table in tables]
     if method != "cause":  # whose vmapped program is too slow to compile here
         # A width of 1 makes the problems share a vmapped chunk on a CPU, as they would on a GPU.
         problems = [dataclasses.replace(problem, width=1) for problem in problems]

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.methods import base as estimator
 from mrjax.methods import registry
 from mrjax.methods.cause.nuisance import CauseNuisance
 from mrjax.methods.clusters import replicates as clusters_replicates
+from mrjax.runtime.batch import Call
 from tests.methods.tables import simulate
 
 LENGTHS = np.unique(np.geomspace(6, 12_000, 225).astype(int))
@@ -34,15 +34,19 @@ def programs(problems):
     return len({signature(problem.kernel, *problem.args, **problem.static) for problem in problems})
 
 
-@pytest.mark.parametrize("method", [name for name in registry.METHODS if name != "wald_ratio"])
+@pytest.mark.parametrize("method", [name for name in registry.built_in_methods() if name != "wald_ratio"])
 def test_200_lengths_need_at_most_six_programs(tables, method, x64):
     assert len(tables) >= 200
-    assert programs(getattr(mr, method).problem(table, **OPTIONS.get(method, {})) for table in tables) <= 6
+    assert (
+        programs(getattr(mr, method).spec.problem(table, **OPTIONS.get(method, {})) for table in tables) <= 6
+    )
 
 
 def test_so_do_up_to_1536_correlated_variants(tables, x64):
     assert (
-        programs(mr.ivw.problem(table, ld=np.eye(len(table))) for table in tables[::3] if len(table) <= 1536)
+        programs(
+            mr.ivw.spec.problem(table, ld=np.eye(len(table))) for table in tables[::3] if len(table) <= 1536
+        )
         <= 6
     )
 
@@ -67,9 +71,9 @@ def test_a_kernel_is_traced_once_for_each_signature(tables):
     def kernel(data, others, ld, **static):
         traced.append(len(data.x))
 
-    for problem in map(mr.ivw.problem, tables):
-        estimator.Problem(kernel, problem.args, print, problem.static).run()
-    assert len(traced) == programs(map(mr.ivw.problem, tables))
+    for problem in map(mr.ivw.spec.problem, tables):
+        Call(kernel, problem.args, problem.static).run()
+    assert len(traced) == programs(map(mr.ivw.spec.problem, tables))
 
 
 def test_an_estimator_may_stand_for_its_name(tables):

@@ -10,7 +10,7 @@ import mrjax as mr
 from mrjax.kernels.numerics.robust import named_loss
 from mrjax.kernels.raps.modes import modal_curve
 from mrjax.kernels.raps.prior import Prior
-from mrjax.methods.base import solve_many
+from mrjax.methods.batch import solve_many
 from mrjax.report.figure import save
 from mrjax.simulate.weak_instruments import weak_instruments
 
@@ -71,7 +71,7 @@ def column(fits, name):
 @pytest.mark.parametrize("form", ["general", "profile"])
 def test_intervals_cover_with_weak_instruments_and_pleiotropy(form, overlap):
     tables = [weak_instruments(190, overlap=overlap, seed=seed) for seed in range(800)]
-    fits = solve_many([mr.raps.problem(table, overlap=overlap, form=form) for table in tables])
+    fits = solve_many([mr.raps.spec.problem(table, overlap=overlap, form=form) for table in tables])
     beta, se = column(fits, "beta"), column(fits, "se")
     assert 0.93 <= np.mean(np.abs(beta - 0.4) < 1.96 * se) <= 0.97
     assert beta.mean() == pytest.approx(0.4, abs=0.012)
@@ -150,7 +150,7 @@ def test_only_the_single_call_warns_of_a_missing_selection_study():
         single = mr.raps(bare)
     with warnings.catch_warnings(action="error"):
         mr.raps(table)
-        assert solve_many([mr.raps.problem(bare)] * 2)[1].beta == pytest.approx(single.beta)
+        assert solve_many([mr.raps.spec.problem(bare)] * 2)[1].beta == pytest.approx(single.beta)
 
 
 def test_useless_instruments_get_a_status():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.methods.base import solve_many
+from mrjax.methods.batch import solve_many
 
 TABLES = ["ldl_chd", "bmi_sbp", "bmi_t2d"]
 FIELDS = {
@@ -138,7 +138,7 @@ def test_rejected_rows_leave_the_ld_matrix_too(table, ld):
 
 def test_a_batch_equals_single_fits(table):
     tables = [table[:count] for count in range(3, 12)]
-    batch = solve_many([mr.egger.problem(part) for part in tables])
+    batch = solve_many([mr.egger.spec.problem(part) for part in tables])
     assert [fit.se for fit in batch] == pytest.approx([mr.egger(part).se for part in tables], rel=1e-10)
 
 

@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 
 import mrjax as mr
 from mrjax.errors import TooFewInstruments
-from mrjax.methods.registry import METHODS
+from mrjax.methods.registry import built_in_methods
 from mrjax.methods.result import Unfitted
 from mrjax.report.answer import answer
 from mrjax.report.background import background
 from mrjax.report.funnel import funnel
 from mrjax.report.html import write_report
-from mrjax.report.methods_text import REFERENCES, MethodsText
+from mrjax.report.methods_text import MethodsText
 from mrjax.status import HARMLESS, Status
 
 
@@ -57,7 +57,15 @@ def ivw_alone(genome):
     options = {"ivw": {"threshold": 1e-6, "r2": 0.01, "random_effects": False}}
     exposure, outcome, _, panel = genome
     return mr.analyse(
-        exposure, outcome, None, panel, methods="ivw", options=options, selection_gwas=exposure, seed=3
+        exposure,
+        outcome,
+        None,
+        panel,
+        methods="ivw",
+        options=options,
+        selection_gwas=exposure,
+        accept="selection",
+        seed=3,
     )
 
 
@@ -105,14 +113,16 @@ def test_without_apss_or_ld_scores(ivw_alone, tmp_path):
     page = Page(ivw_alone, tmp_path)
     assert "MR-APSS was not run" in page.text and "sample structure were not estimated" in page.text
     methods = MethodsText(ivw_alone)
-    assert methods.references == [REFERENCES["ivw"]] and "APSS" not in methods.paragraph
+    assert methods.references == [mr.ivw.spec.citation] and "APSS" not in methods.paragraph
     assert len(page.figures) == 4
 
 
 def test_failed_fits_keep_their_rows(analysis, tmp_path):
     changed = altered(analysis, "raps", beta=nan, se=nan, ci=(nan, nan), pvalue=nan, status="no_root")
     changed = altered(changed, "egger", ci=(-inf, inf))
-    unfitted = Unfitted.because(TooFewInstruments("It needs <4."), "apss", analysis["apss"].instruments[:0])
+    unfitted = Unfitted.because(
+        TooFewInstruments("It needs <4."), "apss", analysis["apss"].instruments[:0], "MR-APSS"
+    )
     page = Page(replace(changed, results=changed.results | {"apss": unfitted}), tmp_path)
     assert (
         "MR-APSS gave no estimate of the effect of exposure on outcome. It could not run: It needs <4."
@@ -169,8 +179,8 @@ def test_methods_describe_the_default_run(analysis):
         "validated only in simulation",
     ):
         assert expected in methods.paragraph
-    assert methods.references[2:] == [REFERENCES[name] for name in ("apss", "raps", "ivw", "egger")]
-    assert METHODS.keys() - REFERENCES.keys() == {"wald_ratio"}
+    assert methods.references[2:] == [method.spec.citation for method in (mr.apss, mr.raps, mr.ivw, mr.egger)]
+    assert [name for name, method in built_in_methods().items() if not method.spec.citation] == ["wald_ratio"]
 
 
 def test_methods_follow_the_options(analysis, ivw_alone):

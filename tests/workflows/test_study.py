@@ -9,11 +9,10 @@ import pytest
 
 import mrjax as mr
 from mrjax import progress
-from mrjax.methods.registry import METHODS
+from mrjax.methods.registry import find_methods
 from mrjax.methods.result import COLUMNS
 from mrjax.simulate.scenarios import Pleiotropic, Polygenic, Selected, Weak
 from mrjax.workflows.study import blocks as study_blocks
-from mrjax.workflows.study.kernels import FORMS
 
 GRID = {"model": "weak", "beta": [0, 0.4]}
 
@@ -30,8 +29,7 @@ def assert_row_is(row, fit):
 
 
 def test_a_replicate_is_the_public_estimator_on_its_table():
-    names = [name for name in FORMS if name != "apss"]
-    assert {name for name, method in METHODS.items() if method.in_all} == {*names, "apss", "cause"}
+    names = [name for name in find_methods("all") if name not in ("apss", "cause")]
     found = mr.study(
         Polygenic(beta=0.1, c12=0.1), {name: {"threshold": 5e-6} for name in names}, replicates=2
     )
@@ -173,7 +171,7 @@ def test_a_stopped_study_resumes_and_is_never_served_stale_rows(tmp_path):
 def test_a_grid_compiles_once_and_makes_no_table_per_replicate(monkeypatch):
     mr.study(GRID, "ivw", replicates=3)
     monkeypatch.setattr(Weak, "draw", None)
-    monkeypatch.setattr(study_blocks.Block, "result", None)
+    monkeypatch.setattr(study_blocks.Block, "on_host", None)
     found = mr.study({"model": "weak", "mean_f": [2, 20], "tau": [0, 0.01]}, "ivw", replicates=70)
     assert found.to_frame()[["scenario", "mean_f", "tau"]].iloc[1].tolist() == ["mean_f=2, tau=0.01", 2, 0.01]
 

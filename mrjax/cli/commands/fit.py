@@ -12,11 +12,11 @@ from mrjax.methods import registry
 
 
 def fit(
-    table: Annotated[Path, Argument(help="Harmonised, independent instruments.")],
+    table: Annotated[Path, Argument(help="Harmonised instruments, independent unless --ld is given.")],
     methods: Annotated[
         str | None,
         Option(
-            help=f"Comma-separated, or all. From: {', '.join(registry.METHODS)}.",
+            help="Comma-separated, or all. `mrjax methods` lists them.",
             show_default="those of mrjax run; apss only with --background",
         ),
     ] = None,
@@ -29,6 +29,10 @@ def fit(
     selection: Annotated[str | None, Option(help="For apss: clumped, threshold, scaled or none.")] = None,
     n: Annotated[float | None, Option(help="For cml: the smaller GWAS's sample size.")] = None,
     nuisance: Annotated[Path | None, Option(help="For cause: a table of its nuisance parameters.")] = None,
+    ld: Annotated[
+        Path | None,
+        Option(help="The instruments' signed correlations: labelled by ID or ID_A1_A2, or in their order."),
+    ] = None,
     exposure: Annotated[str | None, Option(help="In a table of several pairs: only this exposure.")] = None,
     outcome: Annotated[str | None, Option(help="In a table of several pairs: only this outcome.")] = None,
     settings: options.Settings = None,
@@ -42,14 +46,26 @@ def fit(
     from mrjax.background import Background
     from mrjax.gwas.io.text import read_table
     from mrjax.gwas.read.instruments import read_pairs
+    from mrjax.gwas.read.ld_matrix import read_ld_matrix
     from mrjax.methods.batch import fit_each
     from mrjax.methods.result import COLUMNS, Unfitted
     from mrjax.runtime.files import to_json
 
     if methods is None:
-        methods = ",".join(name for name in registry.DEFAULT_METHODS if background or name != "apss")
+        usual = registry.find_methods(registry.DEFAULT_METHODS)
+        methods = ",".join(
+            name
+            for name, method in usual.items()
+            if (background or "background" not in method.spec.needs) and (not ld or "ld" in method.spec.needs)
+        )
     options.check_sensitivity(sensitivity, methods)
-    names, pairs = registry.method_names(methods), read_pairs(table, exposure, outcome)
+    found, pairs = registry.find_methods(methods), read_pairs(table, exposure, outcome)
+    names = list(found)
+    if ld and (unable := [name for name, method in found.items() if "ld" not in method.spec.needs]):
+        raise InputError(
+            f"--ld says that the instruments are correlated, which {', '.join(unable)} cannot allow for. "
+            "Use --methods ivw,egger, or clump the instruments."
+        )
     if len(pairs) > 1 and (background or nuisance):
         raise InputError(
             f"--background and --nuisance describe one pair of traits, and {table} has {len(pairs)}. "
@@ -63,14 +79,21 @@ def fit(
         "selection": selection,
         "n": n,
         "nuisance": read_table(nuisance) if nuisance else None,
+        "ld": read_ld_matrix(ld) if ld else None,
         "seed": seed,
     }
-    chosen = registry.options_by_method(names, options.parse_settings(settings), common)
+    for flag in ("background", "threshold", "selection", "n", "nuisance"):
+        fills = {flag, "overlap"} if flag == "background" else {flag}
+        if common[flag] is not None and not any(
+            fills & method.spec.options.keys() for method in found.values()
+        ):
+            raise InputError(f"None of the methods ({', '.join(names)}) takes --{flag}.")
+    chosen = registry.options_by_method(found, options.parse_settings(settings), common)
     rows, failures = [], []
     for traits, instruments in pairs:
         try:
             with keeping_warnings() as messages:
-                results = dict(zip(names, fit_each(instruments, chosen), strict=True))
+                results = dict(zip(names, fit_each(instruments, found, chosen), strict=True))
         except InputError as error:  # One pair with too few instruments must not stop the others.
             failures.append(error)
             if len(failures) == len(pairs):
@@ -85,7 +108,11 @@ def fit(
         more = {} if varied is None else {"sensitivity": varied.to_dict("records")}
         print(to_json([row | more if row["method"] == "apss" else row for row in rows]))
         return
-    print_table(pd.DataFrame(rows).filter(["method", "exposure", "outcome", *COLUMNS[1:], "selection"]))
+    print_table(
+        pd.DataFrame(rows).filter(
+            ["method", "exposure", "outcome", *COLUMNS[1:], "conditional_f", "selection"]
+        )
+    )
     if varied is not None:
         print()
         print_table(varied)

@@ -23,10 +23,10 @@ CaseShare = Annotated[
 
 def files_of_run(methods: str, report: bool) -> list[str]:
     """What a run may write. A method has its own file of instruments if they differ from the first's."""
-    from mrjax.methods.registry import method_names
+    from mrjax.methods.registry import find_methods
     from mrjax.workflows.pair.analysis import FILES
 
-    own = [f"instruments_{name}.tsv" for name in method_names(methods)[1:]]
+    own = [f"instruments_{name}.tsv" for name in list(find_methods(methods))[1:]]
     return [*FILES, *own, *["report.html"] * report]
 
 

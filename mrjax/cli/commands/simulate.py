@@ -8,7 +8,7 @@ from typer import Argument, Option
 from mrjax.cli import options
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.registry import full_name, method_names
+from mrjax.methods.registry import find_method, find_methods, name_among
 
 _SCENARIOS = [
     {"name": "no confounding"},
@@ -43,6 +43,9 @@ def simulate(
     replicates: Annotated[int, Option(help="Per scenario.")] = 200,
     seed: Annotated[int, Option(help="Seeds the simulated data.")] = 0,
     alpha: Annotated[float, Option(help="The level of the tests.")] = 0.05,
+    details: Annotated[
+        str | None, Option(help="Methods' details to report too, comma-separated, such as q_pvalue; or all.")
+    ] = None,
     out: Annotated[
         Path | None, Option(help="A folder for the results. A stopped study resumes from it.")
     ] = None,
@@ -67,13 +70,20 @@ def simulate(
     given = read_table(scenarios) if scenarios else list(map(_typed, scenario)) if scenario else _SCENARIOS
     chosen = variants(None, named_scenarios(given).values()) if methods is None else _labelled(methods)
     for label, own in options.parse_settings(settings).items():
-        chosen[_among(label, chosen)] |= own
+        chosen[name_among(label, chosen)] |= own
     with (
         writing(out, "study", [*FILES, "study.png"], [scenarios]),
         options.executor(workers, scheduler) as executor,
     ):
         found = study(
-            given, chosen, replicates=replicates, seed=seed, alpha=alpha, executor=executor, out=out
+            given,
+            chosen,
+            replicates=replicates,
+            seed=seed,
+            alpha=alpha,
+            details=details == "all" or [name.strip() for name in (details or "").split(",") if name],
+            executor=executor,
+            out=out,
         )
         if out:
             from mrjax.report.figure import save
@@ -98,21 +108,8 @@ def _labelled(methods: str) -> dict[str, dict[str, Any]]:
     chosen: dict[str, dict[str, Any]] = {}
     for item in methods.split(","):
         label, equals, name = (part.strip() for part in item.partition("="))
-        pairs = {label: full_name(name)} if equals else {name: name for name in method_names(label)}
+        pairs = {label: find_method(name)} if equals else find_methods(label)
         for label, method in pairs.items():
             if not label or "." in label or chosen.setdefault(label, {"method": method})["method"] != method:
                 raise InputError(f"Each label in --methods must be its own, and have no dot; got {item!r}.")
     return chosen
-
-
-def _among(label: str, chosen: dict[str, Any]) -> str:
-    """A label as it stands, or the method that it is short for."""
-    try:
-        name = label if label in chosen else full_name(label)
-    except InputError:
-        name = label
-    if name not in chosen:
-        raise InputError(
-            f"There are options for {label}, which is not among the methods: {', '.join(chosen)}."
-        )
-    return name

@@ -55,7 +55,7 @@ def fit(data: Effects, alpha: Scalar, seed: draws.Seed, *, n_sim: int) -> Fit:
     used, size = data.weight > 0, len(data.x)
     slopes, rss = _leave_one_out(data)
     expected = data._replace(y=slopes * data.x)
-    global_keys, distortion_keys = draws.keys(seed, 2 * n_sim).reshape(2, n_sim, 2)
+    global_keys, distortion_keys = draws.keys(seed, 2 * n_sim).reshape(2, n_sim)
     simulated = draws.map_chunks(
         lambda key: _leave_one_out(draws.perturb(expected, draws.noise(key, data)))[1], global_keys, size
     )
@@ -76,7 +76,7 @@ def fit(data: Effects, alpha: Scalar, seed: draws.Seed, *, n_sim: int) -> Fit:
     pool, fixed = terms[jnp.nonzero(kept, size=size)[0]], outlier @ terms
 
     def resample(key: Array) -> Scalar:
-        picks = (draws.uniform(key, size) * kept.sum()).astype(int)
+        picks = (jax.random.uniform(key, (size,)) * kept.sum()).astype(int)
         above, below = fixed + jnp.sum(pool[picks], axis=0, where=(jnp.arange(size) < drawn)[:, None])
         return distortion(above / below)
 

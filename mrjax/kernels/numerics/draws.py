@@ -1,19 +1,16 @@
 """Random copies of the instruments, and work over many of them in bounded memory."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
 from mrjax.kernels.base import Effects, by_device, materialise
 
 Seed = Int[Array, ""]
-Key = UInt32[Array, "2"]
-
-_PARITY, _ROTATIONS = 0x1BD11BDA, ((17, 29, 16, 24), (13, 15, 26, 6))
+Key = Array
 
 
 def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> Any:
@@ -27,32 +24,16 @@ def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> An
     return jax.tree.map(lambda leaf: leaf[:count], jax.lax.map(function, filled, batch_size=lanes))
 
 
-def keys(seed: Seed, count: int) -> UInt32[Array, "count 2"]:
-    """One key per draw. Its stream is read variant by variant, so padding only adds to the end."""
+def keys(seed: Seed, count: int) -> Key:
+    """One key per draw. Its numbers go to the variants in order, so padding only adds to the end."""
     # Threefry is a cipher, so distinct keys need no hashing.
-    return jnp.column_stack([jnp.full(count, seed), jnp.arange(count)]).astype(jnp.uint32)
-
-
-def uniform(key: Key, size: int) -> Float[Array, "size"]:
-    """The numbers of ``jax.random.uniform``. On a CPU that runs the cipher's rounds as a loop over memory.
-
-    Written out, Threefry-2x32 (Salmon et al. 2011) is one vectorised pass, and several times as fast.
-    """
-    words = key[0], key[1], key[0] ^ key[1] ^ _PARITY
-    high, low = jnp.broadcast_to(words[0], size), jnp.arange(size, dtype=jnp.uint32) + words[1]
-    for group in range(1, 6):
-        for turn in _ROTATIONS[group % 2]:
-            high += low
-            low = high ^ (low << turn | low >> 32 - turn)
-        high, low = high + words[group % 3], low + words[(group + 1) % 3] + group
-    return (high.astype(float) * 2.0**20 + (low >> 12).astype(float)) * 2.0**-52
+    words = jnp.column_stack([jnp.full(count, seed), jnp.arange(count)]).astype(jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def normal(key: Key, size: int) -> Float[Array, "size"]:
-    """The numbers of ``jax.random.normal``."""
-    return materialise(
-        math.sqrt(2) * jax.lax.erf_inv(materialise(2 * uniform(key, size) + math.nextafter(-1, 0)))
-    )
+    """Standard normal numbers, drawn once however often they are used."""
+    return materialise(jax.random.normal(key, (size,)))
 
 
 def noise(key: Key, data: Effects) -> Float[Array, "2 variants"]:

@@ -1,7 +1,7 @@
 """MR-APSS."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,12 @@ from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects
-from mrjax.methods.base import Estimator, Problem
+from mrjax.methods.base import Companion, InstrumentRule, Problem, Steps, estimator
+from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.result import Result
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.options import number, p_threshold, require_choice
-from mrjax.status import word
 
 SELECTIONS = ("clumped", "threshold", "scaled", "none")
 BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
@@ -69,9 +69,43 @@ class ApssResult(Result):
         return None
 
 
-@Estimator
+def _estimate(effects: Effects, *arrays: Any, **static: Any) -> Estimate:
+    fit, count = kernel.fit(effects, *arrays, **static), effects.weight.sum()
+    details = {
+        "pi": fit.share,
+        "sigma2": fit.sigma2,
+        "tau2": fit.tau2,
+        "n_valid": fit.share * count,
+        "total_strength": fit.total_strength,
+        "average_strength": fit.total_strength / count,
+        "widening": fit.widening,
+        "lrt": fit.lrt,
+        "loglik": fit.loglik,
+    }
+    return Estimate(
+        fit.beta, fit.se, (fit.ci[0], fit.ci[1]), fit.pvalue, fit.status, details, aux=fit.foreground
+    )
+
+
+def _as_published(options: Mapping[str, Any]) -> Companion | None:
+    """Workflows show the paper's model beside any other."""
+    if options.get("selection") == "threshold":
+        return None
+    return Companion("apss_threshold", "MR-APSS, as published", {**options, "selection": "threshold"})
+
+
+@estimator(
+    "MR-APSS",
+    citation="Hu X, Zhao J, Lin Z, et al. Mendelian randomization for causal inference accounting for "
+    "pleiotropy and sample structure using genome-wide summary statistics. Proc Natl Acad Sci USA "
+    "2022;119:e2106858119. doi:10.1073/pnas.2106858119",
+    min_instruments=kernel.MINIMUM_INSTRUMENTS,
+    rule=InstrumentRule(5e-5, models_background=True, third_sample=False),
+    needs=("background",),
+    companion=_as_published,
+)
 def apss(
-    table: pd.DataFrame,
+    table: Instruments | None,
     background: Background | None = None,
     *,
     threshold: float | None = None,
@@ -79,7 +113,7 @@ def apss(
     r_f: float = 0.0,
     solver: str = "newton",
     interval: bool = True,
-) -> Problem[ApssResult]:
+) -> Steps[ApssResult]:
     """MR-APSS: a causal effect that allows for pleiotropy, sample structure and selection.
 
     Parameters
@@ -100,69 +134,63 @@ def apss(
         ``"newton"``, ``"em"`` or ``"lbfgs"``.
     interval
         Set to false to save time when only the test is needed.
+
+    Returns
+    -------
+    ApssResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.apss(table, mr.Background.read("results/background.json")).ci
     """
-    instruments = Instruments(table, "apss", kernel.MINIMUM_INSTRUMENTS)
-    effects, ld_score = instruments.effects(), instruments.pad(instruments.column("ld_score"), 1)
     model = Background() if background is None else background
     if not isinstance(model, Background):
         raise InputError(
             "background must be an mr.Background: mr.Background.read(path), or the .background of "
             "mr.analyse or mr.ldsc."
         )
-    if model.omega.any():
-        _require_standardised(instruments)
+    effects = table.effects() if table else None
+    if table:
+        table.column("ld_score")
+        if model.omega.any():
+            _require_standardised(table)
     chosen, level, rule = selection_model(effects, model, selection, threshold)
     require_choice("solver", solver, SOLVERS)
-    if solver == "em" and isinstance(rule, kernel.Learned):
+    learned = isinstance(rule, kernel.Learned)
+    if solver == "em" and learned:
         raise InputError("EM cannot fit a learned selection. Use the solver newton or lbfgs.")
     r_f = number("r_f", r_f, -1, 1)
-
-    def finish(fit: kernel.Fit) -> ApssResult:
-        count = instruments.count
-        return ApssResult(
-            method="apss",
-            beta=float(fit.beta),
-            se=float(fit.se),
-            ci=(float(fit.ci[0]), float(fit.ci[1])),
-            pvalue=float(fit.pvalue),
-            n_instruments=count,
-            status=word(fit.status),
-            instruments=instruments.frame,
-            selection=chosen,
-            learned=isinstance(rule, kernel.Learned),
-            threshold=level,
-            r_f=r_f,
-            pi=float(fit.share),
-            sigma2=float(fit.sigma2),
-            tau2=float(fit.tau2),
-            n_valid=float(fit.share) * count,
-            total_strength=float(fit.total_strength),
-            average_strength=float(fit.total_strength) / count,
-            widening=float(fit.widening),
-            lrt=float(fit.lrt),
-            loglik=float(fit.loglik),
-            foreground=np.asarray(fit.foreground[:count]),
-            background=model,
-        )
-
-    args = (
-        effects,
-        ld_score,
-        model.omega,
-        model.c,
-        rule,
-        r_f,
-        model.cov if chosen == "clumped" else None,
+    return Steps(
+        _estimate,
+        ApssResult,
+        (model.omega, model.c, rule, r_f, model.cov if chosen == "clumped" else None),
+        {"solver": solver, "interval": bool(interval)},
+        columns=("ld_score",),
+        settings={
+            "selection": chosen,
+            "learned": learned,
+            "threshold": level,
+            "r_f": r_f,
+            "background": model,
+        },
+        finish=lambda estimate: {"foreground": estimate.aux[: table and table.count]},
+        effects=effects,
+        width=20,
+        first_try={"thorough": False},
     )
-    static: dict[str, Hashable] = {"solver": solver, "interval": bool(interval)}
-    return Problem(kernel.fit, args, finish, static, width=20, hasty={"thorough": False})
 
 
 def restate(fit: ApssResult, r_f: float) -> Problem[ApssResult]:
     """The problem that gave ``fit``, at this ``r_f``."""
     # A threshold of 0 is a default one, taken from instruments so strong that their p-values underflow.
     threshold = fit.threshold or None
-    return apss.problem(
+    return apss.spec.problem(
         fit.instruments, fit.background, threshold=threshold, selection=fit.selection, r_f=r_f
     )
 
@@ -181,7 +209,7 @@ def _require_standardised(instruments: Instruments) -> None:
 
 
 def selection_model(
-    effects: Effects, background: Background, selection: str | None, threshold: float | None
+    effects: Effects | None, background: Background, selection: str | None, threshold: float | None
 ) -> tuple[str, float, kernel.Selection | kernel.Learned]:
     """The selection's name, its p-value threshold and the kernel's form of it, from options and defaults."""
     knows_clumping = background.kappa is not None or background.learned is not None
@@ -193,7 +221,8 @@ def selection_model(
         )
     require_choice("selection", chosen, SELECTIONS)
     learned = background.learned if chosen == "clumped" else None
-    strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0]
+    # A study has no table here, but it always says at which threshold it selects.
+    strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0] if effects else np.full(1, np.nan)
     level = background.threshold if threshold is None and not learned else threshold
     if level is None:
         z = float(learned.z_threshold if learned else strengths.min())
@@ -204,7 +233,7 @@ def selection_model(
 
     rule: Any
     if learned:
-        if not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
+        if effects and not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
             raise InputError(
                 f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
                 f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use that run's instruments."

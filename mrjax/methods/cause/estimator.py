@@ -1,23 +1,29 @@
 """CAUSE: a causal effect told apart from a shared factor."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mrjax.errors import InputError
-from mrjax.kernels.base import CLOSE_BUCKETS, bucket
+from mrjax.kernels.base import CLOSE_BUCKETS, Effects, bucket
 from mrjax.kernels.cause import posterior as kernel
-from mrjax.methods.base import Estimator, Problem
+from mrjax.methods.base import InstrumentRule, Steps, estimator
 from mrjax.methods.cause.nuisance import CauseNuisance
+from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
 from mrjax.normal import Z95, z_of_p
 from mrjax.options import number
-from mrjax.status import word
+from mrjax.status import Status
 
 _THRESHOLD = 1e-3
+_COMPARISONS = (("null", "sharing"), ("null", "causal"), ("sharing", "causal"))
+# Two models coincide if their log predictive densities differ by less than this, summed over the variants.
+_COINCIDE = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -27,8 +33,12 @@ class CauseResult(Result):
     ``se`` is that interval's width over 3.92. ``pvalue`` is one-sided and tests whether the causal model
     predicts better than the sharing model, by ``delta_elpd`` and its ``z``; it is not a test of γ / se.
     ``eta`` and ``q`` are the causal model's medians. ``posterior`` has every parameter of both models,
-    and ``elpd`` all three comparisons, in which negative values favour ``model_2``.
+    and ``elpd`` all three comparisons, in which negative values favour ``model_2``. Two models that predict
+    alike have no ``z``. If they are the sharing and the causal one, the status is ``degenerate``.
     """
+
+    interval_name: ClassVar[str] = "95% credible interval"
+    test_name: ClassVar[str] = "CAUSE's test of its causal model against its sharing model"
 
     eta: float
     q: float
@@ -40,6 +50,13 @@ class CauseResult(Result):
     log_evidence_causal: float
     posterior: pd.DataFrame = field(repr=False)
     elpd: pd.DataFrame = field(repr=False)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [
+            "The interval is a credible interval. The p-value is one-sided, and compares the causal model "
+            "with the sharing model."
+        ]
 
 
 def _prior_width(instruments: Instruments) -> float:
@@ -54,23 +71,58 @@ def _prior_width(instruments: Instruments) -> float:
     return float(np.max(np.abs(y[associated] / x[associated]))) / Z95
 
 
-def _compare(elpd: dict[str, np.ndarray]) -> pd.DataFrame:
-    rows = []
-    for first, second in (("null", "sharing"), ("null", "causal"), ("sharing", "causal")):
-        gap = elpd[first] - elpd[second]
-        rows.append((first, second, gap.sum(), np.sqrt(len(gap)) * gap.std(ddof=1)))
-    table = pd.DataFrame(rows, columns=["model_1", "model_2", "delta_elpd", "se"])
-    return table.assign(z=table["delta_elpd"] / table["se"])
+def _estimate(effects: Effects, mixture: Any, prior: kernel.Prior) -> Estimate:
+    fit, used = kernel.fit(effects, mixture, prior), effects.weight > 0
+    elpd = {"null": fit.null_elpd, "sharing": fit.sharing.elpd, "causal": fit.causal.elpd}
+    gaps = jnp.stack([jnp.where(used, elpd[first] - elpd[second], 0) for first, second in _COMPARISONS])
+    delta, se = gaps.sum(axis=1), jnp.sqrt(used.sum()) * jnp.std(gaps, axis=1, ddof=1, where=used)
+    # Where two models coincide, z would be one rounding error over another.
+    coincide = jnp.abs(gaps).sum(axis=1) < _COINCIDE
+    z, (beta, low, high) = jnp.where(coincide, jnp.nan, delta / se), fit.causal.gamma
+    details = {
+        "eta": fit.causal.eta[0],
+        "q": fit.causal.q[0],
+        "delta_elpd": delta[-1],
+        "z": z[-1],
+        "log_evidence_sharing": fit.sharing.log_evidence,
+        "log_evidence_causal": fit.causal.log_evidence,
+    }
+    status = jnp.where((fit.status == Status.OK) & coincide[-1], Status.DEGENERATE, fit.status)
+    se_beta, pvalue = (high - low) / (2 * Z95), jax.scipy.special.ndtr(z[-1])
+    return Estimate(beta, se_beta, (low, high), pvalue, status, details, aux=(fit, delta, se, z))
 
 
-@Estimator
+def _finish(estimate: Estimate) -> dict[str, Any]:
+    fit, delta, se, z = estimate.aux
+    rows = [
+        (model, name, *getattr(getattr(fit, model), name))
+        for model, names in (("sharing", ("eta", "q")), ("causal", ("gamma", "eta", "q")))
+        for name in names
+    ]
+    return {
+        "posterior": pd.DataFrame(rows, columns=["model", "parameter", "median", "ci_low", "ci_high"]),
+        "elpd": pd.DataFrame(_COMPARISONS, columns=["model_1", "model_2"]).assign(
+            delta_elpd=delta, se=se, z=z
+        ),
+    }
+
+
+@estimator(
+    "CAUSE",
+    citation="Morrison J, Knoblauch N, Marcus JH, Stephens M, He X. Mendelian randomization accounting for "
+    "correlated and uncorrelated pleiotropic effects using genome-wide summary statistics. Nat Genet "
+    "2020;52:740–747. doi:10.1038/s41588-020-0631-4",
+    min_instruments=kernel.MINIMUM,
+    rule=InstrumentRule(_THRESHOLD, r2=0.1, third_sample=False),
+    needs=("nuisance",),
+)
 def cause(
-    table: pd.DataFrame,
+    table: Instruments | None,
     nuisance: CauseNuisance | pd.DataFrame | None = None,
     *,
     sigma_g: float | None = None,
     q_prior: tuple[float, float] = (1, 10),
-) -> Problem[CauseResult]:
+) -> Steps[CauseResult]:
     """CAUSE, which allows for correlated and uncorrelated pleiotropy and for sample overlap.
 
     Parameters
@@ -84,49 +136,35 @@ def cause(
         variants with exposure p < 1e-3, over 1.96.
     q_prior
         The Beta prior of q, the share of variants that act through a shared factor.
+
+    Returns
+    -------
+    CauseResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.cause(table, mr.cause_nuisance(genome)).elpd
     """
+    if np.shape(q_prior) != (2,):
+        raise InputError(f"q_prior is the two parameters of a Beta distribution; got {q_prior!r}.")
+    shapes = [number("q_prior", value) for value in q_prior]
+    sigma_g = sigma_g if sigma_g is None else number("sigma_g", sigma_g)
+    steps = Steps(_estimate, CauseResult, finish=_finish, needs_table=True, width=4096)
+    if table is None:
+        return steps
     parameters = CauseNuisance.from_frame(nuisance) if isinstance(nuisance, pd.DataFrame) else nuisance
     if not isinstance(parameters, CauseNuisance):
         raise InputError(
             "cause needs nuisance parameters (nuisance=, or --nuisance). "
             "mr.cause_nuisance fits them to genome-wide data."
         )
-    if np.shape(q_prior) != (2,):
-        raise InputError(f"q_prior is the two parameters of a Beta distribution; got {q_prior!r}.")
-    instruments = Instruments(table, "cause", kernel.MINIMUM)
-    instruments.size = bucket(instruments.count, CLOSE_BUCKETS)
-    width = _prior_width(instruments) if sigma_g is None else number("sigma_g", sigma_g)
-    prior = kernel.Prior._make([width, *(number("q_prior", value) for value in q_prior)])
-
-    def finish(fit: kernel.Fit) -> CauseResult:
-        models = {"null": fit.null_elpd, "sharing": fit.sharing.elpd, "causal": fit.causal.elpd}
-        elpd = _compare({name: np.asarray(values[: instruments.count]) for name, values in models.items()})
-        rows = [
-            (model, name, *getattr(getattr(fit, model), name))
-            for model, names in (("sharing", ("eta", "q")), ("causal", ("gamma", "eta", "q")))
-            for name in names
-        ]
-        beta, low, high = map(float, fit.causal.gamma)
-        delta_elpd, z = float(elpd["delta_elpd"].iloc[-1]), float(elpd["z"].iloc[-1])
-        return CauseResult(
-            method="cause",
-            beta=beta,
-            se=(high - low) / (2 * Z95),
-            ci=(low, high),
-            pvalue=float(special.ndtr(z)),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.frame,
-            eta=float(fit.causal.eta[0]),
-            q=float(fit.causal.q[0]),
-            delta_elpd=delta_elpd,
-            z=z,
-            sigma_g=width,
-            rho=float(parameters.rho),
-            log_evidence_sharing=float(fit.sharing.log_evidence),
-            log_evidence_causal=float(fit.causal.log_evidence),
-            posterior=pd.DataFrame(rows, columns=["model", "parameter", "median", "ci_low", "ci_high"]),
-            elpd=elpd,
-        )
-
-    return Problem(kernel.fit, (instruments.effects(), parameters.mixture(), prior), finish, width=4096)
+    table.size = bucket(table.count, CLOSE_BUCKETS)
+    prior = kernel.Prior._make([sigma_g or _prior_width(table), *shapes])
+    settings = {"sigma_g": prior.sigma, "rho": float(parameters.rho)}
+    return replace(steps, arrays=(parameters.mixture(), prior), settings=settings)

@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from mrjax.columns import TRAITS
 from mrjax.errors import InputError
+from mrjax.kernels.base import Effects, Scalar
 from mrjax.kernels.classic import cml as kernel
-from mrjax.methods.base import Estimator, Problem, wald
-from mrjax.methods.canonical import Canonical
+from mrjax.kernels.classic.canonical import canonical
+from mrjax.kernels.numerics.draws import Seed
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import Estimate, WaldTest
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
-from mrjax.normal import p_of_z
 from mrjax.options import checked_seed, number, whole_number
-from mrjax.status import word
 
 _MOST_PERTURBATIONS = 10_000
 
@@ -38,10 +43,8 @@ class CmlResult(Result):
     path: pd.DataFrame = field(repr=False)
 
 
-def _sample_size(instruments: Canonical) -> float:
-    sizes = [
-        np.median(instruments.positive(name)) for name in ("n_exposure", "n_outcome") if name in instruments
-    ]
+def _sample_size(table: Instruments | None) -> float:
+    sizes = [np.median(table.positive(f"n_{trait}")) for trait in TRAITS if table and f"n_{trait}" in table]
     if not sizes:
         raise InputError(
             "cml needs the smaller GWAS's sample size. Give n, or add the columns n_exposure and n_outcome."
@@ -49,15 +52,44 @@ def _sample_size(instruments: Canonical) -> float:
     return min(sizes)
 
 
-@Estimator
+def _estimate(effects: Effects, n: Scalar, search_margin: Scalar, seed: Seed, *, n_perturb: int) -> Estimate:
+    ordered, unsort = canonical(effects)
+    fit = kernel.fit(ordered, n, search_margin, seed, n_perturb=n_perturb)
+    best = fit.observed.bic.argmin()
+    details = {
+        "bic_beta": fit.observed.beta[best],
+        "bic_se": jnp.sqrt(fit.observed.variance[best]),
+        "n_invalid": best,
+        "gof1_pvalue": WaldTest(fit.fit_z[0], 1.0),
+        "gof2_pvalue": WaldTest(fit.fit_z[1], 1.0),
+        "valid": unsort(~fit.invalid),
+    }
+    return Estimate(fit.beta, fit.se, status=fit.status, details=details, aux=(fit.path, fit.weights))
+
+
+def _finish(estimate: Estimate) -> dict[str, Any]:
+    path, weights = estimate.aux
+    fitted = np.flatnonzero(np.isfinite(path.bic))
+    columns = {"beta": path.beta[fitted], "se": np.sqrt(path.variance[fitted]), "bic": path.bic[fitted]}
+    return {"path": pd.DataFrame({"n_invalid": fitted} | columns | {"weight": weights[fitted]})}
+
+
+@estimator(
+    "cML-MA",
+    citation="Xue H, Shen X, Pan W. Constrained maximum likelihood-based Mendelian randomization robust to "
+    "both correlated and uncorrelated pleiotropic effects. Am J Hum Genet 2021;108:1251–1269. "
+    "doi:10.1016/j.ajhg.2021.05.014",
+    min_instruments=kernel.MINIMUM,
+    needs=("n",),
+)
 def cml(
-    table: pd.DataFrame,
+    table: Instruments | None,
     *,
     n: float | None = None,
     n_perturb: int = 200,
     seed: int = 0,
     search_margin: float = 10.0,
-) -> Problem[CmlResult]:
+) -> Steps[CmlResult]:
     """Constrained maximum likelihood, averaged over the number of invalid instruments.
 
     Consistent if valid instruments form the largest group, even when pleiotropy is correlated.
@@ -75,41 +107,33 @@ def cml(
     search_margin
         Each model is fitted from an effect of 0, as published, and from the best effect of a global
         search, which is kept if its BIC is lower by more than this. 0 always keeps the better fit.
+
+    Returns
+    -------
+    CmlResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.cml(table, n=100_000).n_invalid
     """
     n_perturb, seed = whole_number("n_perturb", n_perturb, 0, _MOST_PERTURBATIONS), checked_seed(seed)
     if n_perturb == 1:
         raise InputError("n_perturb must be 0, or at least 2 to give a standard error.")
     if not (isinstance(search_margin, Real) and search_margin >= 0):
         raise InputError(f"search_margin must be a number from 0 up; got {search_margin!r}.")
-    instruments = Canonical(table, "cml", kernel.MINIMUM)
-    sample_size = number("n", _sample_size(instruments) if n is None else n, above=1)
-
-    def finish(fit: kernel.Fit) -> CmlResult:
-        best, (fitted,) = fit.observed.bic.argmin(), np.nonzero(np.isfinite(fit.path.bic))
-        gof1, gof2 = p_of_z(fit.fit_z)
-        path = {
-            "n_invalid": fitted,
-            "beta": fit.path.beta[fitted],
-            "se": np.sqrt(fit.path.variance[fitted]),
-            "bic": fit.path.bic[fitted],
-            "weight": fit.weights[fitted],
-        }
-        return CmlResult(
-            method="cml",
-            **wald(fit.beta, fit.se),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.annotated(valid=~fit.invalid),
-            bic_beta=float(fit.observed.beta[best]),
-            bic_se=float(np.sqrt(fit.observed.variance[best])),
-            n_invalid=int(best),
-            gof1_pvalue=float(gof1),
-            gof2_pvalue=float(gof2),
-            n=sample_size,
-            n_perturb=n_perturb,
-            seed=seed,
-            path=pd.DataFrame(path),
-        )
-
-    args = (instruments.arrays, sample_size, float(search_margin), seed)
-    return Problem(kernel.fit, args, finish, {"n_perturb": n_perturb}, width=16 * (1 + n_perturb))
+    n = number("n", _sample_size(table) if n is None else n, above=1)
+    return Steps(
+        _estimate,
+        CmlResult,
+        (n, float(search_margin), seed),
+        {"n_perturb": n_perturb},
+        settings={"n": n, "n_perturb": n_perturb, "seed": seed},
+        finish=_finish,
+        width=16 * (1 + n_perturb),
+    )

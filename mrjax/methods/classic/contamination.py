@@ -1,17 +1,20 @@
 """The contamination mixture."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from scipy import special
 
+from mrjax.kernels.base import Effects, Scalar
 from mrjax.kernels.classic import contamination as kernel
-from mrjax.methods.base import Estimator, Problem
-from mrjax.methods.canonical import Canonical
+from mrjax.kernels.classic.canonical import canonical
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import ChiSquareTest, Estimate
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
 from mrjax.options import number
-from mrjax.status import word
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -28,17 +31,51 @@ class ContaminationResult(Result):
     n_intervals: int
     intervals: list[tuple[float, float]]
 
+    @property
+    def remarks(self) -> list[str]:
+        parts = ", ".join(f"{low:.3g} to {high:.3g}" for low, high in self.intervals).replace("-", "−")
+        return [f"The 95% set is in separate parts, which the interval spans: {parts}."] * (
+            self.n_intervals > 1
+        )
 
-def _join(lower: np.ndarray, upper: np.ndarray) -> list[tuple[float, float]]:
-    """Merge sorted pieces that touch."""
-    lower, upper = lower[~np.isnan(lower)], upper[~np.isnan(lower)]
-    apart = lower[1:] > upper[:-1]
-    starts, stops = [*lower[:1], *lower[1:][apart]], [*upper[:-1][apart], *upper[-1:]]
-    return [(float(start), float(stop)) for start, stop in zip(starts, stops, strict=True)]
+
+def _estimate(effects: Effects, psi: Scalar | None) -> Estimate:
+    ordered, unsort = canonical(effects, needs_ratios=True)
+    fit = kernel.fit(ordered, psi)
+    # The kernel's pieces are sorted, with NaN for empty ones. A piece starts an interval unless it touches
+    # an earlier piece, and ``reach`` is the upper end of all the pieces so far.
+    reach = jax.lax.cummax(jnp.where(jnp.isnan(fit.lower), -jnp.inf, fit.upper))
+    found = ~jnp.isnan(fit.lower)
+    starts = found & ((jnp.cumsum(found) == 1) | (fit.lower > jnp.roll(reach, 1)))
+    details = {"psi": fit.psi, "dispersion": fit.dispersion, "n_valid": fit.valid.sum()}
+    return Estimate(
+        fit.beta,
+        ci=(jnp.nanmin(fit.lower), jnp.nanmax(fit.upper)),
+        pvalue=ChiSquareTest(fit.statistic, 1),
+        status=fit.status,
+        details=details | {"n_intervals": starts.sum(), "valid": unsort(fit.valid)},
+        n_instruments=ordered.weight.sum(),
+        aux=(fit.lower, reach, starts),
+    )
 
 
-@Estimator
-def contamination_mixture(table: pd.DataFrame, *, psi: float | None = None) -> Problem[ContaminationResult]:
+def _finish(estimate: Estimate) -> dict[str, Any]:
+    lower, reach, starts = estimate.aux
+    first = np.flatnonzero(starts)
+    last = np.append(first, len(starts))[1:] - 1
+    return {"intervals": list(zip(lower[first].tolist(), reach[last].tolist(), strict=True))}
+
+
+@estimator(
+    "Contamination mixture",
+    citation="Burgess S, Foley CN, Allara E, Staley JR, Howson JMM. A robust and efficient "
+    "method for Mendelian randomization with hundreds of genetic variants. Nat Commun 2020;11:376. "
+    "doi:10.1038/s41467-019-14156-4",
+    min_instruments=kernel.MINIMUM,
+)
+def contamination_mixture(
+    table: Instruments | None, *, psi: float | None = None
+) -> Steps[ContaminationResult]:
     """The contamination mixture, consistent if valid instruments form the largest group.
 
     Parameters
@@ -47,27 +84,20 @@ def contamination_mixture(table: pd.DataFrame, *, psi: float | None = None) -> P
         Independent instruments. Those with an exposure effect of exactly 0 are left out.
     psi
         The standard deviation of invalid instruments' ratios; by default 1.5 times that of all ratios.
+
+    Returns
+    -------
+    ContaminationResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.contamination_mixture(table).intervals
     """
-    instruments = Canonical(table, "contamination_mixture", kernel.MINIMUM, needs_ratios=True)
-
-    def finish(fit: kernel.Fit) -> ContaminationResult:
-        intervals = _join(np.asarray(fit.lower), np.asarray(fit.upper))
-        return ContaminationResult(
-            method="contamination_mixture",
-            beta=float(fit.beta),
-            se=np.nan,
-            ci=(intervals[0][0], intervals[-1][1]) if intervals else (np.nan, np.nan),
-            pvalue=float(special.chdtrc(1, fit.statistic)),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.annotated(valid=fit.valid),
-            psi=float(fit.psi),
-            dispersion=float(fit.dispersion),
-            n_valid=int(fit.valid.sum()),
-            n_intervals=len(intervals),
-            intervals=intervals,
-        )
-
-    return Problem(
-        kernel.fit, (instruments.arrays, psi if psi is None else number("psi", psi)), finish, width=2
-    )
+    arrays, usable = (psi if psi is None else number("psi", psi),), table and table.with_ratios()
+    return Steps(_estimate, ContaminationResult, arrays, finish=_finish, instruments=usable, width=2)

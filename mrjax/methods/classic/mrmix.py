@@ -1,17 +1,21 @@
 """MRMix."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from mrjax.errors import InputError
+from mrjax.kernels.base import Effects
 from mrjax.kernels.classic import mrmix as kernel
-from mrjax.methods.base import Estimator, Problem, wald
-from mrjax.methods.canonical import Canonical
+from mrjax.kernels.classic.canonical import canonical
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import Estimate
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
-from mrjax.status import word
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -26,8 +30,26 @@ class MrmixResult(Result):
     profile: pd.DataFrame = field(repr=False)
 
 
-@Estimator
-def mrmix(table: pd.DataFrame, *, grid: ArrayLike | None = None) -> Problem[MrmixResult]:
+def _estimate(effects: Effects, grid: Array | None) -> Estimate:
+    fit = kernel.fit(canonical(effects)[0], grid)
+    details = {"pi0": fit.best.share, "sigma2": fit.best.variance}
+    return Estimate(fit.beta, fit.se, status=fit.status, details=details, aux=fit.profile)
+
+
+def _finish(estimate: Estimate) -> dict[str, Any]:
+    profile = estimate.aux
+    return {
+        "profile": pd.DataFrame({"beta": profile.slope, "pi0": profile.share, "sigma2": profile.variance})
+    }
+
+
+@estimator(
+    "MRMix",
+    citation="Qi G, Chatterjee N. Mendelian randomization analysis using mixture models for robust and "
+    "efficient estimation of causal effects. Nat Commun 2019;10:1941. doi:10.1038/s41467-019-09432-2",
+    min_instruments=kernel.MINIMUM,
+)
+def mrmix(table: Instruments | None, *, grid: ArrayLike | None = None) -> Steps[MrmixResult]:
     """MRMix: the effect at which a two-part mixture finds the largest share of valid instruments.
 
     Parameters
@@ -36,24 +58,23 @@ def mrmix(table: pd.DataFrame, *, grid: ArrayLike | None = None) -> Problem[Mrmi
         Independent instruments, in any units.
     grid
         The effects to try. By default they span the ratio estimates, and the best is refined.
+
+    Returns
+    -------
+    MrmixResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.mrmix(table).profile.plot(x="beta", y="pi0")
     """
     if grid is not None:
         grid = np.unique(pd.to_numeric(np.ravel(grid), errors="coerce").astype(np.float64))
         if len(grid) < 3 or not np.isfinite(grid).all():
             raise InputError("grid must hold at least 3 different effects, all finite numbers.")
-    instruments = Canonical(table, "mrmix", kernel.MINIMUM)
-
-    def finish(fit: kernel.Fit) -> MrmixResult:
-        profile = {"beta": fit.profile.slope, "pi0": fit.profile.share, "sigma2": fit.profile.variance}
-        return MrmixResult(
-            method="mrmix",
-            **wald(fit.beta, fit.se),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.frame,
-            pi0=float(fit.best.share),
-            sigma2=float(fit.best.variance),
-            profile=pd.DataFrame(profile),
-        )
-
-    return Problem(kernel.fit, (instruments.arrays, grid), finish, width=200)
+    return Steps(_estimate, MrmixResult, (grid,), finish=_finish, width=200)

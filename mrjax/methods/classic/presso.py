@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
+import jax.numpy as jnp
 
 from mrjax.errors import InputError
+from mrjax.kernels.base import Effects, Scalar
 from mrjax.kernels.classic import presso as kernel
-from mrjax.methods.base import Estimator, Problem, wald
-from mrjax.methods.canonical import Canonical
+from mrjax.kernels.classic.canonical import canonical
+from mrjax.kernels.numerics.draws import Seed
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import Estimate, WaldTest
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
 from mrjax.options import checked_seed, number, whole_number
-from mrjax.status import Status, word
+from mrjax.status import Status
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -34,10 +37,38 @@ class PressoResult(Result):
     seed: int
 
 
-@Estimator
+def _estimate(effects: Effects, alpha: Scalar, seed: Seed, *, n_sim: int) -> Estimate:
+    ordered, unsort = canonical(effects)
+    fit, count = kernel.fit(ordered, alpha, seed, n_sim=n_sim), effects.weight.sum()
+    beta, se, distortion = (
+        jnp.where(fit.status == Status.OK, value, jnp.nan)
+        for value in (fit.corrected.beta[0], fit.corrected.se[0], fit.distortion)
+    )
+    details = {
+        "raw_beta": fit.raw.beta[0],
+        "raw_se": fit.raw.se[0],
+        "raw_pvalue": WaldTest(fit.raw.beta[0], fit.raw.se[0], count - 1),
+        "rss": fit.rss,
+        "global_pvalue": fit.global_pvalue,
+        "n_outliers": fit.outlier.sum(),
+        "distortion": distortion,
+        "distortion_pvalue": fit.distortion_pvalue,
+        "valid": unsort(~fit.outlier),
+        "outlier_pvalue": unsort(fit.outlier_pvalue),
+    }
+    return Estimate(beta, se, status=fit.status, details=details, df=count - fit.outlier.sum() - 1)
+
+
+@estimator(
+    "MR-PRESSO",
+    citation="Verbanck M, Chen CY, Neale B, Do R. Detection of widespread horizontal pleiotropy in causal "
+    "relationships inferred from Mendelian randomization between complex traits and diseases. Nat Genet "
+    "2018;50:693–698. doi:10.1038/s41588-018-0099-7",
+    min_instruments=kernel.MINIMUM,
+)
 def presso(
-    table: pd.DataFrame, *, alpha: float = 0.05, n_sim: int = 1000, seed: int = 0
-) -> Problem[PressoResult]:
+    table: Instruments | None, *, alpha: float = 0.05, n_sim: int = 1000, seed: int = 0
+) -> Steps[PressoResult]:
     """MR-PRESSO: test for pleiotropy, remove the outliers, and test whether that changed the estimate.
 
     Parameters
@@ -48,32 +79,23 @@ def presso(
         The level of the global test and, after Bonferroni's adjustment, of the outlier test.
     n_sim, seed
         The simulations behind the global and distortion tests.
+
+    Returns
+    -------
+    PressoResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.presso(table).global_pvalue
     """
     alpha, n_sim, seed = number("alpha", alpha, below=1), whole_number("n_sim", n_sim, 2), checked_seed(seed)
     if (n_sim + 1) * alpha <= 1:
         raise InputError(f"With n_sim = {n_sim} the global test cannot reach alpha = {alpha:g}. Raise n_sim.")
-    instruments = Canonical(table, "presso", kernel.MINIMUM)
-
-    def finish(fit: kernel.Fit) -> PressoResult:
-        n_outliers, void = int(fit.outlier.sum()), 0 if fit.status == Status.OK else np.nan
-        raw = wald(fit.raw.beta[0], fit.raw.se[0], df=instruments.count - 1)
-        kept = instruments.count - n_outliers
-        return PressoResult(
-            method="presso",
-            **wald(fit.corrected.beta[0] + void, fit.corrected.se[0] + void, df=kept - 1),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.annotated(valid=~fit.outlier, outlier_pvalue=fit.outlier_pvalue),
-            raw_beta=raw["beta"],
-            raw_se=raw["se"],
-            raw_pvalue=raw["pvalue"],
-            rss=float(fit.rss),
-            global_pvalue=float(fit.global_pvalue),
-            n_outliers=n_outliers,
-            distortion=float(fit.distortion + void),
-            distortion_pvalue=float(fit.distortion_pvalue),
-            n_sim=n_sim,
-            seed=seed,
-        )
-
-    return Problem(kernel.fit, (instruments.arrays, alpha, seed), finish, {"n_sim": n_sim}, width=n_sim)
+    settings = {"n_sim": n_sim, "seed": seed}
+    return Steps(_estimate, PressoResult, (alpha, seed), {"n_sim": n_sim}, settings=settings, width=n_sim)

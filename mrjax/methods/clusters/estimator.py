@@ -17,8 +17,9 @@ from mrjax.methods.clusters.intervals import N_SIMULATIONS, inference, simulate_
 from mrjax.methods.clusters.noise import fit_noise
 from mrjax.methods.clusters.replicates import Clustering, Replicates
 from mrjax.methods.clusters.result import Clusters, Plurality
+from mrjax.methods.estimate import wald
 from mrjax.methods.instruments import Floats, Instruments, oriented
-from mrjax.methods.result import COLUMNS, Result, wald
+from mrjax.methods.result import COLUMNS, Result
 from mrjax.options import checked_seed, whole_number
 from mrjax.status import Status
 

@@ -6,23 +6,21 @@ import numpy as np
 import pandas as pd
 
 from mrjax import progress
-from mrjax.columns import standard_name
 from mrjax.errors import InputError
-from mrjax.methods import registry
-from mrjax.methods.base import Estimator, Problem, wald_columns
-from mrjax.methods.batch import solve_rows, state
+from mrjax.methods.batch import Prepared, prepare, solve_rows
 from mrjax.methods.classic.regression import ivw
+from mrjax.methods.estimate import WaldTest
 from mrjax.methods.instruments import Floats, Instruments
-from mrjax.methods.result import COLUMNS, Unfitted
+from mrjax.methods.ld import aligned_ld
+from mrjax.methods.registry import MethodLike, find_method
+from mrjax.methods.result import COLUMNS
 from mrjax.status import Status
 
 # Table rows, or entries of LD matrices, held at once.
 _BLOCK_ELEMENTS = 1 << 18
 
 
-def leave_one_out(
-    table: pd.DataFrame, method: str | Estimator[..., Any] = "ivw", **options: Any
-) -> pd.DataFrame:
+def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: Any) -> pd.DataFrame:
     """Refit a method once for each instrument, without it.
 
     Parameters
@@ -30,42 +28,45 @@ def leave_one_out(
     table
         At least three instruments, and one more than the method needs.
     method
-        A name such as ``"egger"``, or an estimator such as ``mr.egger``.
+        A name such as ``"egger"``, an estimator such as ``mr.egger``, or your own (see ``mr.method``).
     **options
         The method's options.
 
     Returns
     -------
-    A row per instrument (and exposure, if there are several): ``left_out``, which is its ``snp`` or else its
-    label in the table's index, then the columns that all results share.
+    pandas.DataFrame
+        A row per instrument (and exposure, if there are several): ``left_out``, which is its ``snp`` or else
+        its label in the table's index, then the columns that all results share.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or the method cannot do with one instrument fewer.
+
+    Examples
+    --------
+    >>> mr.leave_one_out(table, "egger").nlargest(5, "pvalue")
     """
-    estimator = method if isinstance(method, Estimator) else registry.estimator(method)
-    name = estimator.problem.__name__
-    if name in registry.METHODS:
-        registry.check_options(name, options)
+    found = find_method(method)
+    found.spec.check_options(options)
     instruments = Instruments(table, "leave_one_out", minimum=3)
     frame = instruments.frame
     labels = (frame["snp"] if "snp" in instruments else frame.index).to_numpy()
-    if estimator is ivw and "beta_exposure" in instruments and options.keys() <= {"random_effects"}:
+    if found is ivw and "beta_exposure" in instruments and options.keys() <= {"random_effects"}:
         return pd.DataFrame({"left_out": labels} | _ivw(instruments, **options))
 
     # A fault of the table or the options is reported once, in terms of the whole table.
-    estimator.problem(table, **options)
-    correlated = options.get("ld") is not None
-    numbered = table.reset_index(drop=True)
-    places = Instruments(numbered, name, minimum=1).frame.index.to_numpy()
-    keep = np.isin(np.arange(len(table)), places)
+    found.spec.prepare(table, **options)
+    ld = None if options.get("ld") is None else aligned_ld(options["ld"], instruments)
 
-    def without(row: int) -> Problem[Any] | Unfitted:
-        if correlated:  # The row must keep its place, for the matrix to match.
-            columns = [column for column in numbered if standard_name(column) != "mr_keep"]
-            rest = numbered[columns].assign(mr_keep=keep & (numbered.index != places[row]))
-        else:
-            rest = frame.take(np.delete(np.arange(len(frame)), row))
-        return state(estimator, rest, options)
+    def without(row: int) -> Prepared:
+        rest = np.delete(np.arange(len(frame)), row)
+        return prepare(
+            found, frame.take(rest), options if ld is None else options | {"ld": ld[np.ix_(rest, rest)]}
+        )
 
-    at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 + correlated))
-    with progress.task(f"Leaving one out of {name}", instruments.count) as advance:
+    at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 if ld is None else 2))
+    with progress.task(f"Leaving one out of {found.spec.name}", instruments.count) as advance:
         fits = solve_rows(map(without, range(instruments.count)), labels, at_once, advance)
     if "reason" in fits and fits["reason"].notna().all():
         raise InputError(f"With one instrument left out, {fits['reason'].iloc[0]}")
@@ -85,7 +86,8 @@ def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any
         inflation = np.maximum(1, q / (instruments.count - 2)) if random_effects else 1
         se = np.where(information > 0, np.sqrt(inflation / information), np.nan)
     status = np.where(information > 0, Status.OK.word, Status.SINGULAR.word)
-    values = "ivw", beta, se, *wald_columns(beta, se), len(x) - 1, status
+    test = WaldTest(beta, se)
+    values = "ivw", beta, se, *test.interval(), test.pvalue(), len(x) - 1, status
     return dict(zip(COLUMNS, values, strict=True))
 
 

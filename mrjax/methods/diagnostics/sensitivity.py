@@ -11,7 +11,7 @@ from scipy import optimize
 
 from mrjax.errors import InputError, warn
 from mrjax.methods.apss.estimator import ApssResult, restate
-from mrjax.methods.base import solve_many
+from mrjax.methods.batch import solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.normal import Z95
 from mrjax.plotting.style import BLUE, GREY, ORANGE, RED, panels
@@ -129,7 +129,7 @@ def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float) -
 
     def excess(r_f: float) -> float:
         if r_f not in known:
-            known[r_f] = float(restate(fit, r_f).run().lrt)
+            known[r_f] = restate(fit, r_f).solve().lrt
         return math.sqrt(known[r_f]) - Z95
 
     excess(float(np.clip(zero, -_LARGEST_R_F, _LARGEST_R_F)))

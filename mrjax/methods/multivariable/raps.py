@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 
 from mrjax.errors import InputError
 from mrjax.kernels.multivariable import raps as kernel
+from mrjax.kernels.multivariable.strength import conditional_f, unless_weak
 from mrjax.kernels.raps.score import checked_loss
-from mrjax.methods.base import Estimator, Problem, wald
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import Estimate, wald
 from mrjax.methods.instruments import Floats, Instruments
-from mrjax.methods.raps.estimator import ChecksSelection, selected
+from mrjax.methods.multivariable.exposures import checked_correlation
+from mrjax.methods.raps.estimator import ChecksSelection
+from mrjax.methods.result import Result
+from mrjax.options import p_threshold
 from mrjax.plotting.style import BLUE, GREY, panels
-from mrjax.status import Status, advice, word
+from mrjax.status import advice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,15 +34,18 @@ _LEAST_NULL_VARIANTS = 100
 class MultivariableResult(ChecksSelection):
     """The direct effect of each exposure, holding the others fixed. Series are indexed by exposure.
 
-    ``conditional_q`` is χ² on ``conditional_df`` degrees of freedom if the instruments say nothing about
-    an exposure beyond the others. ``correlation`` is the correlation of errors that the fit used.
+    ``conditional_f`` measures what the instruments say of each exposure beyond the others, and should exceed
+    10. ``conditional_q`` is GRAPPLE's test of the same, which is χ² on ``conditional_df`` degrees of freedom
+    if they say nothing. ``correlation`` is the correlation of errors that the fit used.
     """
 
     method: ClassVar[str] = _METHOD
+    label: str
     beta: pd.Series
     cov: pd.DataFrame
     tau2: float
     tau2_se: float
+    conditional_f: pd.Series
     conditional_q: pd.Series
     conditional_df: int
     correlation: pd.DataFrame
@@ -62,8 +69,17 @@ class MultivariableResult(ChecksSelection):
             {"method": _METHOD, "exposure": self.beta.index, "beta": tests["beta"], "se": tests["se"]}
             | {"ci_low": low, "ci_high": high, "pvalue": tests["pvalue"]}
             | {"n_instruments": self.n_instruments, "status": self.status, "tau2": self.tau2}
-            | {"conditional_f": self.conditional_q.to_numpy() / self.conditional_df}
+            | {"conditional_f": self.conditional_f.to_numpy()}
         )
+
+    def first_exposure(self) -> "DirectEffect":
+        """The first exposure's direct effect, as a row among other methods' results."""
+        common = {
+            name: getattr(self, name)
+            for name in ("method", "label", "n_instruments", "status", "instruments")
+        }
+        own = wald(self.beta.iloc[0], self.se.iloc[0])
+        return DirectEffect(**common, **own, conditional_f=float(self.conditional_f.iloc[0]))
 
     def to_rows(self) -> list[dict[str, Any]]:
         return self.to_frame().to_dict("records")
@@ -87,6 +103,17 @@ class MultivariableResult(ChecksSelection):
         if self.status != "ok":
             lines.append(f"status {self.status}: {advice(self.status)}")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class DirectEffect(Result):
+    """One exposure's effect with the others held fixed."""
+
+    conditional_f: float
+
+    @property
+    def is_direct(self) -> bool:
+        return True
 
 
 def _trait_columns(instruments: Instruments, exposures: Sequence[str] | None) -> dict[str, tuple[str, str]]:
@@ -118,32 +145,28 @@ def _null_correlation(everything: Instruments, columns: dict[str, tuple[str, str
     return z @ z.T
 
 
-def _checked_correlation(given: ArrayLike | pd.DataFrame, traits: list[str]) -> Floats:
-    order = ", ".join(traits)
-    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-        if isinstance(given.index, pd.RangeIndex) and len(given) == given.shape[1]:
-            given = given.set_axis(given.columns)
-        if not {*traits} <= {*given.index} & {*given.columns}:
-            raise InputError(f"The rows and columns of correlation must be named {order}.")
-        given = given.loc[traits, traits]
-    try:
-        matrix = np.asarray(given, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f'correlation is a matrix of numbers, or "estimate": {error}.') from error
-    if matrix.shape != (len(traits),) * 2:
-        raise InputError(
-            f"correlation needs a row and a column for each of {order}; its shape is {matrix.shape}."
-        )
-    if not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)):
-        raise InputError("correlation must be symmetric, with ones on its diagonal.")
-    if np.linalg.eigvalsh(matrix)[0] < 1e-8:
-        raise InputError("correlation must be positive definite.")
-    return matrix
+def _estimate(traits: kernel.Traits, loss: Any, overdispersion: bool) -> Estimate:
+    fit = kernel.fit(traits, loss, overdispersion)
+    strength = conditional_f(traits.effect[:-1], traits.se[:-1], traits.correlation[:-1, :-1], traits.weight)
+    details = {"tau2": fit.tau2, "tau2_se": fit.tau2_se}
+    status = unless_weak(fit.status, strength)
+    return Estimate(fit.beta[0], fit.cov[0, 0] ** 0.5, status=status, details=details, aux=(fit, strength))
 
 
-@Estimator
+def _result(*, method: str, se: float, ci: Any, pvalue: float, **fields: Any) -> MultivariableResult:
+    """It has a value for each exposure in place of these four."""
+    return MultivariableResult(**fields)
+
+
+@estimator(
+    "Multivariable MR-RAPS",
+    citation="Wang J, Zhao Q, Bowden J, et al. Causal inference for heritable phenotypic risk factors "
+    "using heterogeneous genetic instruments. PLoS Genet 2021;17:e1009575. doi:10.1371/journal.pgen.1009575",
+    exposures="several",
+    needs=("correlation",),
+)
 def raps_multivariable(
-    table: pd.DataFrame,
+    table: Instruments | None,
     *,
     exposures: Sequence[str] | None = None,
     correlation: ArrayLike | pd.DataFrame | None = None,
@@ -151,7 +174,7 @@ def raps_multivariable(
     overdispersion: bool = True,
     selection_threshold: float = 1.0,
     k: float | None = None,
-) -> Problem[MultivariableResult]:
+) -> Steps[MultivariableResult]:
     """Multivariable MR-RAPS: the direct effects of several exposures, whose samples may overlap.
 
     Parameters
@@ -167,37 +190,47 @@ def raps_multivariable(
         whose ``pval_selection`` exceeds 0.5.
     loss, overdispersion, selection_threshold, k
         As in ``raps``.
+
+    Returns
+    -------
+    MultivariableResult
+        Each exposure's direct effect. A conditional F below 10 gives the status ``weak_instruments``.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.raps_multivariable(table, exposures=["ldl", "hdl"]).to_frame()
     """
-    everything = Instruments(table, _METHOD, 1)
-    columns = _trait_columns(everything, exposures)
+    if table is None:
+        raise InputError(f"{_METHOD} needs a table with several exposures.")
+    columns = _trait_columns(table, exposures)
     traits, names = list(columns), pd.Index(list(columns)[:-1], name="exposure")
-    instruments = selected(table, _METHOD, selection_threshold, len(traits) + bool(overdispersion))
-    effect = np.column_stack([instruments.column(beta) for beta, _ in columns.values()])
-    se = np.column_stack([instruments.positive(se) for _, se in columns.values()])
+    used = table.selected(p_threshold("selection_threshold", selection_threshold))
+    used.require_at_least(len(traits) + bool(overdispersion))
+    effect = np.column_stack([used.column(beta) for beta, _ in columns.values()])
+    se = np.column_stack([used.positive(se) for _, se in columns.values()])
     if np.linalg.matrix_rank((effect / np.median(se, axis=0))[:, :-1]) < len(names):
         raise InputError(f"The effects on {', '.join(names)} are linearly dependent. Leave an exposure out.")
-    if correlation is None:
-        correlation = np.eye(len(traits))
-    elif isinstance(correlation, str) and correlation == "estimate":
-        correlation = _null_correlation(everything, columns)
-    matrix = _checked_correlation(correlation, traits)
+    if isinstance(correlation, str) and correlation == "estimate":
+        correlation = _null_correlation(table, columns)
+    matrix = checked_correlation(correlation, traits)
 
-    def finish(fit: kernel.Fit) -> MultivariableResult:
-        df = instruments.count - len(names) + 1
-        weak = fit.status == Status.OK and not (special.chdtrc(df, fit.conditional_q) < 0.05).all()
-        return MultivariableResult(
-            beta=pd.Series(fit.beta, names),
-            cov=pd.DataFrame(fit.cov, names, names),
-            tau2=float(fit.tau2),
-            tau2_se=float(fit.tau2_se),
-            conditional_q=pd.Series(fit.conditional_q, names),
-            conditional_df=df,
-            correlation=pd.DataFrame(matrix, traits, traits),
-            n_instruments=instruments.count,
-            status=word(Status.WEAK_INSTRUMENTS if weak else fit.status),
-            instruments=instruments.frame,
-        )
+    def finish(estimate: Estimate) -> dict[str, Any]:
+        fit, strength = estimate.aux
+        return {
+            "beta": pd.Series(fit.beta, names),
+            "cov": pd.DataFrame(fit.cov, names, names),
+            "conditional_f": pd.Series(strength, names),
+            "conditional_q": pd.Series(fit.conditional_q, names),
+            "conditional_df": used.count - len(names) + 1,
+            "correlation": pd.DataFrame(matrix, traits, traits),
+        }
 
-    weight = instruments.pad(np.ones(instruments.count), 0)
-    data = kernel.Traits._make([instruments.pad(effect, 0).T, instruments.pad(se, 1).T, matrix, weight])
-    return Problem(kernel.fit, (data, checked_loss(loss, k), bool(overdispersion)), finish)
+    weight = used.pad(np.ones(used.count), 0)
+    data = kernel.Traits._make([used.pad(effect, 0).T, used.pad(se, 1).T, matrix, weight])
+    arrays = checked_loss(loss, k), bool(overdispersion)
+    return Steps(_estimate, _result, arrays, finish=finish, instruments=used, effects=data)

@@ -12,11 +12,11 @@ import pandas as pd
 from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.methods.apss.estimator import BACKGROUND, ApssResult
-from mrjax.methods.base import Problem, solve_many
 from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.posterior.result import Posterior
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.runtime.batch import Call, run_calls
 from mrjax.runtime.forks import refuse_fork
 
 _MOST_VALUES = 10**8
@@ -77,12 +77,12 @@ def posterior(
 
     random = np.random.default_rng(seed)
     lengths: dict[str, Hashable] = {"warmup": int(warmup), "draws": int(draws)}
-    problems = [
-        Problem(chain, (target, key, float(acceptance)), lambda output: output, lengths, _CHAIN_WIDTH)
+    calls = [
+        Call(chain, (target, key, float(acceptance)), lengths, _CHAIN_WIDTH)
         for key in random.integers(1 << 32, size=(chains, 2), dtype=np.uint32)
     ]
     with progress.task("Sampling the posterior"):
-        values, statistics = jax.tree.map(lambda *each: np.stack(each), *solve_many(problems))
+        values, statistics = jax.tree.map(lambda *each: np.stack(each), *run_calls(calls))
 
     labels: dict[str, dict[str, pd.Index]] = {}
     if "background" in values:

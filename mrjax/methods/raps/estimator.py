@@ -1,16 +1,19 @@
 """MR-RAPS for one exposure."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.kernels import raps as kernel
-from mrjax.methods.base import Estimator, Problem, wald
+from mrjax.kernels.base import Effects
+from mrjax.methods.base import Steps, estimator
+from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
-from mrjax.status import word
+from mrjax.options import p_threshold
 
 
 class ChecksSelection:
@@ -41,16 +44,30 @@ class RapsResult(Result, ChecksSelection):
     model: kernel.Model = field(repr=False)
 
 
-def selected(table: pd.DataFrame, method: str, threshold: float, minimum: int) -> Instruments:
-    """The instruments whose ``pval_selection`` is at most ``threshold``."""
-    instruments = Instruments(table, method, minimum)
-    passing = instruments.passing(threshold)
-    return instruments if passing.all() else Instruments(instruments.frame[passing], method, minimum)
+def _estimate(effects: Effects, settings: kernel.Settings, *, shrinkage: bool) -> Estimate:
+    fit = kernel.solve(effects, settings, shrinkage=shrinkage)
+    details = {"tau2": fit.tau2, "tau2_se": fit.tau2_se, "n_roots": fit.n_roots}
+    return Estimate(fit.beta, fit.se, status=fit.status, details=details, aux=fit.prior)
 
 
-@Estimator
+def _without_noisy_variants(table: Instruments) -> Instruments:
+    se_x = table.positive("se_exposure", or_zero=True)
+    limit = 10 * np.median(se_x) if table.count else np.inf
+    if limit == 0:
+        raise InputError('The profile form cannot estimate τ² when se_exposure is 0. Use form="general".')
+    return table.subset(se_x <= limit, "se_exposure is at most ten times the median")
+
+
+@estimator(
+    "MR-RAPS",
+    citation="Zhao Q, Wang J, Hemani G, Bowden J, Small DS. Statistical inference in two-sample summary-data "
+    "Mendelian randomization using robust adjusted profile score. Ann Stat 2020;48:1742–1769. "
+    "doi:10.1214/19-AOS1866",
+    min_instruments=2,
+    needs=("overlap",),
+)
 def raps(
-    table: pd.DataFrame,
+    table: Instruments | None,
     *,
     loss: str = "huber",
     overdispersion: bool = True,
@@ -59,7 +76,7 @@ def raps(
     selection_threshold: float = 1.0,
     overlap: float = 0.0,
     k: float | None = None,
-) -> Problem[RapsResult]:
+) -> Steps[RapsResult]:
     """MR-RAPS, which allows for weak instruments, balanced pleiotropy and a few outliers.
 
     Parameters
@@ -82,32 +99,40 @@ def raps(
         From LD score regression's intercepts it is c12/√(c11·c22).
     k
         The threshold of the robust loss: by default 1.345 for Huber's and 4.685 for Tukey's.
+
+    Returns
+    -------
+    RapsResult
+        The estimate, with this method's details.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are too few instruments.
+
+    Examples
+    --------
+    >>> mr.raps(table, loss="tukey", shrinkage=True).plot()
     """
     if not -1 < overlap < 1:
         raise InputError(f"overlap is a correlation, strictly between -1 and 1; got {overlap}.")
     settings = kernel.settings(loss, k, overdispersion, shrinkage, form, float(overlap))
-    minimum = 3 if overdispersion else 2
-    instruments = selected(table, "raps", selection_threshold, minimum)
-    if settings.profile and overdispersion:
-        se_x = instruments.positive("se_exposure", or_zero=True)
-        limit = 10 * np.median(se_x)
-        if limit == 0:
-            raise InputError('The profile form cannot estimate τ² when se_exposure is 0. Use form="general".')
-        instruments = Instruments(instruments.frame[se_x <= limit], "raps", minimum)
-    data = instruments.effects(exact_exposure=not shrinkage)
-
-    def finish(fit: kernel.Fit) -> RapsResult:
-        return RapsResult(
-            method="raps",
-            **wald(fit.beta, fit.se),
-            n_instruments=instruments.count,
-            status=word(fit.status),
-            instruments=instruments.frame,
-            tau2=float(fit.tau2),
-            tau2_se=float(fit.tau2_se),
-            n_roots=int(fit.n_roots),
-            model=kernel.Model(data, settings, fit.prior),
-        )
-
-    width = kernel.block_size(instruments.size)
-    return Problem(kernel.solve, (data, settings), finish, {"shrinkage": bool(shrinkage)}, width)
+    threshold = p_threshold("selection_threshold", selection_threshold)
+    drops_noisy = bool(settings.profile and overdispersion)
+    table = table and table.selected(threshold)
+    if table and drops_noisy:
+        table = _without_noisy_variants(table)
+    effects: Any = table and table.effects(exact_exposure=not shrinkage)
+    return Steps(
+        _estimate,
+        RapsResult,
+        (settings,),
+        {"shrinkage": bool(shrinkage)},
+        finish=lambda estimate: {"model": kernel.Model(effects, settings, estimate.aux)},
+        instruments=table,
+        effects=effects,
+        min_instruments=3 if overdispersion else 2,
+        selection_threshold=threshold,
+        needs_table=drops_noisy,
+        width=kernel.block_size(table.size if table else 1),
+    )

@@ -1,6 +1,6 @@
 """One exposure and one outcome, from GWAS files to causal estimates."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,14 +23,15 @@ from mrjax.gwas.reference.fetch import cached_ld_scores
 from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.gwas.reference.ldsc import required_ld_scores
 from mrjax.methods import registry
-from mrjax.methods.batch import review
-from mrjax.methods.result import Result, Unfitted
+from mrjax.methods.apss.estimator import ApssResult
+from mrjax.methods.batch import review, solve
+from mrjax.methods.result import Result
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather, thread_pool
 from mrjax.workflows.pair.analysis import Analysis
 from mrjax.workflows.pair.checking import check_third_sample, checked_effects_for, checked_pair, checked_trait
-from mrjax.workflows.pair.fitting import as_reported, regress_for, state_method
-from mrjax.workflows.pair.multivariable import MULTIVARIABLE, fit_jointly
+from mrjax.workflows.pair.fitting import as_reported, prepare_fit, regress_for
+from mrjax.workflows.pair.multivariable import fit_jointly
 from mrjax.workflows.pair.plan import Plan, require_references
 from mrjax.workflows.pair.selection import Selector
 
@@ -41,7 +42,7 @@ def analyse(
     ld_scores: StrPath | LdScores | None = None,
     panel: StrPath | None = None,
     *,
-    methods: str | Iterable[str] = registry.DEFAULT_METHODS,
+    methods: registry.Methods = registry.DEFAULT_METHODS,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     selection_gwas: Source | None = None,
     other_exposures: Sequence[Source] = (),
@@ -65,7 +66,7 @@ def analyse(
         A folder of LD scores and the prefix of a PLINK panel. By default, those that ``mr.fetch`` stored.
         Only MR-APSS cannot do without LD scores.
     methods
-        Names, or ``"all"``.
+        Names, ``"all"``, estimators, or your own (see ``mr.method``).
     options
         Each method's options by its name, such as ``{"raps": {"loss": "tukey"}}``. For every method,
         ``threshold`` and ``r2`` set how its instruments are clumped.
@@ -73,7 +74,8 @@ def analyse(
         A GWAS of the exposure in other people. It then chooses the instruments, which removes the winner's
         curse, for all methods but MR-APSS and CAUSE.
     other_exposures
-        Genome-wide GWAS of further exposures. They add ``raps_multivariable``, the direct effect given them.
+        Genome-wide GWAS of further exposures. IVW and Egger then give the direct effect, holding them fixed,
+        as does ``raps_multivariable``, which is added. The other methods still give the total effect.
     window_kb
         How far either side of an index variant clumping looks.
     hapmap3
@@ -93,16 +95,33 @@ def analyse(
         ``"sample_size"``, ``"truncation"`` or ``"selection"``. A refusal names the one that it needs.
     seed
         For the simulation from which MR-APSS learns the selection, and for the methods that resample.
+
+    Returns
+    -------
+    Analysis
+        Every method's result, with the background, the checks and the account of the variants.
+
+    Raises
+    ------
+    InputError
+        If a file, an option or a reference cannot be used, a study fails a check, or no method can run.
+
+    Examples
+    --------
+    >>> analysis = mr.analyse("bmi.tsv.gz", "t2d.regenie.gz", methods=["apss", "ivw"])
+    >>> analysis["apss"].ci
     """
-    chosen = registry.method_names(methods)
-    if MULTIVARIABLE in chosen and not other_exposures:
-        raise InputError(f"{MULTIVARIABLE} needs other_exposures= (--other-exposure).")
-    whole = Plan.checked(chosen + [MULTIVARIABLE] * bool(other_exposures), options, window_kb, seed)
-    plan = whole.only(set(chosen) - {MULTIVARIABLE})
+    chosen = registry.find_methods(
+        [*registry.find_methods(methods).values(), *["raps_multivariable"] * bool(other_exposures)]
+    )
+    whole = Plan.checked(chosen, options, window_kb, seed)
+    plan, jointly = whole.with_other_exposures() if other_exposures else (whole, None)
+    for name in (name for name, fit in plan.fits.items() if fit.method.spec.exposures == "several"):
+        raise InputError(f"{name} needs other_exposures= (--other-exposure).")
     audit, effects_for = Audit(accepted_checks(accept)), checked_effects_for(effects_for)
     require_references(ld_scores, panel)
     reference, scores = required_panel(panel), None
-    if plan.model or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
+    if plan.needs("background") or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
         scores = required_ld_scores(ld_scores, hapmap3)
     inputs = {
         "exposure": _paths(exposure),
@@ -141,30 +160,32 @@ def analyse(
         ]
         if third:
             check_third_sample(audit, pair, third, m)
-        scales, regresses = find_scales(pair, prevalence, case_share), plan.model or "raps" in plan.designs
+        scales, regresses = (
+            find_scales(pair, prevalence, case_share),
+            plan.needs("background") or plan.needs("overlap"),
+        )
         regression = regress_for(plan, pair, scores.m) if scores and regresses else None
         selected = selector().select(pair)
         # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
             pool.release_unused()
 
-        def fit(label: str) -> Result:
-            stated = state_method(plan, label, selected[label], pair, regression, learned)
-            with progress.task(f"Fitting {label}"):
-                result = stated if isinstance(stated, Unfitted) else stated.solve()
-            return as_reported(label, result, regression, scales)
+        def fit(name: str) -> Result:
+            prepared = prepare_fit(plan.fits[name], selected[name], pair, regression, learned)
+            with progress.task(f"Fitting {name}"):
+                return as_reported(name, plan.fits[name], solve(prepared), regression, scales)
 
-        results = dict(zip(selected, gather(*(partial(fit, label) for label in selected)), strict=True))
+        results = dict(zip(selected, gather(*(partial(fit, name) for name in selected)), strict=True))
 
     ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
     for part in [regression, *dict.fromkeys(selected.values())]:
         ledger += part.ledger if part else Ledger()
     traits, joint = [first, pair.outcome, *(link.outcome for link in links)], None
-    if links and scores:
-        joint, results[MULTIVARIABLE], steps = fit_jointly(
-            pair, links, third, scores.m, reference, whole.only([MULTIVARIABLE])
-        )
-        ledger += steps
+    if jointly and scores:
+        joint, direct, steps = fit_jointly(pair, links, third, scores.m, reference, jointly)
+        results, ledger = {name: (results | direct)[name] for name in whole.fits}, ledger + steps
+    # MR-APSS's own background holds what was learned of the selection too.
+    backgrounds = [fit.background for fit in results.values() if isinstance(fit, ApssResult)]
     review(list(results.values()), cautions=False)
     return Analysis(
         results=results,
@@ -172,7 +193,7 @@ def analyse(
         layouts=tuple(trait.layout for trait in [*traits, third] if trait),
         multivariable=joint,
         ldsc=regression,
-        background=getattr(results.get("apss"), "background", regression.background if regression else None),
+        background=backgrounds[0] if backgrounds else regression.background if regression else None,
         scales=scales,
         ledger=ledger,
         checks=summarise(audit, traits, pair, sample),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -12,9 +12,10 @@ from mrjax.gwas.harmonise.consistency import StudyChecks
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import Ldsc
+from mrjax.methods.classic.regression import RegressionResult
 from mrjax.methods.result import COLUMNS, Result
-from mrjax.runtime.checkpoints import versions
 from mrjax.runtime.files import StrPath, checksums, write_json, write_table
+from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
 from mrjax.workflows.pair.fitting import results_table
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from mrjax.methods.multivariable.raps import MultivariableResult
+
+R = TypeVar("R", bound=Result)
 
 FORMAT_VERSION = 1
 FILES = ("results.tsv", "instruments.tsv", "ledger.tsv", "background.json", "run.json")
@@ -66,6 +69,10 @@ class Analysis:
     def __iter__(self) -> Iterator[str]:
         return iter(self.results)
 
+    def first_of(self, kind: type[R]) -> R | None:
+        """The first result of this class, such as ``mr.ApssResult``, if any method gave one."""
+        return next((result for result in self.results.values() if isinstance(result, kind)), None)
+
     @property
     def instruments(self) -> pd.DataFrame:
         """The first method's instruments, with MR-APSS's posterior of each being foreground."""
@@ -82,9 +89,9 @@ class Analysis:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest plot of the methods' estimates."""
-        from mrjax.report.forest import forest
+        from mrjax.plotting.intervals import draw_forest
 
-        return forest(self.results.values(), ax)
+        return draw_forest(self.to_frame(), [result.label for result in self.results.values()], ax)
 
     @property
     def input_files(self) -> list[Path]:
@@ -106,12 +113,15 @@ class Analysis:
         tables, sources = {"instruments.tsv": self.instruments}, []
         for label, result in self.results.items():
             own = result.instruments
-            same = (name for name, table in tables.items() if table["snp"].tolist() == own["snp"].tolist())
+            same = (
+                name for name, table in tables.items() if table["snp"].tolist() == list(own.get("snp", []))
+            )
             sources.append(next(same, f"instruments_{label}.tsv"))
             tables.setdefault(sources[-1], own)
         tables["results.tsv"] = self.to_frame().assign(instruments_file=sources)
-        if self.multivariable:
-            tables["multivariable.tsv"] = self.multivariable.to_frame()
+        direct = [fit for fit in self.results.values() if isinstance(fit, RegressionResult) and fit.is_direct]
+        if frames := [fit.to_frame() for fit in (self.multivariable, *direct) if fit]:
+            tables["multivariable.tsv"] = pd.concat(frames, ignore_index=True)
         tables["ledger.tsv"] = self.ledger.to_frame()
         for name, table in tables.items():
             write_table(table, folder / name)
@@ -130,5 +140,7 @@ class Analysis:
         write_json(record, folder / "run.json")
 
     def __repr__(self) -> str:
-        table = self.to_frame()[list(COLUMNS)].to_string(index=False, float_format="{:.4g}".format)
+        table = (
+            self.to_frame().filter([*COLUMNS, "effect"]).to_string(index=False, float_format="{:.4g}".format)
+        )
         return f"Effect of {self.traits[0]} on {self.traits[1]}, in SDs per SD\n{table}"

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
 from mrjax.gwas.harmonise.pair import Pair
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.reference.ldsc import Ldsc, regress
-from mrjax.methods import registry
-from mrjax.methods.batch import Stated, state
+from mrjax.methods.batch import Prepared, prepare
 from mrjax.methods.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
-from mrjax.workflows.pair.plan import Plan, method_of
+from mrjax.workflows.pair.plan import Plan, PlannedFit
 from mrjax.workflows.pair.selection import Selected
 
 Learn = Callable[[], Mapping[str, Any]]
@@ -24,58 +24,63 @@ _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
 
 
 def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
-    """LD score regression, which MR-APSS needs and from which RAPS takes the samples' overlap if it can."""
+    """LD score regression, which gives the background, and the samples' overlap if it can."""
     try:
         return regress(pair, m)
     except InputError as error:
-        if plan.model:
+        if plan.needs("background"):
             raise
-        if "raps" in plan.designs:
-            warn(f"raps assumes that the samples do not overlap. {error}")
+        for name in plan.needs("overlap"):
+            warn(f"{name} assumes that the samples do not overlap. {error}")
         return None
 
 
-def state_method(
-    plan: Plan, label: str, instruments: Selected, pair: Pair, regression: Ldsc | None, learn: Learn
-) -> Stated:
-    """The problem behind one of the plan's labels. Only MR-APSS's own row waits for ``learn``."""
-    name, table = method_of(label), instruments.table
+def prepare_fit(
+    fit: PlannedFit, instruments: Selected, pair: Pair, regression: Ldsc | None, learn: Learn
+) -> Prepared:
+    """A planned fit on its instruments, with what its method needs from the whole genome.
+
+    Only a fit that models the selection by clumping waits for ``learn``.
+    """
+    found: dict[str, Any] = {}
     try:
-        options = plan.settings[name] | instruments.ld_options(plan, name)
-    except InputError as error:
-        return Unfitted.because(error, name, table)
-    if name == "apss" and regression:
-        background = replace(regression.background, threshold=instruments.threshold, selection=plan.model)
-        if label == name:
-            options = {"background": replace(background, **learn()), **options}
-        else:
-            options = {"background": background, **options, "selection": "threshold"}
-    elif name == "raps" and regression:
-        options = {"overlap": regression.background.overlap, **options}
-    elif name == "cause" and "nuisance" not in options:
-        from mrjax.methods.cause.nuisance import cause_nuisance
+        found |= instruments.ld_options(fit)
+        if fit.needs("background") and regression:
+            learned = learn() if fit.selection == "clumped" else {}
+            facts = {"threshold": instruments.threshold, "selection": fit.selection, **learned}
+            found["background"] = replace(regression.background, **facts)
+        if fit.needs("overlap") and regression:
+            found["overlap"] = regression.background.overlap
+        if fit.needs("n") and len(instruments.table):
+            found["n"] = float(min(instruments.table[f"n_{trait}"].median() for trait in TRAITS))
+        if fit.needs("nuisance"):
+            from mrjax.methods.cause.nuisance import cause_nuisance
 
-        try:
             pair.require_genome_wide()
-            options = {"nuisance": cause_nuisance(pair.effects(pair.shared)), **options}
-        except InputError as error:
-            return Unfitted.because(error, name, table)
-    return state(registry.estimator(name), table, options)
+            found["nuisance"] = cause_nuisance(pair.effects(pair.shared))
+    except InputError as error:
+        return Unfitted.because(error, fit.method.spec.name, instruments.table)
+    return prepare(fit.method, instruments.table, found | fit.options)
 
 
-def as_reported(label: str, result: Result, regression: Ldsc | None, scales: Scales) -> Result:
-    """A result under its label, with the status that its background and its size call for."""
+def as_reported(
+    name: str, fit: PlannedFit, result: Result, regression: Ldsc | None, scales: Scales
+) -> Result:
+    """A result under its row's name, with the status that its background and its size call for."""
     status = result.status
-    if method_of(label) == "apss" and regression and regression.status != "ok" and status in _YIELDING:
+    if fit.selection and regression and regression.status != "ok" and status in _YIELDING:
         status = regression.status
     # In SDs per SD, of liability for a binary trait, this is Steiger's test on the method's own instruments.
-    if status in HARMLESS and result.pvalue < 0.05 and abs(result.beta) * scales.comparable > 1:
+    too_large = abs(result.beta) * scales.comparable > 1 and not result.is_direct
+    if status in HARMLESS and result.pvalue < 0.05 and too_large:
         status = Status.WRONG_DIRECTION.word
-    return replace(result, method=label, status=status)
+    return replace(result, method=name, label=fit.label, status=status)
 
 
 def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame:
     """A row per method: the common columns, the estimate on other scales, then each method's details."""
     table = pd.DataFrame([result.to_dict() for result in results.values()])
+    if any(result.is_direct for result in results.values()):
+        table.insert(0, "effect", ["direct" if result.is_direct else "total" for result in results.values()])
     parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
     return pd.concat(parts, axis="columns")

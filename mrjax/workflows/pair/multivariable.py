@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,12 @@ from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import regress
 from mrjax.gwas.reference.panel import Panel
-from mrjax.methods.base import wald
-from mrjax.methods.batch import attempt
-from mrjax.methods.result import Result, Unfitted
+from mrjax.methods.batch import solve
+from mrjax.methods.multivariable.raps import MultivariableResult
+from mrjax.methods.result import Result
+from mrjax.workflows.pair.fitting import prepare_fit
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.selection import Selector
-
-if TYPE_CHECKING:
-    from mrjax.methods.multivariable.raps import MultivariableResult
-
-MULTIVARIABLE = "raps_multivariable"
 
 
 def fit_jointly(
@@ -32,8 +28,8 @@ def fit_jointly(
     m: float,
     panel: Panel,
     plan: Plan,
-) -> tuple["MultivariableResult | None", Result, Ledger]:
-    """Multivariable RAPS, the row of the pair's own exposure in it, and the ledger of its instruments.
+) -> tuple[MultivariableResult | None, dict[str, Result], Ledger]:
+    """Multivariable RAPS, each fit's direct effect of the pair's exposure, and the instruments' ledger.
 
     Instruments are ranked by their strongest exposure. The errors' correlations are LD score intercepts.
     ``links`` pair the exposure with each of the others.
@@ -50,33 +46,27 @@ def fit_jointly(
     strongest = np.max([np.abs(trait.z) for trait in (third or pair.exposure, *others)], axis=0)
     common = dataclasses.replace(pair, sign=pair.sign * everywhere)
     ranker = dataclasses.replace(third or pair.exposure, z=strongest)
-    selected = Selector(pair.sites, pair.exposure, plan, panel, ranker).select(common)[MULTIVARIABLE]
-    table = selected.table.drop(columns="pval_selection")
-    effects = [(table, "exposure"), *((link.effects(selected.rows), "outcome") for link in links)]
-    for name, (source, role) in zip(names, effects, strict=True):
-        table[f"beta_exposure_{name}"], table[f"se_exposure_{name}"] = (
-            source[f"beta_{role}"],
-            source[f"se_{role}"],
-        )
+    selected = Selector(pair.sites, pair.exposure, plan, panel, ranker).select(common)
+    ledger = sum((own.ledger for own in dict.fromkeys(selected.values())), ledger)
 
     traits = [pair.exposure, *others, pair.outcome]
     correlation = np.eye(len(traits))
     for i, j in itertools.combinations(range(len(traits)), 2):
         overlap = regress(pair_up(pair.sites, traits[i], traits[j]), m).background.overlap
         correlation[i, j] = correlation[j, i] = overlap
-    try:
-        options = (
-            {"correlation": correlation}
-            | plan.settings[MULTIVARIABLE]
-            | selected.ld_options(plan, MULTIVARIABLE)
+
+    joint, results = None, {}
+    for name, fit in plan.fits.items():
+        table = selected[name].table.drop(columns="pval_selection")
+        sources = [(table, "exposure"), *((link.effects(selected[name].rows), "outcome") for link in links)]
+        for trait, (source, role) in zip(names, sources, strict=True):
+            for kind in ("beta", "se"):
+                table[f"{kind}_exposure_{trait}"] = source[f"{kind}_{role}"]
+        own = fit._replace(options={"exposures": names, "correlation": correlation} | fit.options)
+        found: Any = solve(
+            prepare_fit(own, dataclasses.replace(selected[name], table=table), pair, None, dict)
         )
-    except InputError as error:
-        return None, Unfitted.because(error, MULTIVARIABLE, table), ledger + selected.ledger
-    joint: Any = attempt(MULTIVARIABLE, table, options)
-    if isinstance(joint, Unfitted):
-        return None, joint, ledger + selected.ledger
-    own = wald(joint.beta.iloc[0], joint.se.iloc[0])
-    row = Result(
-        method=MULTIVARIABLE, **own, n_instruments=joint.n_instruments, status=joint.status, instruments=table
-    )
-    return joint, row, ledger + selected.ledger
+        if isinstance(found, MultivariableResult):
+            joint, found = found, found.first_exposure()
+        results[name] = dataclasses.replace(found, label=fit.label)
+    return joint, results, ledger

@@ -18,11 +18,10 @@ from mrjax.gwas.reference.clump import Linkage
 from mrjax.gwas.reference.ld_matrix import INDEPENDENT_R2, instrument_ld
 from mrjax.gwas.reference.ldsc import regress
 from mrjax.gwas.reference.panel import Extract, Panel
-from mrjax.methods import registry
-from mrjax.methods.registry import Design
+from mrjax.methods.base import InstrumentRule
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
-from mrjax.workflows.pair.plan import Plan, method_of
+from mrjax.workflows.pair.plan import Plan, PlannedFit
 
 _ADJUST_ABOVE = 5e-6
 _MAX_CORRELATED = 5000
@@ -43,14 +42,16 @@ class Selected:
     ledger: Ledger
     ld: Callable[[], tuple[np.ndarray, float]]
 
-    def ld_options(self, plan: Plan, name: str) -> dict[str, np.ndarray]:
+    def ld_options(self, fit: PlannedFit) -> dict[str, np.ndarray]:
         """What a method needs if loose clumping may have left its instruments correlated.
 
         A method that takes LD gets the panel's, and any other raises an ``InputError`` if they are.
         A method's own default r² is its published design, which stands.
         """
-        r2, allowed = plan.designs[name].r2, max(INDEPENDENT_R2, registry.METHODS[name].design.r2)
-        if r2 <= allowed or len(self.table) < 2 or "ld" in plan.settings[name]:
+        name, r2, allowed = fit.method.spec.name, fit.rule.r2, max(INDEPENDENT_R2, fit.method.spec.rule.r2)
+        if "ld" in fit.method.spec.needs:
+            allowed = INDEPENDENT_R2
+        if r2 <= allowed or len(self.table) < 2 or "ld" in fit.options:
             return {}
         remedy = f"Clump at an r2 of {allowed:g} or less (--set {name}.r2={allowed:g})"
         if len(self.table) > _MAX_CORRELATED:
@@ -59,7 +60,7 @@ class Selected:
                 f"for among at most {_MAX_CORRELATED:,}. {remedy}."
             )
         matrix, largest = self.ld()
-        if "ld" in registry.option_names(name):
+        if fit.needs("ld"):
             return {"ld": matrix}
         if largest > allowed:
             raise InputError(
@@ -70,9 +71,9 @@ class Selected:
 
 
 class Selector:
-    """Chooses an exposure's instruments for any outcome and several designs, from one reading of the panel.
+    """Chooses an exposure's instruments for any outcome and several rules, from one reading of the panel.
 
-    The ``third`` GWAS, if any, ranks the variants for the designs that allow one.
+    The ``third`` GWAS, if any, ranks the variants for the rules that allow one.
     """
 
     def __init__(
@@ -99,37 +100,36 @@ class Selector:
         return PanelSample(sites, linkage.frequencies(rows), linkage.people, linked, r[first])
 
     def select(self, pair: Pair) -> dict[str, Selected]:
-        """The instruments of each of the plan's labels. Methods with one design share them."""
-        designs = self.plan.designs
-        selected = {design: self._select(pair, design) for design in dict.fromkeys(designs.values())}
-        return {label: selected[designs[method_of(label)]] for label in self.plan.labels}
+        """The instruments of each of the plan's fits. Those with the same rule share them."""
+        selected = {rule: self._select(pair, rule) for rule in self.plan.rules}
+        return {name: selected[fit.rule] for name, fit in self.plan.fits.items()}
 
-    def _select(self, pair: Pair, design: Design) -> Selected:
-        ranker = _ranker(design, self.exposure, self.third)
+    def _select(self, pair: Pair, rule: InstrumentRule) -> Selected:
+        ranker = _ranker(rule, self.exposure, self.third)
         reasons = {
             "": ~pair.shared,
             "absent from the selection GWAS": ranker.alleles == ABSENT,
-            OUTSIZED: pair.outsized & design.models_background,
+            OUTSIZED: pair.outsized & rule.models_background,
         }
         usable, dropped = sift(len(pair.sign), reasons)
         shared, strength = len(usable) - dropped.pop(""), np.abs(ranker.z[self.rows])
-        significant = strength >= z_of_p(design.threshold)
+        significant = strength >= z_of_p(rule.threshold)
         among = usable[self.rows] & significant
-        dropped[f"p above {design.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
+        dropped[f"p above {rule.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
 
         # The flanks of a peak that is over the cap carry the same signal, so they go with it.
         over_cap = self.exposure.outsized[self.rows] | pair.outsized[self.rows]
-        capped = over_cap & significant & design.models_background
+        capped = over_cap & significant & rule.models_background
         index, sizes, among, clumped = self.linkage.clump(
-            strength, among, design.r2, self.plan.window_kb, capped=capped, merge=True
+            strength, among, rule.r2, self.plan.window_kb, capped=capped, merge=True
         )
-        table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), design.threshold
+        table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), rule.threshold
         if ranker is not self.exposure:
             table["pval_selection"] = p_of_z(strength[index])
-        if design.models_background and len(index):
+        if rule.models_background and len(index):
             threshold = adjusted_threshold(threshold, p_of_z(strength[index]), p_of_z(strength[among]))
-        whose = "MR-APSS " if design.models_background else ""
-        step = f"{whose}instruments at p ≤ {design.threshold:g}, r² ≤ {design.r2:g}"
+        whose = "MR-APSS " if rule.models_background else ""
+        step = f"{whose}instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
         ledger, ld = (
             Ledger().step(step, shared, dropped | clumped),
             partial(instrument_ld, self.linkage, index),
@@ -138,15 +138,15 @@ class Selector:
 
     def learn(self, m: float) -> dict[str, Any]:
         """What MR-APSS's clumping does, from the exposure alone, as fields of a ``Background``."""
-        if self.plan.model != "clumped":
+        if (rule := self.plan.learned_rule) is None:
             return {}
-        exposure, design = self.exposure, self.plan.designs["apss"]
+        exposure = self.exposure
         runs = runs_in_panel(self.linkage, [np.searchsorted(self.rows, run) for run in region_rows(exposure)])
         if not runs:
             warn("The panel covers too little of the genome to learn the selection from, so κ is 1.")
             return {}
         alone, n = regress(pair_up(self.sites, exposure, exposure), m).background, exposure.typical_n
-        clumping = Clumping(z_of_p(design.threshold), chi2_limit(n) ** 0.5, design.r2, self.plan.window_kb)
+        clumping = Clumping(z_of_p(rule.threshold), chi2_limit(n) ** 0.5, rule.r2, self.plan.window_kb)
         regions = panel_regions(self.linkage, runs)
         with progress.task("Learning what clumping selects"):
             learned = learn_selection(regions, n * alone.omega[0, 0], alone.c[0, 0], clumping, self.plan.seed)
@@ -157,15 +157,15 @@ def candidate_rows(exposure: Trait, plan: Plan, third: Trait | None = None) -> n
     """The sites whose genotypes the checks, clumping and learning may need, whatever the outcome."""
     wanted = np.zeros(len(exposure.z), bool)
     wanted[sample_rows(exposure)] = True
-    for design in set(plan.designs.values()):
-        wanted |= np.abs(_ranker(design, exposure, third).z) >= z_of_p(design.threshold)
-    if plan.model == "clumped":
+    for rule in plan.rules:
+        wanted |= np.abs(_ranker(rule, exposure, third).z) >= z_of_p(rule.threshold)
+    if plan.learned_rule:
         wanted[np.concatenate(region_rows(exposure))] = True
     return np.flatnonzero(wanted & (exposure.alleles != ABSENT))
 
 
-def _ranker(design: Design, exposure: Trait, third: Trait | None) -> Trait:
-    return third if third and design.third_sample else exposure
+def _ranker(rule: InstrumentRule, exposure: Trait, third: Trait | None) -> Trait:
+    return third if third and rule.third_sample else exposure
 
 
 def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:

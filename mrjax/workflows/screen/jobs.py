@@ -16,18 +16,18 @@ from mrjax.gwas.harmonise.trait import load_trait
 from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Panel
-from mrjax.methods.batch import Stated, solve_stated
+from mrjax.methods.batch import Prepared, solve_many
 from mrjax.methods.result import Unfitted
 from mrjax.workflows.pair.checking import checked_pair, checked_trait
-from mrjax.workflows.pair.fitting import as_reported, regress_for, results_table, state_method
+from mrjax.workflows.pair.fitting import as_reported, prepare_fit, regress_for, results_table
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.selection import Selector, candidate_rows
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.manifest import Entry
 
 
-class _Prepared(NamedTuple):
-    stated: dict[str, Stated]
+class _PreparedPair(NamedTuple):
+    fits: dict[str, Prepared]
     regression: Ldsc | None
     scales: Scales
     warnings: list[str]
@@ -85,9 +85,12 @@ class Jobs:
                 prepared[key] = self._prepare(selector, learned, exposure[1], *outcome)
             except InputError as error:
                 frames.append(pd.DataFrame(self.failed(key, error)))
-        solved = iter(solve_stated([item for pair in prepared.values() for item in pair.stated.values()]))
-        for key, (stated, regression, scales, warnings) in prepared.items():
-            results = {label: as_reported(label, next(solved), regression, scales) for label in stated}
+        solved = iter(solve_many([item for pair in prepared.values() for item in pair.fits.values()]))
+        for key, (fits, regression, scales, warnings) in prepared.items():
+            results = {
+                label: as_reported(label, self.plan.fits[label], next(solved), regression, scales)
+                for label in fits
+            }
             warning = " ".join(dict.fromkeys(of_exposure + warnings)) or None
             frames.append(
                 results_table(results, scales).assign(key=key, **_of_background(regression), warning=warning)
@@ -97,11 +100,11 @@ class Jobs:
     def failed(self, key: str, error: InputError) -> list[dict[str, Any]]:
         """The rows of a pair that could not be fitted."""
         row = Unfitted.because(error, "", None).to_dict() | {"key": key}
-        return [row | {"method": label} for label in self.plan.labels]
+        return [row | {"method": label} for label in self.plan.fits]
 
     def _prepare(
         self, selector: Selector, learned: Mapping[str, Any], exposure: Entry, key: str, outcome: Entry
-    ) -> _Prepared:
+    ) -> _PreparedPair:
         with keeping_warnings() as warnings:
             pair = pair_up(selector.sites, selector.exposure, self.arrays.trait(key))
             pair = checked_pair(Audit(exposure.accept + outcome.accept), pair, selector.panel_sample)
@@ -110,11 +113,11 @@ class Jobs:
                 (exposure.case_share, outcome.case_share),
             )
             scales, regression = find_scales(pair, prevalence, shares), regress_for(self.plan, pair, self.m)
-            stated = {
-                label: state_method(self.plan, label, instruments, pair, regression, lambda: learned)
+            fits = {
+                label: prepare_fit(self.plan.fits[label], instruments, pair, regression, lambda: learned)
                 for label, instruments in selector.select(pair).items()
             }
-        return _Prepared(stated, regression, scales, warnings)
+        return _PreparedPair(fits, regression, scales, warnings)
 
 
 @functools.lru_cache(maxsize=1)

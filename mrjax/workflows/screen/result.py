@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, warn
-from mrjax.methods.registry import method_label
 from mrjax.methods.result import COLUMNS
 from mrjax.options import require_choice
-from mrjax.runtime.checkpoints import versions
 from mrjax.runtime.files import StrPath, write_json, write_table
+from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan
@@ -110,13 +109,17 @@ class Screen:
 
         require_choice("column", column, HEAT_MAPS)
         method = method or self.methods[0]
-        return heat_map(lambda name: self.matrix(name, method), column, method_label(method), ax)
+        return heat_map(
+            lambda name: self.matrix(name, method), column, self.options["rows"][method]["label"], ax
+        )
 
     def plot_negative_controls(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A Q-Q plot of the p-values of effects on the negative controls."""
         from mrjax.workflows.screen.figures import negative_controls
 
-        return negative_controls(self.of_method(method), method_label(method or self.methods[0]), ax)
+        return negative_controls(
+            self.of_method(method), self.options["rows"][method or self.methods[0]]["label"], ax
+        )
 
     def review(self) -> None:
         """Warn once of each thing that needs care. If no pair could be analysed, raise the first reason."""

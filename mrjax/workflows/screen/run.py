@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.gwas.checks.audit import Accept, accepted_checks
+from mrjax.gwas.checks.audit import Accept
 from mrjax.gwas.formats.notes import with_notes
 from mrjax.gwas.io.blocks import existing
 from mrjax.gwas.io.keys import as_text, id_keys
@@ -22,12 +22,12 @@ from mrjax.gwas.reference.clump import required_panel
 from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.gwas.reference.ldsc import required_ld_scores
 from mrjax.methods import registry
-from mrjax.runtime.checkpoints import Checkpoints, checkpoints, fingerprint
+from mrjax.runtime.checkpoints import Checkpoints, checkpoints
 from mrjax.runtime.executors import Workers, completed, connected
 from mrjax.runtime.files import StrPath, checksums
+from mrjax.runtime.fingerprints import fingerprint
 from mrjax.runtime.outputs import writing
 from mrjax.runtime.threads import gather
-from mrjax.workflows.pair.multivariable import MULTIVARIABLE
 from mrjax.workflows.pair.plan import Plan, require_references
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
@@ -47,7 +47,7 @@ def screen(
     *,
     exposures: Names = None,
     outcomes: Names = None,
-    methods: str | Iterable[str] = registry.DEFAULT_METHODS,
+    methods: registry.Methods = registry.DEFAULT_METHODS,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     window_kb: float = 1000,
     hapmap3: StrPath | None = None,
@@ -74,13 +74,26 @@ def screen(
     executor
         A ``concurrent.futures`` executor, a Dask client or a Dask scheduler's address. By default, threads
         of this process. Workers must see ``out`` and the input files.
+
+    Returns
+    -------
+    Screen
+        A row per pair and method. A pair that could not be analysed keeps its rows, with a ``reason``.
+
+    Raises
+    ------
+    InputError
+        If the manifest, an option or a reference cannot be used, or no pair can be analysed.
+
+    Examples
+    --------
+    >>> found = mr.screen("manifest.tsv", methods=["apss", "ivw"], out="screen")
+    >>> found.matrix("beta")
     """
-    names = registry.method_names(methods)
-    if MULTIVARIABLE in names:
-        raise InputError(f"A screen tests one exposure at a time, so it cannot fit {MULTIVARIABLE}.")
-    plan, listed = Plan.checked(names, options, window_kb, seed), read_manifest(manifest)
-    everywhere = accepted_checks(accept)
-    listed = [replace(entry, accept=accepted_checks(entry.accept + everywhere)) for entry in listed]
+    chosen = registry.find_methods(methods)
+    for name in (name for name, method in chosen.items() if method.spec.exposures == "several"):
+        raise InputError(f"A screen tests one exposure at a time, so it cannot fit {name}.")
+    plan, listed = Plan.checked(chosen, options, window_kb, seed), read_manifest(manifest)
     wanted = pairs_of(listed, exposures, outcomes)
     used = set(itertools.chain(*wanted))
     entries = [entry for entry in listed if entry in used]
@@ -95,7 +108,7 @@ def screen(
                 of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
             sites_key = fingerprint(_digest(scores.variants), scores.m)
             keys = {entry: _trait_key(entry, sites_key, sums[entry], of_panel) for entry in entries}
-            common = fingerprint(plan, plan.labels, list(of_panel.values()))
+            common = fingerprint(plan, list(of_panel.values()))
             pairs = {
                 fingerprint(
                     common, [(keys[entry], entry.prevalence, entry.case_share) for entry in pair]

@@ -1,163 +1,189 @@
 """What a method does in a scenario: its instruments, its options, and what it is told of the truth."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from mrjax.background import Background
-from mrjax.columns import EFFECTS
-from mrjax.errors import InputError, TooFewInstruments
+from mrjax.errors import InputError
 from mrjax.methods import registry
-from mrjax.methods.base import Problem
-from mrjax.methods.cause.nuisance import CauseNuisance
-from mrjax.options import p_threshold, require_choice, whole_number
-from mrjax.runtime.checkpoints import fingerprint
-from mrjax.simulate.scenarios import GenomeWide, Scenario, Selected, Standardised
+from mrjax.methods.base import AnyMethod, InstrumentRule, Steps
+from mrjax.methods.batch import Prepared, prepare
+from mrjax.methods.registry import MethodLike
+from mrjax.methods.result import Unfitted
+from mrjax.options import number, p_threshold, require_choice, whole_number
+from mrjax.simulate.base import Replicate, Scenario
 
-Methods = str | Iterable[str] | Mapping[str, str | Mapping[str, Any]]
+Methods: TypeAlias = registry.Methods | Mapping[str, MethodLike | Mapping[str, Any]]
 
-# An estimator states its problem on this table. The kernel and the options are kept, and the data replaced.
-_PILOT = pd.DataFrame(
-    dict(zip(EFFECTS, (np.linspace(1, 2, 8), 0.1, np.linspace(1, 0, 8), 0.1), strict=True))
-).assign(ld_score=1.0, pval_selection=0.0)
-_ANY_NUISANCE = CauseNuisance(np.ones(1), np.ones(1), np.ones(1), rho=0)
 # Those of a run, less the two whose bootstraps would take most of the time.
 _USUAL_METHODS = ("apss", "raps", "ivw", "egger", "divw")
 _NEED_OTHER_DATA = ("ld", "exposures")
+# Stands for an estimated background where only its shape matters.
+ANY_BACKGROUND = Background(cov=np.zeros((6, 6)), kappa=0)
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     """One method in one scenario.
 
-    ``threshold`` selects the instruments, and ``options`` go to the estimator. MR-APSS's ``background`` is
-    None if it is estimated from each replicate, and ``without`` names the parts of it that are left out.
-    ``minimum`` is the fewest instruments that the estimator takes, and ``width`` its work for each.
+    Attributes
+    ----------
+    rule, options
+        How the instruments are selected, and the options that are the same in every replicate.
+    estimated
+        The options that are estimated from each replicate.
+    without
+        The part of a background that is left out.
     """
 
-    method: str
-    threshold: float
+    method: AnyMethod
+    rule: InstrumentRule
     options: dict[str, Any]
-    background: Background | None
+    estimated: tuple[str, ...]
     without: str | None
-    minimum: int
-    width: int
 
-    @property
-    def regresses(self) -> bool:
-        return self.method == "apss" and self.background is None
+    def options_with(self, estimates: Mapping[str, Any]) -> dict[str, Any]:
+        """All the method's options in a replicate."""
+        options = self.options | dict(estimates)
+        if "background" in self.method.spec.needs:
+            background = _ablated(options["background"], self.without)
+            threshold = background.threshold if "background" in estimates else None
+            options["background"] = dataclasses.replace(
+                background, threshold=threshold or self.rule.threshold
+            )
+        return options
+
+    def steps(self, background: Background = ANY_BACKGROUND) -> Steps[Any] | None:
+        """The method's steps for replicates on the device, or None if it is a plain function."""
+        steps, estimates = (
+            self.method.spec.steps,
+            {"background": background} if "background" in self.estimated else {},
+        )
+        return steps and steps(None, **self.options_with(estimates))
+
+    def prepare(self, replicate: Replicate) -> Prepared:
+        """One replicate's table, as the public function takes it."""
+        table, spec = replicate.instruments(self.rule), self.method.spec
+        try:
+            estimates = {need: replicate.estimate(need, self.rule) for need in self.estimated}
+        except InputError as error:
+            return Unfitted.because(error, spec.name, table, spec.label)
+        return prepare(self.method, table, self.options_with(estimates))
 
     def record(self) -> dict[str, Any]:
         """The settings, for ``study.json``."""
-        background = "estimated" if self.background is None else vars(self.background)
-        own = {"background": background, "without": self.without} if self.method == "apss" else {}
-        return {"method": self.method, "threshold": self.threshold} | own | self.options
-
-    def ablated(self, background: Background) -> Background:
-        if self.without is None:
-            return background
-        omega, c = self.without == "c", self.without == "omega"
-        kept = np.repeat([omega, c], 3)
-        return dataclasses.replace(
-            background,
-            omega=background.omega * omega,
-            c=background.c if c else np.eye(2),
-            cov=None if background.cov is None else background.cov * np.outer(kept, kept),
-        )
-
-
-def pilot(method: str, options: Mapping[str, Any], rows: int = len(_PILOT)) -> Problem[Any]:
-    """The estimator's own statement of its kernel, with these options checked and the rest filled in."""
-    nuisance = {"nuisance": _ANY_NUISANCE} if method == "cause" else {}
-    return registry.estimator(method).problem(_PILOT.head(rows), **{**nuisance, **options})
-
-
-def _needs(method: str, options: Mapping[str, Any]) -> tuple[int, int]:
-    """A design's ``minimum`` and ``width``."""
-    registry.check_options(method, options)
-    for rows in range(len(_PILOT)):
-        with contextlib.suppress(TooFewInstruments):
-            return rows, pilot(method, options, rows).width
-    return len(_PILOT), pilot(method, options).width
+        settings = {"method": self.method.spec.name, "threshold": self.rule.threshold} | self.options
+        if "background" in self.method.spec.needs:
+            given = self.options.get("background")
+            settings |= {"background": vars(given) if given else "estimated", "without": self.without}
+        return settings
 
 
 def variants(methods: Methods | None, scenarios: Iterable[Scenario]) -> dict[str, dict[str, Any]]:
-    """Each variant's settings by its label, with the estimator's name under ``method``."""
+    """Each variant's settings by its label, with the estimator under ``method``."""
     if methods is None:
-        scored = all(isinstance(scenario, Standardised) for scenario in scenarios)
-        methods = [name for name in _USUAL_METHODS if scored or name != "apss"]
+        scored = all(scenario.genome_wide or scenario.true_background() for scenario in scenarios)
+        usual = registry.find_methods(_USUAL_METHODS).values()
+        methods = [method for method in usual if scored or "background" not in method.spec.needs]
     if not isinstance(methods, Mapping):
-        names = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
-        return {name: {"method": name} for name in registry.method_names(",".join(map(str, names)))}
+        return {name: {"method": method} for name, method in registry.find_methods(methods).items()}
     found = {}
     for label, given in methods.items():
-        own = dict(given) if isinstance(given, Mapping) else {"method": given}
-        found[str(label)] = own | {"method": registry.full_name(own.get("method", label))}
+        own: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"method": given}
+        found[str(label)] = own | {"method": registry.find_method(own.get("method", label))}
     if not found:
         raise InputError("Name at least one method.")
     return found
 
 
-def design(
-    variant: Mapping[str, Any], scenario: Scenario, replicates: int, known: dict[str, tuple[int, int]]
-) -> tuple[Design, int]:
-    """A variant's checked design and its replicates. ``known`` spares a grid the same checks again."""
+def checked_design(
+    variant: Mapping[str, Any], scenario: Scenario, replicates: int
+) -> tuple[StudyDesign, int]:
+    """A variant's design in a scenario, and its number of replicates."""
     options = dict(variant)
-    method, genome = options.pop("method"), isinstance(scenario, GenomeWide)
-    if not registry.METHODS[method].in_all:
-        raise InputError(f"A study's tables have many variants and one exposure, so {method} cannot be used.")
+    method, linked = options.pop("method"), getattr(scenario, "linked", False)
+    spec = method.spec
+    if not spec.general:
+        raise InputError(
+            f"A study's tables have many variants and one exposure, so {spec.name} cannot be used."
+        )
     for name in options.keys() & _NEED_OTHER_DATA:
-        raise InputError(f"A study's variants are unlinked and have one exposure, so {name} cannot be used.")
+        raise InputError(f"A study draws its own variants, with one exposure, so {name} cannot be used.")
     replicates = min(replicates, whole_number("replicates", options.pop("replicates", replicates), 1))
-    usual = registry.METHODS[method].design.threshold if genome else 1
-    threshold = p_threshold("threshold", options.pop("threshold", usual))
-    if isinstance(scenario, Selected):
-        threshold = min(threshold, scenario.threshold)
-    if "selection_threshold" in options and scenario.model != "weak":
-        raise InputError("Only the model weak has a third sample for selection_threshold. Use threshold.")
+    asked, (rule, options) = options, spec.split_rule(options)
+    if "r2" in asked.keys() - options.keys() and not linked:
+        raise InputError(f"The variants of {scenario.model} are unlinked, so r2 does not apply.")
+    selects = scenario.genome_wide or "threshold" in asked.keys() - options.keys()
+    threshold = min(p_threshold("threshold", rule.threshold) if selects else 1.0, scenario.selected_at)
+    rule = rule._replace(threshold=threshold, r2=number("r2", rule.r2, below=1))
 
-    background, without = None, None
-    if method == "apss":
-        given, without = options.pop("background", None), options.pop("without", None)
-        background = _background(given, scenario)
-        if without is not None:
-            require_choice("without", without, ("omega", "c", "both"))
-        model = "threshold" if getattr(given, "kappa", None) is None else "clumped"
-        options.setdefault("selection", getattr(given, "selection", None) or model)
-        options["threshold"] = threshold
-    elif method == "cml":
+    without = _settle_background(options, scenario, method) if "background" in spec.needs else None
+    if "n" in spec.needs and scenario.sample_size:
         options.setdefault("n", scenario.sample_size)
-    elif method == "cause" and not (genome or "nuisance" in options):
-        raise InputError("cause needs a genome-wide model, or its nuisance parameters as an option.")
-    if method == "raps":
-        threshold = min(threshold, p_threshold("selection_threshold", options.get("selection_threshold", 1)))
-    if (asked := fingerprint(method, options)) not in known:
-        known[asked] = _needs(method, options)
-    return Design(method, threshold, options, background, without, *known[asked]), replicates
+    estimated = tuple(need for need in spec.needs if need in scenario.estimates and need not in options)
+    if "nuisance" in spec.needs and "nuisance" not in (*estimated, *options):
+        raise InputError(f"{spec.name} needs a genome-wide model, or its nuisance parameters as an option.")
+    spec.check_options(options)
+    design = StudyDesign(method, rule, options, estimated, without)
+
+    if (steps := design.steps()) and scenario.columns is not None:
+        wanted = {*steps.columns, *["pval_selection"] * (steps.selection_threshold < 1)}
+        for column in wanted - set(scenario.columns):
+            hint = " Only a model with a third sample has it: use threshold." * (column == "pval_selection")
+            raise InputError(
+                f"{spec.name} needs the column {column}, which {scenario.model} does not draw.{hint}"
+            )
+    return design, replicates
 
 
-def _background(given: object, scenario: Scenario) -> Background | None:
-    if not isinstance(scenario, Standardised):
-        raise InputError(f"apss needs LD scores, which the model {scenario.model} does not have.")
-    genome = isinstance(scenario, GenomeWide)
+def _settle_background(options: dict[str, Any], scenario: Scenario, method: AnyMethod) -> str | None:
+    """Leave a ``Background`` among the options, or none if it is to be estimated. Returns ``without``."""
+    given, without = options.pop("background", None), options.pop("without", None)
+    linked = getattr(scenario, "linked", False)
+    if without is not None:
+        require_choice("without", without, ("omega", "c", "both"))
     if isinstance(given, Background):
-        if given.learned:
-            raise InputError("A study's variants are unlinked, so a learned selection does not apply.")
-        return given if given.kappa is not None else unlinked(given)
-    chosen = ("estimated" if genome else "true") if given is None else "true" if given is True else given
-    require_choice("background", chosen, ("estimated", "true"))
-    if chosen == "estimated" and not genome:
-        raise InputError("Only a genome-wide model has the variants from which to estimate a background.")
-    if chosen == "true" and scenario.omega is None:
-        raise InputError(f"The model {scenario.model} has no true background.")
-    return unlinked(Background(scenario.omega, scenario.c)) if chosen == "true" else None
+        if given.learned and not linked:
+            raise InputError("This model's variants are unlinked, so a learned selection does not apply.")
+        options["background"] = given if given.kappa is not None or linked else unlinked(given)
+    else:
+        if scenario.columns is not None and "ld_score" not in scenario.columns:
+            raise InputError(
+                f"{method.spec.name} needs LD scores, which the model {scenario.model} does not have."
+            )
+        chosen = {None: "estimated" if scenario.genome_wide else "true", True: "true"}.get(given, given)
+        require_choice("background", chosen, ("estimated", "true"))
+        if chosen == "estimated" and not scenario.genome_wide:
+            raise InputError("Only a genome-wide model has the variants from which to estimate a background.")
+        if chosen == "true":
+            if (true := scenario.true_background()) is None:
+                raise InputError(f"The model {scenario.model} has no true background. Give an mr.Background.")
+            options["background"] = unlinked(true)
+    if "selection" in method.spec.options:
+        clumped = linked or getattr(given, "kappa", None) is not None
+        options.setdefault(
+            "selection", getattr(given, "selection", None) or ("clumped" if clumped else "threshold")
+        )
+    return without
 
 
 def unlinked(background: Background) -> Background:
     """The background as ``mr.analyse`` completes it where clumping removes nothing."""
     return dataclasses.replace(background, kappa=0)
+
+
+def _ablated(background: Background, without: str | None) -> Background:
+    if without is None:
+        return background
+    omega, c = without == "c", without == "omega"
+    kept = np.repeat([omega, c], 3)
+    return dataclasses.replace(
+        background,
+        omega=background.omega * omega,
+        c=background.c if c else np.eye(2),
+        cov=None if background.cov is None else background.cov * np.outer(kept, kept),
+    )

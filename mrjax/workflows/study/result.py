@@ -12,13 +12,13 @@ import pandas as pd
 from mrjax.errors import InputError
 from mrjax.methods.result import Result
 from mrjax.options import require_choice, whole_number
-from mrjax.runtime.checkpoints import versions
 from mrjax.runtime.files import StrPath, write_json, write_table
+from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import output_file, writing
-from mrjax.simulate.scenarios import Scenario
+from mrjax.simulate.base import Scenario
 from mrjax.status import HARMLESS, Status
-from mrjax.workflows.study.blocks import Block
-from mrjax.workflows.study.designs import Design
+from mrjax.workflows.study.blocks import fit_replicate
+from mrjax.workflows.study.designs import StudyDesign
 from mrjax.workflows.study.scenarios import settings, varying
 
 if TYPE_CHECKING:
@@ -36,16 +36,17 @@ class Study:
     Attributes
     ----------
     replicates
-        A row per scenario, method and replicate, with the estimator's common columns.
+        A row per scenario, method and replicate, with the estimator's common columns and the ``details``.
     scenarios
         The generating models by name.
     """
 
     replicates: pd.DataFrame
     scenarios: Mapping[str, Scenario]
-    designs: Mapping[tuple[str, str], Design]
+    designs: Mapping[tuple[str, str], StudyDesign]
     seed: int
     alpha: float
+    details: tuple[str, ...] = ()
 
     @property
     def fitted(self) -> pd.Series:
@@ -69,7 +70,7 @@ class Study:
             "bias": error,
             "square": error**2,
             "n_instruments": rows["n_instruments"],
-        }
+        } | {f"mean_{name}": rows[name].where(fitted) for name in self.details}
         groups = pd.DataFrame(outcomes).groupby([rows["scenario"], rows["method"]])
         mean, count = groups.mean(), groups.size()
         spread = groups[["bias", "square"]].sem()
@@ -94,14 +95,14 @@ class Study:
             | rate("coverage", mean["coverage"])
             | {"bias": mean["bias"], "bias_se": spread["bias"], "median_bias": groups["bias"].median()}
             | {"sd": groups["bias"].std(), "rmse": rmse, "rmse_se": spread["square"] / (2 * rmse)}
-            | {"n_instruments": mean["n_instruments"]}
+            | {name: mean[name] for name in ("n_instruments", *(f"mean_{name}" for name in self.details))}
         )
         return table.reset_index().astype({"scenario": "str", "method": "str"})
 
     def to_frame(self) -> pd.DataFrame:
         """The summary, followed by the numbers in which the scenarios differ."""
         numbers = pd.DataFrame(map(settings, self.scenarios.values()), list(self.scenarios))
-        apart = [name for name in varying(self.scenarios.values()) if name != "beta"]
+        apart = [name for name in varying(self.scenarios.values()) if name not in ("beta", *self.summary)]
         return self.summary.join(numbers[apart], on="scenario")
 
     def measure(self, name: str) -> tuple[pd.Series, pd.Series]:
@@ -123,8 +124,7 @@ class Study:
             labels = dict.fromkeys(label for _, label in self.designs)
             raise InputError(f"method must be one of {', '.join(labels)}; got {method!r}.")
         number = whole_number("number", number, 0)
-        block = Block(self.scenarios[scenario], self.seed, range(number, number + 1))
-        return block.result(self.designs[scenario, method], block.places[0])
+        return fit_replicate(self.scenarios[scenario], self.seed, self.designs[scenario, method], number)
 
     def plot(self, measure: str = "rejected", ax: "Axes | None" = None) -> "Axes":
         """``"rejected"``, ``"coverage"``, ``"bias"`` or ``"rmse"``, with 95% Monte Carlo intervals."""

@@ -1,9 +1,12 @@
 """Simulation studies: scenarios by replicates by methods."""
 
+import dataclasses
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +14,26 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
+from mrjax.methods.result import Unfitted
 from mrjax.options import checked_seed, number, whole_number
-from mrjax.runtime.checkpoints import checkpoints, fingerprint
+from mrjax.runtime.checkpoints import checkpoints
 from mrjax.runtime.executors import Workers, completed, connected
 from mrjax.runtime.files import StrPath
-from mrjax.simulate.scenarios import Scenario
+from mrjax.runtime.fingerprints import fingerprint
+from mrjax.simulate.base import DeviceScenario, Scenario
 from mrjax.status import Status
-from mrjax.workflows.study import blocks as study_blocks
-from mrjax.workflows.study.designs import Design, Methods, design, variants
+from mrjax.workflows.study import blocks
+from mrjax.workflows.study.designs import Methods, StudyDesign, checked_design, variants
 from mrjax.workflows.study.result import Study
 from mrjax.workflows.study.scenarios import Scenarios, named_scenarios
 
-MOST_FITS = 20_000_000
+MAX_FITS = 20_000_000
 # A job takes the largest of these numbers of replicates that keeps it to a few seconds.
 _CHUNKS, _ELEMENTS_PER_JOB = (4096, 256, 16), 1 << 26
 _USUAL_INSTRUMENTS = 192
+# Fitting table by table costs about as much as a kernel of this width.
+_WIDTH_OF_A_TABLE = 4096
+_TRIES_FOR_DETAILS = 20
 _MANY_UNFITTED = 0.1
 
 
@@ -46,6 +54,7 @@ def study(
     replicates: int = 1000,
     seed: int = 0,
     alpha: float = 0.05,
+    details: bool | str | Iterable[str] = (),
     executor: Workers = None,
     out: StrPath | None = None,
     chunk: int | None = None,
@@ -55,23 +64,47 @@ def study(
     Parameters
     ----------
     scenarios
-        Models from ``mrjax.simulate.scenarios``, dictionaries of a ``model`` and its numbers, or a table
-        with a row for each. A dictionary with lists stands for every combination of them.
+        Models from ``mrjax.simulate.scenarios`` or ``mr.scenario``, dictionaries of a ``model`` and its
+        numbers, or a table with a row for each. A dictionary with lists stands for every combination of them.
     methods
-        Names, or a dictionary from labels to a ``method`` and its options. Each also takes ``threshold``,
-        the p-value that selects its instruments, and a smaller number of ``replicates``. MR-APSS takes a
-        ``background`` (``"estimated"``, ``"true"`` or an ``mr.Background``) and ``without`` (``"omega"``,
-        ``"c"`` or ``"both"``). By default RAPS, IVW, Egger, dIVW and, given LD scores, MR-APSS.
+        Names, estimators or your own (see ``mr.method``), or a dictionary from labels to a ``method`` and its
+        options. Each also takes ``threshold``, the p-value that selects its instruments, and a smaller number
+        of ``replicates``. MR-APSS takes a ``background`` (``"estimated"``, ``"true"`` or an
+        ``mr.Background``) and ``without`` (``"omega"``, ``"c"`` or ``"both"``). By default RAPS, IVW, Egger,
+        dIVW and, given LD scores, MR-APSS.
     replicates, seed
         A replicate's data depend only on its number, the seed and the scenario's numbers.
     alpha
         The level of the tests. Intervals are always at 95%.
+    details
+        Names of the methods' numeric details, such as ``"q_pvalue"``, or True for all of them. Each becomes a
+        column of the replicates, and its mean a column of the summary.
     executor
         A ``concurrent.futures`` executor, a Dask client or a scheduler's address. By default, threads.
     out
         A folder for the results. A study that was stopped resumes from it.
     chunk
         The replicates in one job, which changes no result. By default a few seconds' worth.
+
+    Returns
+    -------
+    Study
+        Every replicate's estimates, and their summary with Monte Carlo errors.
+
+    Raises
+    ------
+    InputError
+        Before any work, if a scenario, a method or an option is invalid, or the study is too large.
+
+    References
+    ----------
+    Morris TP, White IR, Crowther MJ. Using simulation studies to evaluate statistical methods. Stat Med
+    2019;38:2074–2102.
+
+    Examples
+    --------
+    >>> found = mr.study({"model": "weak", "beta": [0, 0.4]}, ["ivw", "raps"], details=["tau2"])
+    >>> found.plot("coverage")
     """
     named = named_scenarios(scenarios)
     settings = variants(methods, named.values())
@@ -80,52 +113,82 @@ def study(
         number("alpha", alpha, below=1),
         chunk if chunk is None else whole_number("chunk", chunk, 1),
     )
-    if len(named) * len(settings) * replicates > MOST_FITS:
-        raise InputError(f"Scenarios times methods times replicates may be at most {MOST_FITS:,}.")
-    designs, pieces = {}, []
-    known: dict[str, tuple[int, int]] = {}
-    for name, scenario in named.items():
-        for label, variant in settings.items():
-            try:
-                designs[name, label], count = design(variant, scenario, replicates, known)
-            except InputError as error:
-                raise InputError(f"{label} in the scenario {name}: {error}") from None
-            key = fingerprint("study", seed, scenario.model, scenario.numbers(), designs[name, label])
-            step = chunk or _chunk(designs[name, label], scenario)
-            spans = ((start, min(start + step, count)) for start in range(0, count, step))
-            pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in spans]
+    if len(named) * len(settings) * replicates > MAX_FITS:
+        raise InputError(f"Scenarios times methods times replicates may be at most {MAX_FITS:,}.")
+    designs, counts = {}, {}
+    for (name, scenario), (label, variant) in itertools.product(named.items(), settings.items()):
+        try:
+            designs[name, label], counts[name, label] = checked_design(variant, scenario, replicates)
+        except InputError as error:
+            raise InputError(f"{label} in the scenario {name}: {error}") from None
+    first = next(iter(named))
+    wanted = _checked_details(details, named[first], seed, [designs[first, label] for label in settings])
+    columns, pieces = [*blocks.NUMBERS, *wanted], []
+    for (name, label), design in designs.items():
+        key = fingerprint("study", seed, dataclasses.replace(named[name], name=None), design, wanted)
+        step, count = chunk or _chunk(design, named[name]), counts[name, label]
+        spans = ((start, min(start + step, count)) for start in range(0, count, step))
+        pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in spans]
 
     found: dict[str, np.ndarray] = {}
     with nullcontext() if out is None else checkpoints(out) as done, connected(executor) as pool:
         if done is not None and (stored := [piece.key for piece in pieces if piece.key in done]):
-            found |= _by_key(done.rows(stored))
+            found |= _by_key(done.rows(stored), columns)
         missing = list({piece.key: piece for piece in pieces if piece.key not in found}.values())
         total = sum(piece.stop - piece.start for piece in missing)
         with progress.task(f"Simulating {total:,} fits", total) as advance:
-            for rows in completed(pool, _jobs(missing, named, designs, seed)):
+            for rows in completed(pool, _jobs(missing, named, designs, seed, wanted)):
                 if done is not None:
                     done.add(rows.astype({"key": "str"}))
-                found |= _by_key(rows)
+                found |= _by_key(rows, columns)
                 advance(len(rows))
 
-    result = Study(_rows(pieces, found, named), named, designs, seed, alpha)
+    result = Study(_rows(pieces, found, named, columns), named, designs, seed, alpha, wanted)
     if out is not None:
         result.save(out)
     _warn_of_unfitted(result.summary)
     return result
 
 
-def _chunk(design: Design, scenario: Scenario) -> int:
-    rows = scenario.n_variants if design.threshold == 1 else _USUAL_INSTRUMENTS
-    elements = max(4 * scenario.n_variants, design.width * rows)
+def _checked_details(
+    asked: bool | str | Iterable[str], scenario: Scenario, seed: int, designs: list[StudyDesign]
+) -> tuple[str, ...]:
+    """The names of the details to report."""
+    if not asked:
+        return ()
+    names = (name for design in designs for name in _numeric_details(design, scenario, seed))
+    known = [name for name in dict.fromkeys(names) if name not in blocks.NUMBERS]
+    wanted = known if asked is True else [asked] if isinstance(asked, str) else list(dict.fromkeys(asked))
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"No method has the detail {name!r}. They have: {', '.join(known) or 'none'}.")
+    return tuple(wanted)
+
+
+def _numeric_details(design: StudyDesign, scenario: Scenario, seed: int) -> list[str]:
+    """A built-in method's result class lists them. A user's method shows them in its first fit."""
+    if (steps := design.steps()) and dataclasses.is_dataclass(steps.result):
+        return [item.name for item in dataclasses.fields(steps.result) if item.type in (bool, int, float)]
+    fits = (blocks.fit_replicate(scenario, seed, design, number) for number in range(_TRIES_FOR_DETAILS))
+    row = next((fit.to_dict() for fit in fits if not isinstance(fit, Unfitted)), {})
+    return [name for name, value in row.items() if isinstance(value, Real)]
+
+
+def _chunk(design: StudyDesign, scenario: Scenario) -> int:
+    if not isinstance(scenario, DeviceScenario):
+        return _CHUNKS[-1]
+    steps, rows = design.steps(), scenario.n_variants if design.rule.threshold == 1 else _USUAL_INSTRUMENTS
+    width = steps.width if steps and not steps.needs_table else _WIDTH_OF_A_TABLE
+    elements = max(4 * scenario.n_variants, width * rows)
     return next((chunk for chunk in _CHUNKS if chunk * elements <= _ELEMENTS_PER_JOB), _CHUNKS[-1])
 
 
 def _jobs(
     pieces: list[_Piece],
     scenarios: Mapping[str, Scenario],
-    designs: Mapping[tuple[str, str], Design],
+    designs: Mapping[tuple[str, str], StudyDesign],
     seed: int,
+    details: tuple[str, ...],
 ) -> Iterator[partial[pd.DataFrame]]:
     """Methods that want the same replicates share a job, and so the work of drawing them."""
     alike = defaultdict(list)
@@ -135,18 +198,21 @@ def _jobs(
         # Jobs begin with different methods, so that threads compile side by side.
         turned = own[index % len(own) :] + own[: index % len(own)]
         wanted = {piece.key: designs[name, piece.method] for piece in turned}
-        yield partial(study_blocks.run, scenarios[name], seed, wanted, start, stop)
+        yield partial(blocks.run, scenarios[name], seed, wanted, details, range(start, stop))
 
 
-def _by_key(rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    numbers = rows[list(study_blocks.NUMBERS)].to_numpy()
+def _by_key(rows: pd.DataFrame, columns: list[str]) -> dict[str, np.ndarray]:
+    numbers = rows[columns].to_numpy()
     return {key: numbers[places] for key, places in rows.groupby("key").indices.items()}
 
 
 def _rows(
-    pieces: list[_Piece], found: Mapping[str, np.ndarray], scenarios: Mapping[str, Scenario]
+    pieces: list[_Piece],
+    found: Mapping[str, np.ndarray],
+    scenarios: Mapping[str, Scenario],
+    columns: list[str],
 ) -> pd.DataFrame:
-    rows = pd.DataFrame(np.concatenate([found[piece.key] for piece in pieces]), columns=study_blocks.NUMBERS)
+    rows = pd.DataFrame(np.concatenate([found[piece.key] for piece in pieces]), columns=columns)
     spans = pd.DataFrame(pieces)
     source = np.repeat(spans.index, spans["stop"] - spans["start"])
     labels = {

@@ -4,19 +4,20 @@ import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from mrjax.errors import InputError
-from mrjax.simulate.scenarios import MODELS, Scenario
+from mrjax.simulate.base import Scenario
+from mrjax.simulate.scenarios import MODELS
 
-MOST_SCENARIOS = 10_000
+MAX_SCENARIOS = 10_000
 # Any other unknown column is refused, since it may be a misspelt number.
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 
-Given = Scenario | Mapping[str, Any]
+Given = Scenario | Mapping[str, Any] | Callable[..., Scenario]
 Scenarios: TypeAlias = Given | Iterable[Given] | pd.DataFrame
 
 
@@ -27,9 +28,9 @@ def named_scenarios(given: Scenarios) -> dict[str, Scenario]:
         given = given.dropna(how="all").to_dict("records")
     items = [given] if isinstance(given, Mapping | str) or not isinstance(given, Iterable) else given
     expanded = (scenario for number, item in enumerate(items, 1) for scenario in _expand(number, item))
-    scenarios = list(itertools.islice(expanded, MOST_SCENARIOS + 1))
-    if not 0 < len(scenarios) <= MOST_SCENARIOS:
-        raise InputError(f"A study takes from 1 to {MOST_SCENARIOS:,} scenarios.")
+    scenarios = list(itertools.islice(expanded, MAX_SCENARIOS + 1))
+    if not 0 < len(scenarios) <= MAX_SCENARIOS:
+        raise InputError(f"A study takes from 1 to {MAX_SCENARIOS:,} scenarios.")
     apart = varying(scenarios)
     names = [
         _describe(scenario, apart) if scenario.name is None else str(scenario.name) for scenario in scenarios
@@ -52,8 +53,15 @@ def varying(scenarios: Iterable[Scenario]) -> list[str]:
 
 def _describe(scenario: Scenario, names: Iterable[str]) -> str:
     own = settings(scenario)
-    parts = (own[name] if name == "model" else f"{name}={own[name]:.12g}" for name in names if name in own)
-    return ", ".join(parts) or scenario.model
+    shown = {
+        name: f"{own[name]:.12g}" if isinstance(own[name], float) else own[name]
+        for name in names
+        if name in own
+    }
+    return (
+        ", ".join(text if name == "model" else f"{name}={text}" for name, text in shown.items())
+        or scenario.model
+    )
 
 
 def _plain(name: object) -> str:
@@ -69,19 +77,24 @@ def _require_distinct(names: Iterable[object]) -> None:
 
 def _expand(number: int, item: object) -> Iterator[Scenario]:
     """A scenario for each combination of a dictionary's lists."""
-    if isinstance(item, Scenario) and type(item) in MODELS.values():
+    if isinstance(item, Scenario) and hasattr(item, "model"):
         yield item
         return
+    if callable(item):
+        item = {"model": item}
     if not isinstance(item, Mapping):
         raise InputError(
-            f"A scenario is a dictionary, a table's row or a model of mrjax.simulate.scenarios; got {item!r}."
+            "A scenario is a dictionary, a table's row, a model of mrjax.simulate.scenarios, or one made "
+            f"with mr.scenario; got {item!r}."
         )
     _require_distinct(item)
-    values = {_plain(name): value for name, value in item.items()}
+    values = (
+        dict(item) if callable(item.get("model")) else {_plain(name): value for name, value in item.items()}
+    )
     grid = {name: value for name, value in values.items() if pd.api.types.is_list_like(value)}
-    axes = [list(itertools.islice(axis, MOST_SCENARIOS + 1)) for axis in grid.values()]
-    if not 0 < math.prod(map(len, axes)) <= MOST_SCENARIOS:
-        raise InputError(f"The lists of scenario {number} must make from 1 to {MOST_SCENARIOS:,} scenarios.")
+    axes = [list(itertools.islice(axis, MAX_SCENARIOS + 1)) for axis in grid.values()]
+    if not 0 < math.prod(map(len, axes)) <= MAX_SCENARIOS:
+        raise InputError(f"The lists of scenario {number} must make from 1 to {MAX_SCENARIOS:,} scenarios.")
     for point in itertools.product(*axes):
         try:
             yield _build(values | dict(zip(grid, point, strict=True)), grid)
@@ -90,20 +103,33 @@ def _expand(number: int, item: object) -> Iterator[Scenario]:
 
 
 def _build(given: dict[str, Any], grid: Iterable[str]) -> Scenario:
+    make, values = _own_model(given) if callable(given.get("model")) else _built_in_model(given)
+    name = values.pop("name", None)
+    if name is not None and grid:
+        name = f"{name}: {_describe(make(**values), grid)}"
+    return make(name=name, **values)
+
+
+def _own_model(given: dict[str, Any]) -> tuple[Callable[..., Scenario], dict[str, Any]]:
+    values = dict(given)
+    make = values.pop("model")
+    if not (hasattr(make, "makes_scenarios") or make in MODELS.values()):
+        raise InputError(f"Put @mr.scenario above {getattr(make, '__name__', make)} to use it as a model.")
+    return make, values
+
+
+def _built_in_model(given: dict[str, Any]) -> tuple[Callable[..., Scenario], dict[str, Any]]:
     values = {
         name: value for name, value in given.items() if name not in _REMARKS and pd.isna(value) is not True
     }
-    model, name = _plain(values.pop("model", "polygenic")), values.pop("name", None)
-    if model not in MODELS:
+    if (model := _plain(values.pop("model", "polygenic"))) not in MODELS:
         raise InputError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
     known = MODELS[model].parameters()
-    for parameter, value in values.items():
+    for parameter in (name for name in values if name != "name"):
         if parameter not in known:
             raise InputError(f"The model {model} has no {parameter!r}. It takes: {', '.join(known)}.")
         # One bad cell turns a file's whole column into text, and the error should name that cell.
-        if isinstance(value, str):
+        if isinstance(values[parameter], str):
             with contextlib.suppress(ValueError):
-                values[parameter] = float(value)
-    if name is not None and grid:
-        name = f"{name}: {_describe(MODELS[model](**values), grid)}"
-    return MODELS[model](name=name, **values)
+                values[parameter] = float(values[parameter])
+    return MODELS[model], values
