@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrjax.columns import TRAITS
 from mrjax.errors import TooFewInstruments
+from mrjax.gwas.checks.audit import Accept
 from mrjax.gwas.harmonise.studies import harmonise
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.reader import Gwas, as_gwas
@@ -24,6 +25,7 @@ def cluster_instruments(
     threshold: float = 5e-8,
     r2: float = 0.2,
     window_kb: float = 200,
+    accept: Accept = None,
 ) -> tuple[pd.DataFrame, Ledger]:
     """The exposure's significant variants, harmonised with the outcome and clumped, and their ledger.
 
@@ -37,6 +39,8 @@ def cluster_instruments(
         As for ``mr.clump``.
     clumping
         If false, keep every significant variant. No panel is needed then.
+    accept
+        As for ``mr.harmonise``.
 
     Returns
     -------
@@ -58,7 +62,7 @@ def cluster_instruments(
     if clumping:
         required_panel(panel)
     hits, second = gather(lambda: _significant(_read(exposure), threshold), lambda: _read(outcome))
-    harmonised = harmonise(hits, second)
+    harmonised = harmonise(hits, second, accept=accept)
     complete = harmonised.variants[[f"{kind}_{trait}" for trait in TRAITS for kind in ("beta", "se")]].notna()
     ledger = hits.ledger + second.ledger + harmonised.ledger
     table, ledger = ledger.filter("effects", harmonised.variants, {"no effect size": ~complete.all(axis=1)})

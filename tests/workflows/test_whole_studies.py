@@ -139,7 +139,7 @@ def test_another_ancestry_is_refused_against_the_other_study_or_the_panel(run, s
     ("variance", "facts", "factor"),
     [
         (1, {}, 0.1),
-        (1, {}, 0.25),
+        (1, {}, 0.15),
         (1, {"scale": "sd"}, 10),
         (4, {"scale": "log_odds", "n_kind": "effective"}, 0.1),
         (1 / 0.09, {"scale": "log_odds", "case_share": 0.1}, 0.1),

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrjax.gwas.checks.audit import Audit
-from mrjax.gwas.io.cells import Floats, Mask
+from mrjax.gwas.io.cells import Mask
+
+Floats = NDArray[np.floating]
 
 COLUMN_REMEDY = (
     "If the effects are for the allele in another column, name it with read_gwas(effect_allele=) or "

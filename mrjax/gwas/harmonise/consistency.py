@@ -261,5 +261,5 @@ def _without_clashes(pair: Pair) -> Pair:
     clash = frequencies.opposite_sides(pair.exposure.eaf, 0.5 + pair.sign * (pair.outcome.eaf - 0.5))
     ledger, dropped = pair.ledger, {"the two frequencies are those of opposite alleles": int(clash.sum())}
     for role in TRAITS:
-        ledger = ledger.step(f"{role}: compare frequencies", np.count_nonzero(pair.shared), dropped)
+        ledger = ledger.step(f"{role}: compare frequencies", pair.shared.sum(), dropped)
     return replace(pair, sign=pair.sign * ~clash, ledger=ledger)

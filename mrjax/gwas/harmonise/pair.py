@@ -16,7 +16,7 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.normal import p_of_z
 
 OUTSIZED = "χ² of max(80, n/1000) or more"
-_LEAST_GENOME_WIDE = 1000
+_MIN_GENOME_WIDE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ class Pair:
     def require_genome_wide(self) -> None:
         """Refuse a pair that is too short, or that was cut to its significant variants."""
         count, needed = np.count_nonzero(self.shared), "genome-wide statistics are needed, not top hits"
-        if count < _LEAST_GENOME_WIDE:
-            raise InputError(f"Only {count:,} variants remain, fewer than {_LEAST_GENOME_WIDE:,}: {needed}.")
+        if count < _MIN_GENOME_WIDE:
+            raise InputError(f"Only {count:,} variants remain, fewer than {_MIN_GENOME_WIDE:,}: {needed}.")
         for trait in (self.exposure, self.outcome):
             if np.count_nonzero(self.shared & (np.abs(trait.z) < 0.5)) < 0.01 * count:
                 raise InputError(f"{trait.study.name} has almost no variant with p above 0.6: {needed}.")
@@ -73,7 +73,7 @@ class Pair:
 
 
 def pair_up(sites: pd.DataFrame, exposure: Trait, outcome: Trait) -> Pair:
-    """Harmonise two traits. Quality control left only unambiguous bases, so a small table does it."""
+    """Harmonise two traits. Only unambiguous bases pass quality control, so a lookup table aligns them."""
     signs, other_strand = _alignments()
     cases = exposure.alleles.astype(np.uint16) * (ABSENT + 1) + outcome.alleles
     counts = np.bincount(cases, minlength=signs.size).reshape(signs.shape)

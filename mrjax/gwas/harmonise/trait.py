@@ -176,7 +176,7 @@ def with_effects_for(trait: Trait, effects_for: str, reference: np.ndarray) -> T
     )
 
 
-def _minor_frequency(variants: pd.DataFrame) -> NDArray[np.float32]:
+def _minor_frequency(variants: pd.DataFrame) -> np.ndarray:
     eaf, maf = (variants[name].to_numpy(np.float32) for name in ("eaf", "maf"))
     return np.where(np.isnan(eaf), maf, np.minimum(eaf, 1 - eaf))
 

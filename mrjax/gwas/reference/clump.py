@@ -25,7 +25,7 @@ from mrjax.runtime.files import StrPath
 from mrjax.runtime.launcher import launch
 
 _ABSENT, _MONOMORPHIC = -1, -2
-# Padding costs the kernel next to nothing, so one compiled size serves most jobs.
+# The kernel never visits padding, so padding to this size lets most jobs share one compiled program.
 _MIN_PADDED = 1 << 15
 # Index variants this far apart are one locus if their r² is this high and chance would give it once in 1e6.
 _MERGE_KB, _MERGE_R2, _MERGE_CHI2 = 10_000, 0.05, 24
@@ -110,6 +110,7 @@ def required_panel(prefix: StrPath | None) -> Panel:
 
 
 def check_settings(threshold: float, r2: float, window_kb: float) -> None:
+    """Refuse clumping settings that are out of range."""
     numbers = all(isinstance(value, Real) for value in (threshold, r2, window_kb))
     if not (numbers and 0 < threshold <= 1 and 0 <= r2 <= 1 and 0 < window_kb <= 1e6):
         raise InputError(
@@ -125,7 +126,7 @@ class Loci(NamedTuple):
     are not index variants, by reason.
     """
 
-    index: Rows
+    index: Rows  # type: ignore[assignment]
     sizes: Rows
     clumped: Mask
     dropped: dict[str, int]
@@ -162,9 +163,9 @@ class Linkage:
         They count the effect allele if ``signed``, and otherwise the panel's first allele.
         """
         words = max_people and -(-max_people // 64)
-        dosage = unpack(np.ascontiguousarray(self.genotypes[self.site[rows], :, :words]))
+        dosage = unpack(np.ascontiguousarray(self.genotypes[self.site[rows], :, :words])).astype(float)
         called = ~np.isnan(dosage)
-        dosage = np.where(called, dosage, 0.0).astype(float)
+        dosage[~called] = 0
         dosage -= called * (dosage.sum(axis=1) / np.maximum(called.sum(axis=1), 1))[:, None]
         lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", dosage, dosage)), 1e-12)
         dosage *= ((self.sign[rows] if signed else 1) / lengths)[:, None]

@@ -25,7 +25,7 @@ from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
 
-_LARGEST_OVERLAP = 0.99
+_MAX_OVERLAP = 0.99
 _SYMMETRIC = np.array([[0, 1], [1, 2]])
 
 
@@ -231,8 +231,8 @@ def _compiled(variants: Variants, edges: NDArray[np.intp], m: float) -> Line:
 def background_of(lines: Line, m: float) -> Background:
     """Ω and C, made valid covariances, with their jackknife covariance."""
     omega, c = (
-        _valid(lines.slope[_SYMMETRIC] / m, 0, 1),
-        _valid(lines.intercept[_SYMMETRIC], 1, _LARGEST_OVERLAP),
+        _as_covariance(lines.slope[_SYMMETRIC] / m, 0, 1),
+        _as_covariance(lines.intercept[_SYMMETRIC], 1, _MAX_OVERLAP),
     )
     deleted = np.vstack([lines.deleted_slope / m, lines.deleted_intercept])
     return Background(omega, c, (BLOCKS - 1) * np.cov(deleted, bias=True))
@@ -242,8 +242,8 @@ def _jackknife_se(deleted: Floats) -> Floats:
     return np.sqrt((BLOCKS - 1) * deleted.var(axis=-1))
 
 
-def _valid(matrix: Any, fallback: float, largest_correlation: float) -> Floats:
+def _as_covariance(matrix: Any, fallback: float, max_correlation: float) -> Floats:
     """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is clipped."""
     first, second = np.where(np.diag(matrix) > 0, np.diag(matrix), fallback)
-    limit = largest_correlation * np.sqrt(first * second)
+    limit = max_correlation * np.sqrt(first * second)
     return np.array([first, np.clip(matrix[0, 1], -limit, limit), second])[_SYMMETRIC]

@@ -1,4 +1,4 @@
-"""LD score regression as a JAX kernel. ``kernels.ldsc_model`` has its arithmetic."""
+"""LD score regression as a JAX kernel. The arithmetic is in ``ldsc_model``."""
 
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from mrjax.kernels.reference.ldsc_model import BLOCKS, Engine, Line, Terms, Vari
 __all__ = ["BLOCKS", "Line", "Variants", "fit", "fit_blocks"]
 
 # Sums run over tiles that stay in cache, so that no array as long as the genome is made.
-_LARGEST_TILE = 2048
+_MAX_TILE = 2048
 
 
 @jax.jit
@@ -29,15 +29,18 @@ def fit(
 
 
 def fit_blocks(variants: Variants, edges: Int[Array, "blocks+1"], m: Scalar) -> Line:
-    """``fit``, given which variants are modest, and where the jackknife's blocks begin and end."""
+    """``fit``, given which variants have a χ² below 30, and where the jackknife's blocks begin and end."""
     require_float64(variants.z, variants.ld_score, m)
     return solve(Engine(jnp, _block_sums, jax.lax.scan), variants, edges, m)
 
 
 def _block_sums(terms: Terms, variants: Variants, edges: Int[Array, "blocks+1"]) -> Array:
-    """Each block is cut into tiles, and the last is masked: scattering variants to blocks is far slower."""
+    """Sum the terms over each jackknife block, in tiles of which the last is masked.
+
+    That is far faster than a scatter-add of the variants to their blocks.
+    """
     count = len(variants.weight)
-    tile = min(-(-count // (2 * BLOCKS)), _LARGEST_TILE)
+    tile = min(-(-count // (2 * BLOCKS)), _MAX_TILE)
 
     def of_block(ends: tuple[Array, Array]) -> Array:
         def add_tile(number: Array, total: Any) -> Array:

@@ -1,7 +1,7 @@
 """LD score regression for a pair of traits, with its block jackknife (Bulik-Sullivan et al. 2015).
 
 The arithmetic is written for NumPy and JAX alike, and this module imports no JAX: NumPy finishes one
-regression sooner than JAX can be imported. ``kernels.ldsc`` compiles it for those who need many.
+regression sooner than JAX can be imported. The sibling module ``ldsc`` compiles it, for repeated use.
 """
 
 from collections.abc import Callable
@@ -16,12 +16,15 @@ Array = Any  # NumPy's or JAX's.
 BLOCKS = 200
 # Intercepts come from the variants below this χ², which single large effects cannot sway.
 MODEST_CHI2 = 30.0
-# Each step fits once with its first weights, and twice more with better ones.
+# Each of the two steps is a weighted regression, which is reweighted twice.
 _FITS = 3
 
 
 class Variants(NamedTuple):
-    """Variants in genome order. ``z`` and ``n`` have a row for each of one or two traits."""
+    """Variants in genome order. ``z`` and ``n`` have a row for each of one or two traits.
+
+    ``modest`` marks those whose χ² is below ``MODEST_CHI2`` in both, from which intercepts are estimated.
+    """
 
     z: Array
     n: Array
@@ -43,7 +46,7 @@ Terms = Callable[[Variants], tuple[Array, ...]]
 
 
 class Engine(NamedTuple):
-    """An array library, with its own ways to sum terms over each block, and to loop as ``lax.scan`` does."""
+    """An array library, with its functions that sum terms by block and that loop like ``lax.scan``."""
 
     xp: ModuleType
     block_sums: Callable[[Terms, Variants, Array], Array]
@@ -85,9 +88,9 @@ def solve(engine: Engine, variants: Variants, edges: Array, m: Array) -> Line:
     def sizes(part: Variants) -> Array:
         return part.n.astype(xp.float64) * (1 / m)
 
-    def expected(line: tuple[Array, Array], least_slope: int, x: Array) -> Array:
+    def expected(line: tuple[Array, Array], min_slope: int, x: Array) -> Array:
         slope, intercept = line
-        return intercept[:, None] + xp.minimum(xp.maximum(slope, least_slope), 1)[:, None] * x
+        return intercept[:, None] + xp.minimum(xp.maximum(slope, min_slope), 1)[:, None] * x
 
     def each_trait(part: Variants) -> tuple[Array, Array, Callable[..., Array]]:
         size = sizes(part)
