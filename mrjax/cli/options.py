@@ -40,6 +40,10 @@ Panel = Annotated[
 ]
 Hapmap3 = Annotated[Path | None, Option(help="A list of variants to keep, such as w_hm3.snplist.")]
 SampleSize = Annotated[float | None, Option(help="The sample size, for a file that has none.")]
+Accept = Annotated[
+    list[str] | None,
+    Option(metavar="CHECK", help="Go ahead although a study fails this check, such as ancestry. Repeatable."),
+]
 WindowKb = Annotated[float, Option(help="How far either side of an index variant clumping looks.")]
 Report = Annotated[bool, Option(help="Write report.html.")]
 Sensitivity = Annotated[

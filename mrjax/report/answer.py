@@ -127,6 +127,11 @@ def _caveats(analysis: Analysis, result: Any) -> list[str]:
             f"This fit uses the selection model “{result.selection}”, not the default. It does not allow for "
             "clumping, and can give too many false positives."
         )
+    for finding in analysis.checks.findings:
+        if finding.result == "accepted":
+            said.append(f"A failed check was accepted. {finding.detail}")
+        elif finding.result == "corrected":
+            said.append(f"The GWAS of {finding.study} was corrected. {finding.detail}")
     kinds = scales.exposure_scale, scales.outcome_scale
     for trait, scale, prevalence in zip(analysis.traits, kinds, analysis.options["prevalence"], strict=True):
         if scale in ("log_odds", "linear_binary") or prevalence is not None:

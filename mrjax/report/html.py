@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 import mrjax
 from mrjax import progress
 from mrjax.errors import FitWarning, InputError
+from mrjax.gwas.reference.ld_matrix import INDEPENDENT_R2
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.classic.regression import RegressionResult, ivw
 from mrjax.methods.diagnostics.checks import instrument_strength
@@ -29,6 +30,7 @@ from mrjax.plotting import numbers
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
 from mrjax.report.forest import forest, left_out
+from mrjax.report.frequencies import frequencies
 from mrjax.report.funnel import funnel
 from mrjax.report.methods_text import MethodsText
 from mrjax.report.scatter import scatter
@@ -115,7 +117,9 @@ def _diagnose(analysis: Analysis) -> dict[str, Any]:
         "raps": mrjax.raps_diagnostics(raps) if raps and math.isfinite(raps.beta) else None,
         "line": line,
         "strength": line and instrument_strength(line.instruments),
-        "refits": _refits(analysis, line) if line and line.n_instruments >= 3 else None,
+        "refits": _refits(analysis, line)
+        if line and line.n_instruments >= 3 and _independent(analysis, line)
+        else None,
     }
 
 
@@ -123,7 +127,14 @@ def _plain_line(analysis: Analysis, fitted: list[Result]) -> Result | None:
     """IVW on the usual instruments. MR-APSS's and CAUSE's hold variants that only those models allow for."""
     usual = [fit for fit in fitted if analysis.options["rows"][fit.method]["rule"]["third_sample"]]
     own = (fit for fit in usual if type(fit) is RegressionResult)
-    return next(own, None) or (ivw(usual[0].instruments) if usual else None)
+    refitted = (ivw(fit.instruments) for fit in usual if _independent(analysis, fit))
+    return next(own, None) or next(refitted, None)
+
+
+def _independent(analysis: Analysis, fit: Result) -> bool:
+    """Whether a fit's instruments were clumped so tightly that they can be refitted without their LD."""
+    row = analysis.options["rows"].get(fit.method)
+    return row is None or row["rule"]["r2"] <= INDEPENDENT_R2
 
 
 def _refits(analysis: Analysis, line: Result) -> Any:
@@ -134,6 +145,8 @@ def _refits(analysis: Analysis, line: Result) -> Any:
 def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
     results, traits = analysis.results.values(), analysis.traits
     figures = {"forest": _image(partial(forest, results), 1.9, 0.9 + 0.33 * len(results))}
+    if analysis.checks.frequencies.notna().any().sum() > 1:
+        figures["frequencies"] = _image(partial(frequencies, analysis.checks.frequencies, traits=traits))
     if found["shown"]:
         figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits))
     if found["apss"]:

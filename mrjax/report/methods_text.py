@@ -6,9 +6,11 @@ from numbers import Real
 from typing import Any
 
 from mrjax.columns import TRAITS
+from mrjax.gwas.reference.ld_matrix import INDEPENDENT_R2
 from mrjax.kernels.reference.ldsc import BLOCKS
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.base import InstrumentRule
+from mrjax.methods.classic.regression import RegressionResult
 from mrjax.methods.raps.estimator import RapsResult
 from mrjax.methods.result import Unfitted
 from mrjax.plotting.numbers import number
@@ -99,13 +101,18 @@ class MethodsText:
             cited = [method_name(fit) + self._cite(rows[fit.method]["citation"]) for fit in fits]
             source = "a separate GWAS of the exposure" if design.third_sample else "the exposure GWAS"
             source += " or in another exposure's" * joint
-            limit = " Variants with χ² of max(80, n/1000) or more in either trait were left out of this set."
+            limit = " Variants with χ² of max(80, n/1000) or more in either trait were left out of this set"
+            limit += ", with their clumps."
             said.append(
                 f"{_subject(cited)} used {count:,} "
                 f"instrument{'s' * (count != 1)} with p ≤ {number(design.threshold, None)} in {source}, "
                 f"clumped on the reference panel at r² ≤ {design.r2:g} within "
                 f"{self.analysis.options['window_kb']:,g} kb.{limit * design.models_background}"
             )
+            if any(self._used_panel_ld(fit.method, design.r2) for fit in fits):
+                said.append("Their correlations, from the panel, were allowed for where a method can do so.")
+        if groups:
+            said.append("Index variants in strong LD were merged up to 10 Mb apart.")
         if fit := self.analysis.multivariable:
             said.append(
                 f"The multivariable model estimated the direct effects of {listed(list(fit.beta.index))}, "
@@ -121,6 +128,10 @@ class MethodsText:
                 else "MR-RAPS assumed that the two studies do not overlap."
             )
         return said
+
+    def _used_panel_ld(self, name: str, r2: float) -> bool:
+        is_regression = isinstance(self.analysis[name], RegressionResult)
+        return is_regression and r2 > INDEPENDENT_R2 and "ld" not in self.settings[name]
 
     def _apss(self) -> list[str]:
         fit = self.analysis.first_of(ApssResult)

@@ -324,3 +324,30 @@ def test_correlated_instruments_get_ld_or_are_refused(run, genome):
     assert analysis["ivw"].beta == pytest.approx(exact.beta, abs=0.003)
     assert abs(mr.ivw(table).beta - exact.beta) > 0.01
     assert "needs independent instruments" in analysis["weighted_median"].reason
+
+
+def test_the_commands_take_the_options_and_the_report_shows_the_checks(cli, genome, studies, tmp_path):
+    wrong, out = tmp_path / "wrong.parquet", tmp_path / "out"
+    mr.write_gwas(mislabelled(studies[1], True), wrong)
+    run = ("run", genome.exposure, wrong, "--panel", genome.panel, "--methods", "ivw", "--out", out)
+    for command in (
+        run,
+        ("ldsc", genome.exposure, wrong, "--ld-scores", genome.ld_scores),
+        ("cluster", genome.exposure, wrong, "--no-clump"),
+    ):
+        refused = cli(*command)
+        assert (refused.code, "opposite alleles" in " ".join(refused.err.split())) == (2, True)
+    assert (
+        cli("ldsc", genome.exposure, wrong, "--ld-scores", genome.ld_scores, "--accept", "alleles").code == 0
+    )
+
+    assert cli(*run, "--outcome-effects-for", "other", "--set", "ivw.r2=0.3").code == 0
+    assert pd.read_csv(out / "results.tsv", sep="\t")["beta"][0] == pytest.approx(0.2, abs=0.03)
+    page = (out / "report.html").read_text(encoding="utf-8")
+    for text in (
+        "variants were exchanged",
+        "Allele frequencies in the studies",
+        "Their correlations, from the panel",
+    ):
+        assert text in page
+    assert "Funnel plot of" not in page

@@ -41,6 +41,7 @@ def cluster(
     ] = None,
     r2: Annotated[float | None, Option(help="For clumping.", show_default="0.2")] = None,
     window_kb: Annotated[float | None, Option(help="For clumping.", show_default="200")] = None,
+    accept: options.Accept = None,
 ) -> None:
     """Estimate local effects from clubs of instruments."""
     import mrjax as mr
@@ -48,7 +49,13 @@ def cluster(
     from mrjax.runtime.files import write_json, write_table
     from mrjax.runtime.outputs import writing
 
-    selection = {"panel": panel, "threshold": threshold, "r2": r2, "window_kb": window_kb}
+    selection = {
+        "panel": panel,
+        "threshold": threshold,
+        "r2": r2,
+        "window_kb": window_kb,
+        "accept": accept or None,
+    }
     given: dict[str, Any] = {name: value for name, value in selection.items() if value is not None}
     if outcome is None and given:
         raise InputError(

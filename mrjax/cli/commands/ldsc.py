@@ -21,6 +21,7 @@ def ldsc(
     outcome_n: options.SampleSize = None,
     exposure_trait: Trait = None,
     outcome_trait: Trait = None,
+    accept: options.Accept = None,
     out: Annotated[Path | None, Option(help="A JSON file for the background, which mrjax fit reads.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -36,7 +37,7 @@ def ldsc(
         raise InputError("--outcome-trait needs the outcome's file, which may be the exposure's again.")
     first, second = one_trait(exposure, exposure_trait), outcome and one_trait(outcome, outcome_trait)
     with writing_file(out, "background", [exposure, outcome, hapmap3]):
-        result = mr.ldsc(first, second, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n))
+        result = mr.ldsc(first, second, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n), accept=accept)
         if out:
             result.background.write(out, ldsc=result.to_dict())
     if as_json:

@@ -19,6 +19,13 @@ CaseShare = Annotated[
     float | None,
     Option(help="The study's share of cases, if the file does not say."),
 ]
+EffectsFor = Annotated[
+    str | None,
+    Option(
+        metavar="other|minor|frequency",
+        help="The allele that the effects are for, if not the stated one. frequency: the one that has it.",
+    ),
+]
 
 
 def files_of_run(methods: str, report: bool) -> list[str]:
@@ -62,6 +69,9 @@ def run(
     outcome_prevalence: Prevalence = None,
     exposure_case_share: CaseShare = None,
     outcome_case_share: CaseShare = None,
+    exposure_effects_for: EffectsFor = None,
+    outcome_effects_for: EffectsFor = None,
+    accept: options.Accept = None,
     seed: options.Seed = 0,
     report: options.Report = True,
 ) -> None:
@@ -99,6 +109,8 @@ def run(
             n=(exposure_n, outcome_n),
             prevalence=(exposure_prevalence, outcome_prevalence),
             case_share=(exposure_case_share, outcome_case_share),
+            effects_for=(exposure_effects_for, outcome_effects_for),
+            accept=accept,
             seed=seed,
         )
         analysis.save(out)

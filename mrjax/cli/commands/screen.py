@@ -27,6 +27,7 @@ def screen(
     settings: options.Settings = None,
     window_kb: options.WindowKb = 1000,
     hapmap3: options.Hapmap3 = None,
+    accept: options.Accept = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -35,7 +36,7 @@ def screen(
     """Test every ordered pair of many traits.
 
     The manifest has the columns trait and path, and perhaps role (exposure, outcome or both),
-    negative_control, n, prevalence and case_share. Paths start at the manifest's folder.
+    negative_control, n, prevalence, case_share, effects_for and accept. Paths start at the manifest's folder.
     """
     import mrjax as mr
     from mrjax.runtime.outputs import writing
@@ -53,6 +54,7 @@ def screen(
             options=options.parse_settings(settings),
             window_kb=window_kb,
             hapmap3=hapmap3,
+            accept=accept,
             seed=seed,
             out=out,
             executor=executor,

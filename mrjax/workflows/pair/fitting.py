@@ -8,6 +8,7 @@ import pandas as pd
 
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
+from mrjax.gwas.checks.selection import lacks_small_z
 from mrjax.gwas.harmonise.pair import Pair
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.reference.ldsc import Ldsc, regress
@@ -28,6 +29,11 @@ def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
     try:
         return regress(pair, m)
     except InputError as error:
+        if plan.needs("background") and lacks_small_z(pair.exposure.z[pair.shared]):
+            raise InputError(
+                f"{error} Methods such as ivw and egger (--methods) can take the exposure's top hits, "
+                "with the outcome's complete file."
+            ) from None
         if plan.needs("background"):
             raise
         for name in plan.needs("overlap"):

@@ -130,11 +130,9 @@ class Selector:
             threshold = adjusted_threshold(threshold, p_of_z(strength[index]), p_of_z(strength[among]))
         whose = "MR-APSS " if rule.models_background else ""
         step = f"{whose}instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
-        ledger, ld = (
-            Ledger().step(step, shared, dropped | clumped),
-            partial(instrument_ld, self.linkage, index),
-        )
-        return Selected(table, self.rows[index], threshold, ledger, cache(ld))
+        ledger = Ledger().step(step, shared, dropped | clumped)
+        ld = cache(partial(instrument_ld, self.linkage, index))
+        return Selected(table, self.rows[index], threshold, ledger, ld)
 
     def learn(self, m: float) -> dict[str, Any]:
         """What MR-APSS's clumping does, from the exposure alone, as fields of a ``Background``."""
