@@ -13,8 +13,6 @@ from scipy import special
 from mrjax.kernels.cate.factors import FactorModel
 from mrjax.methods.instruments import Floats
 
-# A null that is no wider or further from 0 than this, in theoretical scales, needs no second opinion.
-_INFLATED, _SHIFTED = 1.1, 0.2
 # With a larger share of null genes the median and MAD are good, and vary less than the mixture's estimates.
 _MOSTLY_NULL = 0.9
 # The mixture's effects, in units of the null's scale. Smaller ones could not be told from a wider null.
@@ -27,7 +25,7 @@ _OUTLIER_SCALE = 15
 _PRIOR_SHARE, _PRIOR_GENES = 0.02, 10
 # Larger statistics are cut to this size, so that a few genes do not decide what is shared.
 _LARGEST_Z = 10
-_EM_STEPS, _TOLERANCE = 300, 1e-7
+_EM_STEPS, _TOLERANCE = 300, 1e-6
 
 
 class EmpiricalNull(NamedTuple):
@@ -78,13 +76,14 @@ def mixture_null(
     ``shared`` variance, which takes a pass over the data and is found only if it is needed.
     """
 
-    def is_distorted(scale: float) -> bool:
-        return by_mad.scale > _INFLATED * scale or abs(by_mad.centre) > _SHIFTED * scale
+    def holds_most_genes(scale: float) -> bool:
+        """Whether the middle of a null with this scale, centred on 0, is nearly full."""
+        return bool(np.mean(abs(z) < scale) > _MOSTLY_NULL * (2 * special.stdtr(df, 1) - 1))
 
-    if np.isnan(by_mad.scale) or not is_distorted(theoretical_scale):
+    if np.isnan(by_mad.scale) or holds_most_genes(theoretical_scale):
         return None
     least_scale = np.sqrt(theoretical_scale**2 + shared())
-    if not is_distorted(least_scale):
+    if holds_most_genes(least_scale):
         return None
     # Binned, the fit takes the same time for any number of genes.
     width = max(0.2 * theoretical_scale, 0.05 * by_mad.scale)
