@@ -1,1 +1,1 @@
-"""Figures. Each function draws on matplotlib axes and returns them."""
+"""HTML pages, and the figures that compare methods."""

@@ -1,23 +1,12 @@
 """One analysis as one HTML page, which needs no other file, no script and no display."""
 
-import base64
-import io
 import math
-import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import numpy as np
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
 import mrjax
-from mrjax import progress
-from mrjax.errors import FitWarning, InputError
+from mrjax.errors import InputError
 from mrjax.gwas.reference.ld_matrix import INDEPENDENT_R2
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.classic.regression import RegressionResult, ivw
@@ -26,36 +15,19 @@ from mrjax.methods.diagnostics.leave_one_out import leave_one_out
 from mrjax.methods.diagnostics.sensitivity import Sensitivity, sensitivity
 from mrjax.methods.raps.estimator import RapsResult
 from mrjax.methods.result import Result, Unfitted
-from mrjax.plotting import numbers
 from mrjax.report.answer import answer, meaning, remarks
 from mrjax.report.background import background
 from mrjax.report.forest import forest, left_out
 from mrjax.report.frequencies import frequencies
 from mrjax.report.funnel import funnel
 from mrjax.report.methods_text import MethodsText
+from mrjax.report.page import Chart, drawing, embed, render
 from mrjax.report.scatter import scatter
 from mrjax.runtime.outputs import StrPath, output_file
 from mrjax.runtime.released import report_kind
 from mrjax.runtime.threads import gather
-from mrjax.status import HARMLESS, advice
 from mrjax.workflows.pair.analysis import Analysis
 
-_STYLE = {
-    # Text stays text, which is quicker to write and lets the browser find a font for any script.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "mrjax",
-    "font.size": 10.5,
-    "axes.labelsize": 10,
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "axes.titlesize": "medium",
-    "legend.fontsize": "small",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.limits": (-3, 4),
-}
-# In inches. Fixed margins halve the time of a figure, since a layout engine draws it twice.
-_RIGHT, _BOTTOM, _TOP = 0.25, 0.55, 0.3
-_MOST_VECTOR_POINTS = 1500
 # Each value costs a fit, and these draw a smooth enough curve.
 _R_F = (-0.9, -0.82, -0.7, -0.52, -0.28, 0, 0.28, 0.52, 0.7, 0.82, 0.9)
 
@@ -77,23 +49,15 @@ def write_report(analysis: Analysis, path: StrPath) -> None:
 
 
 def _page(analysis: Analysis) -> str:
-    with progress.task("Writing the report"), warnings.catch_warnings():
-        # The page states every status, and its reader's fonts draw the text.
-        warnings.simplefilter("ignore", FitWarning)
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        with style.context(["default", _STYLE]):
-            # The refits leave Python, so they go on while the other figures are drawn.
-            varied, (found, figures) = gather(partial(_vary_r_f, analysis), partial(_examine, analysis))
-            if varied:
-                figures["sensitivity"] = _image(varied.plot, 0.75)
-        return _template().render(
-            analysis=analysis,
-            answer=answer(analysis),
-            methods=MethodsText(analysis),
-            figures=figures,
-            sensitivity=varied,
-            **found,
-        )
+    with drawing():
+        # The refits leave Python, so they go on while the other figures are drawn.
+        varied, (found, figures) = gather(partial(_vary_r_f, analysis), partial(_examine, analysis))
+        if varied:
+            figures["sensitivity"] = Chart(varied.plot, left=0.75).data_url()
+    found |= {"answer": answer(analysis), "methods": MethodsText(analysis), "sensitivity": varied}
+    return render(
+        "report.html", analysis=analysis, figures=figures, meaning=meaning, remarks=remarks, **found
+    )
 
 
 def _vary_r_f(analysis: Analysis) -> Sensitivity | None:
@@ -144,52 +108,17 @@ def _refits(analysis: Analysis, line: Result) -> Any:
 
 def _figures(analysis: Analysis, found: dict[str, Any]) -> dict[str, str]:
     results, traits = analysis.results.values(), analysis.traits
-    figures = {"forest": _image(partial(forest, results), 1.9, 0.9 + 0.33 * len(results))}
+    figures = {"forest": Chart(partial(forest, results), left=1.9, height=0.9 + 0.33 * len(results))}
     if analysis.checks.frequencies.notna().any().sum() > 1:
-        figures["frequencies"] = _image(partial(frequencies, analysis.checks.frequencies, traits=traits))
+        figures["frequencies"] = Chart(partial(frequencies, analysis.checks.frequencies, traits=traits))
     if found["shown"]:
-        figures["scatter"] = _image(partial(scatter, found["shown"], traits=traits))
+        figures["scatter"] = Chart(partial(scatter, found["shown"], traits=traits))
     if found["apss"]:
-        figures["background"] = _image(partial(background, found["apss"], traits=traits))
+        figures["background"] = Chart(partial(background, found["apss"], traits=traits))
     if found["refits"] is not None:
-        figures["funnel"] = _image(partial(funnel, found["line"]))
-        figures["left_out"] = _image(partial(left_out, found["refits"], found["line"]), 1.3)
+        figures["funnel"] = Chart(partial(funnel, found["line"]))
+        figures["left_out"] = Chart(partial(left_out, found["refits"], found["line"]), left=1.3)
     if found["raps"]:
         for name, draw in found["raps"].plotters().items():
-            figures[name] = _image(draw, 0.7, 3.2, 3.8)
-    return figures
-
-
-def _image(draw: Callable[[Axes], Any], left: float = 0.85, height: float = 3.6, width: float = 5.0) -> str:
-    """A figure as a data URL. It never meets pyplot, so no backend is chosen and no window opens."""
-    figure = Figure((width, height))
-    figure.subplots_adjust(left / width, _BOTTOM / height, 1 - _RIGHT / width, 1 - _TOP / height)
-    ax = figure.add_subplot()
-    ax.locator_params(nbins=5)
-    draw(ax)
-    for points in ax.collections:
-        points.set_rasterized(np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mrjax.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": numbers.number,
-        "pvalue": numbers.pvalue,
-        "p_equals": numbers.p_equals,
-        "whole": "{:,}".format,
-        "meaning": meaning,
-        "remarks": remarks,
-        "advice": advice,
-    }
-    environment.tests |= {"finite": math.isfinite, "harmless": HARMLESS.__contains__}
-    return environment.get_template("report.html", globals={"estimate": numbers.estimate})
+            figures[name] = Chart(draw, 3.8, 3.2, 0.7)
+    return embed(figures)

@@ -85,7 +85,7 @@ def test_states_the_results(analysis, page):
 
 
 def test_stands_alone(genome, page):
-    assert len(page.links) == 9
+    assert len(page.links) == 10
     assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
     assert not page.tags & {"script", "link", "iframe"} and "url(" not in page.source
     assert genome.exposure.name in page.text and str(genome.exposure.parent) not in page.source
@@ -114,7 +114,7 @@ def test_without_apss_or_ld_scores(ivw_alone, tmp_path):
     assert "MR-APSS was not run" in page.text and "sample structure were not estimated" in page.text
     methods = MethodsText(ivw_alone)
     assert methods.references == [mr.ivw.spec.citation] and "APSS" not in methods.paragraph
-    assert len(page.figures) == 4
+    assert len(page.figures) == 5
 
 
 def test_failed_fits_keep_their_rows(analysis, tmp_path):
