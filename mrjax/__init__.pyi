@@ -17,6 +17,7 @@ from .methods.base import Method as Method
 from .methods.batch import fit_many as fit_many
 from .methods.cate.estimator import cate as cate
 from .methods.cate.estimator import cate_many as cate_many
+from .methods.cate.result import CateResult as CateResult
 from .methods.cause.estimator import CauseResult as CauseResult
 from .methods.cause.estimator import cause as cause
 from .methods.cause.nuisance import CauseNuisance as CauseNuisance
@@ -43,6 +44,9 @@ from .methods.classic.regression import egger as egger
 from .methods.classic.regression import ivw as ivw
 from .methods.classic.regression import wald_ratio as wald_ratio
 from .methods.clusters.estimator import late_clusters as late_clusters
+from .methods.clusters.homogeneity import Homogeneity as Homogeneity
+from .methods.clusters.result import Clusters as Clusters
+from .methods.clusters.result import Plurality as Plurality
 from .methods.custom import CustomResult as CustomResult
 from .methods.custom import method as method
 from .methods.diagnostics.checks import Heterogeneity as Heterogeneity

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from mrjax import progress
-from mrjax.errors import InputError, TooFewInstruments, keeping_warnings
+from mrjax.errors import InputError, TooFewInstruments
 from mrjax.kernels.base import Effects
 from mrjax.kernels.clusters.clubs import MIN_CLUB, Resampling
 from mrjax.kernels.clusters.ward import MAX_POINTS
@@ -221,6 +221,6 @@ def _comparison(plurality: Result, frame: pd.DataFrame, x: Floats, y: Floats) ->
     pooled = Result(
         method="pooled_wald", **wald(slope, se), n_instruments=len(x), status="ok", instruments=frame
     )
-    with keeping_warnings():  # The table shows each fit's status.
-        fits = [plurality, pooled, ivw(frame), egger(frame)]
+    # The table shows each fit's status, so these need not warn.
+    fits = [plurality, pooled, ivw.spec.fit(frame), egger.spec.fit(frame)]
     return pd.DataFrame([[fit.to_dict()[name] for name in COLUMNS] for fit in fits], columns=list(COLUMNS))
