@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from simulations import correlated_instruments
 
 COUNT = 39_600
 
@@ -324,6 +325,16 @@ def test_correlated_instruments_get_ld_or_are_refused(run, genome):
     assert analysis["ivw"].beta == pytest.approx(exact.beta, abs=0.003)
     assert abs(mr.ivw(table).beta - exact.beta) > 0.01
     assert "needs independent instruments" in analysis["weighted_median"].reason
+    files = {"x": genome.exposure, "y": genome.outcome}
+    screen = mr.screen(files, *genome[2:], exposures="x", methods="ivw,weighted_median", options=loose)
+    assert screen.to_frame()["beta"].tolist() == pytest.approx([analysis["ivw"].beta, np.nan], nan_ok=True)
+
+
+def test_the_panels_ld_holds_the_false_positives_of_null_proteins(shared):
+    rejected = correlated_instruments.main(str(shared / "reference/panel/1000G.EUR.22"), proteins=100)[
+        "rejected%"
+    ]
+    assert rejected["from the panel"] <= 10 < 15 < rejected["ignored"]
 
 
 def test_the_commands_take_the_options_and_the_report_shows_the_checks(cli, genome, studies, tmp_path):

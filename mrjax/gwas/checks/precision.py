@@ -103,6 +103,9 @@ def check_sample_size(audit: Audit, study: Gwas, variance: float, n: float, z: F
                 f"that n is too small: if beta is in SDs, it is about {n / variance:,.0f}."
             )
             return audit.fail("sample_size", name, problem, N_REMEDY)
+    if study.scale == "unknown" and not 0.5 < variance < 2:
+        detail = f"{implied}. That suits a binary trait or raw units; in SDs, n would be {n / variance:,.0f}."
+        return audit.record("sample_size", name, detail, "noted")
     return audit.record("sample_size", name, f"{implied} (scale {study.scale}).")
 
 
