@@ -30,10 +30,14 @@ _REPEATED = "the variant has several rows"
 
 @dataclass(frozen=True, eq=False)
 class Harmonised:
-    """The shared variants, in the exposure's order and on its effect allele, and what became of the rest."""
+    """The shared variants, in the exposure's order and on its effect allele, and what became of the rest.
+
+    ``reasons`` says for each of the exposure's rows why it was dropped, and is missing for those kept.
+    """
 
     variants: pd.DataFrame
     ledger: Ledger
+    reasons: pd.Categorical | None = None
 
     def __repr__(self) -> str:
         return f"{len(self.variants):,} harmonised variants, in .variants\n{self.ledger!r}"
@@ -92,15 +96,38 @@ def harmonise(
     if isinstance(outcome, str | PathLike):
         outcome = read_gwas(outcome)
     first, second = _side(exposure, "exposure", palindromes), _side(outcome, "outcome", palindromes)
+    matched = match(first, second, audit, palindromes, across_builds=across_builds, outcome=outcome)
+    if matched.variants.empty:
+        dropped = matched.ledger.steps[-1].dropped
+        causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
+        raise InputError(f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}.")
+    return matched
+
+
+def match(
+    first: Variants,
+    second: Variants,
+    audit: Audit,
+    palindromes: str,
+    *,
+    across_builds: bool = False,
+    outcome: Gwas | pd.DataFrame | None = None,
+    whole: bool = True,
+) -> Harmonised:
+    """The work of ``harmonise``, which here may keep no variant.
+
+    The ``outcome``, if given, is checked for lost signs and, if it is the ``whole`` file, for truncation.
+    """
     first, second = on_one_build(first, second)
     left, right, by_position = pair(first, second, across_builds)
     x, y = _statistics(first.table, left), _statistics(second.table, right)
     cases, case = alignments(first.table, second.table, left, right)
     flags = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
 
-    if not getattr(outcome, "all_positive", False):
+    if outcome is not None and not getattr(outcome, "all_positive", False):
         _require_outcome_signs(outcome, second, np.where(flags["swapped"], -x["z"], x["z"]))
-    _check_truncation(audit, first, second, right, x["z"])
+    if outcome is not None and whole:
+        _check_truncation(audit, first, second, right, x["z"])
     plain = np.flatnonzero(flags["matches"] & ~(flags["palindrome"] | flags["one_allele"] | flags["indel"]))
     rows = plain[thinning(len(plain))]
     aligned = np.where(flags["swapped"][rows], 1 - y["eaf"][rows], y["eaf"][rows])
@@ -151,12 +178,9 @@ def harmonise(
         ("outcome", second, right, "exposure"),
         ("exposure", first, left, "outcome"),
     ):
-        dropped = _account(len(side.table), rows, fault, [*faults, f"absent from the {other}"])
+        reasons, dropped = _account(len(side.table), rows, fault, [f"absent from the {other}", *faults])
         counts = {reason: int(rows[keep].sum()) for reason, rows in changed.items() if role == "outcome"}
         ledger = ledger.step(f"harmonise {role}", len(side.table), dropped, counts)
-    if not len(keep):
-        causes = "; ".join(f"{reason} ({count:,})" for reason, count in ledger.steps[-1].dropped.items())
-        raise InputError(f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}.")
 
     if len(keep) < len(left):
         for trait in (x, y):
@@ -174,7 +198,7 @@ def harmonise(
     for name in first.table:
         if name not in columns and name not in _PER_TRAIT:
             columns[name] = first.table[name].array.take(left[keep])
-    return Harmonised(pd.DataFrame(columns, copy=False), ledger)
+    return Harmonised(pd.DataFrame(columns, copy=False), ledger, reasons)
 
 
 def _check_truncation(
@@ -287,12 +311,18 @@ def _repeated(left: Rows, right: Rows, distance: Rows, z_left: Floats, z_right: 
     return repeated
 
 
-def _account(total: int, rows: Rows, fault: Rows, reasons: list[str]) -> dict[str, int]:
-    """Count one table's rows by reason. A row in several pairs has the fate of the one that got furthest."""
+def _account(
+    total: int, rows: Rows, fault: Rows, reasons: list[str]
+) -> tuple[pd.Categorical, dict[str, int]]:
+    """Why each row of one table was dropped, and the counts. The first reason is for rows in no pair.
+
+    A row in several pairs has the fate of the one that got furthest.
+    """
     progress = np.zeros(total, dtype=np.int8)
     np.maximum.at(progress, rows, np.where(fault == 0, len(reasons), fault).astype(np.int8))
-    absent, *counts, _ = np.bincount(progress, minlength=len(reasons) + 1)
-    return {reasons[-1]: absent} | dict(zip(reasons[:-1], counts, strict=True))
+    counts = dict(zip(reasons, np.bincount(progress, minlength=len(reasons) + 1)[:-1], strict=True))
+    progress[progress == len(reasons)] = -1
+    return pd.Categorical.from_codes(progress, pd.Index(reasons), validate=False), counts
 
 
 def _identity(
