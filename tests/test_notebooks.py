@@ -47,6 +47,15 @@ CLAIMS = {
         "abs(varying.clubs.query('abs(z_median) < 6.5').beta.median()) < 0.1",
         "abs(varying.clubs.query('abs(z_median) > 12').beta.median() - 0.6) < 0.1",
     ],
+    "5-your-own-method": [
+        "summary.rmse[1.5, 'student'] < summary.rmse[1.5, 'ivw'] / 3",
+        "summary.rmse[1.5, 'student'] < summary.rmse[1.5, 'raps'] < summary.rmse[1.5, 'ivw']",
+        "summary.power[1.5, 'student'] > 2 * summary.power[1.5, 'ivw']",
+        "summary.xs('student', level='method').coverage.min() > 0.92",
+        "summary.rmse[30, 'student'] < 1.1 * summary.rmse[30, 'ivw']",
+        "np.quantile(draws['mean'], 0.025) < np.mean(true_betas) < np.quantile(draws['mean'], 0.975)",
+        "(high - low < alone.ci_high - alone.ci_low).all()",
+    ],
 }
 
 

@@ -6,6 +6,7 @@ the spec yields ``Steps``, whose traceable ``estimate`` serves single fits, batc
 
 import functools
 import inspect
+import textwrap
 import typing
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -268,6 +269,10 @@ def public_function(spec: MethodSpec[R], source: Callable[..., Any], returns: An
     function.__signature__ = inspect.Signature(parameters, return_annotation=returns)
     function.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
     function.__annotations__["return"] = returns
+    if spec.citation and "References" not in (text := inspect.getdoc(source) or ""):
+        before, heading, examples = text.partition("\n\nExamples\n")
+        reference = textwrap.fill(spec.citation, 100)
+        function.__doc__ = f"{before}\n\nReferences\n----------\n{reference}{heading}{examples}"
     function.spec = spec
     return function
 

@@ -97,13 +97,16 @@ def _parts(value: Any, describe: Any) -> Any:
 
 def _function(function: FunctionType, describe: Any) -> Any:
     module = function.__globals__.get("__name__", "")
-    if library := _library(module):
-        return [library, function.__qualname__, describe(getattr(function, "__wrapped__", None))]
-    names = _names(function.__code__)
-    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    used = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is empty.
             used[name] = cell.cell_contents
+    if library := _library(module):
+        # A method's public function only adds checks to the function that it wraps.
+        inner = vars(function)["__wrapped__"] if hasattr(function, "spec") else used
+        return [library, function.__code__.co_qualname, function.__code__.co_firstlineno, describe(inner)]
+    names = _names(function.__code__)
+    used |= {name: function.__globals__[name] for name in names if name in function.__globals__}
     # What the function takes from a module of the user's own, as that is now in memory.
     for name, value in list(used.items()):
         if isinstance(value, ModuleType) and not _library(value.__name__):

@@ -1,6 +1,7 @@
 import functools
 import threading
 
+import jax
 import numpy as np
 import pytest
 
@@ -41,6 +42,14 @@ def test_any_change_that_a_function_can_see_is_noticed(old, new):
 
 def test_comments_places_and_unused_values_are_not():
     assert defined("# A comment\n" + SOURCE.replace("UNUSED = 1", "UNUSED = 2")) == defined(SOURCE)
+
+
+def test_closures_that_a_library_made_differ():
+    assert (
+        fingerprint(jax.vmap(np.add))
+        != fingerprint(jax.vmap(np.add, in_axes=1))
+        != fingerprint(jax.grad(np.add))
+    )
 
 
 def test_partials_and_objects_that_cannot_be_pickled():

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from numbers import Real
@@ -20,11 +20,12 @@ from mrjax.runtime.checkpoints import checkpoints
 from mrjax.runtime.executors import Workers, completed, connected
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.fingerprints import fingerprint
+from mrjax.runtime.outputs import writing
 from mrjax.simulate.base import DeviceScenario, Scenario
 from mrjax.status import Status
 from mrjax.workflows.study import blocks
 from mrjax.workflows.study.designs import Methods, StudyDesign, checked_design, variants
-from mrjax.workflows.study.result import Study
+from mrjax.workflows.study.result import FILES, Study
 from mrjax.workflows.study.scenarios import Scenarios, named_scenarios
 
 MAX_FITS = 20_000_000
@@ -130,6 +131,23 @@ def study(
         spans = ((start, min(start + step, count)) for start in range(0, count, step))
         pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in spans]
 
+    with writing(out, "study", FILES):
+        found = _simulate(pieces, partial(_jobs, named, designs, seed, wanted), columns, executor, out)
+        result = Study(_rows(pieces, found, named, columns), named, designs, seed, alpha, wanted)
+        if out is not None:
+            result.save(out)
+    _warn_of_unfitted(result.summary)
+    return result
+
+
+def _simulate(
+    pieces: list[_Piece],
+    jobs: Callable[[list[_Piece]], Iterable[Callable[[], pd.DataFrame]]],
+    columns: list[str],
+    executor: Workers,
+    out: StrPath | None,
+) -> dict[str, np.ndarray]:
+    """Each piece's numbers by its key, from the checkpoints or else from its job."""
     found: dict[str, np.ndarray] = {}
     with nullcontext() if out is None else checkpoints(out) as done, connected(executor) as pool:
         if done is not None and (stored := [piece.key for piece in pieces if piece.key in done]):
@@ -137,17 +155,12 @@ def study(
         missing = list({piece.key: piece for piece in pieces if piece.key not in found}.values())
         total = sum(piece.stop - piece.start for piece in missing)
         with progress.task(f"Simulating {total:,} fits", total) as advance:
-            for rows in completed(pool, _jobs(missing, named, designs, seed, wanted)):
+            for rows in completed(pool, jobs(missing)):
                 if done is not None:
                     done.add(rows.astype({"key": "str"}))
                 found |= _by_key(rows, columns)
                 advance(len(rows))
-
-    result = Study(_rows(pieces, found, named, columns), named, designs, seed, alpha, wanted)
-    if out is not None:
-        result.save(out)
-    _warn_of_unfitted(result.summary)
-    return result
+    return found
 
 
 def _checked_details(
@@ -184,11 +197,11 @@ def _chunk(design: StudyDesign, scenario: Scenario) -> int:
 
 
 def _jobs(
-    pieces: list[_Piece],
     scenarios: Mapping[str, Scenario],
     designs: Mapping[tuple[str, str], StudyDesign],
     seed: int,
     details: tuple[str, ...],
+    pieces: list[_Piece],
 ) -> Iterator[partial[pd.DataFrame]]:
     """Methods that want the same replicates share a job, and so the work of drawing them."""
     alike = defaultdict(list)
