@@ -133,10 +133,10 @@ def test_a_bad_trait_fails_only_its_own_pairs(traits, copied, tmp_path):
 def test_a_passing_fault_is_tried_again(traits, tmp_path, work, monkeypatch):
     load = screen_jobs.load_trait
 
-    def faulty(path, *rest, name):
+    def faulty(path, *rest, name, **options):
         if name == "trait2":
             raise OSError("Input/output error")
-        return load(path, *rest, name=name)
+        return load(path, *rest, name=name, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(screen_jobs, "load_trait", faulty)
