@@ -53,7 +53,9 @@ def test_fit_repeats_a_run_from_its_files(cli, genome, tmp_path):
 
 
 def test_run_fits_every_method(cli, genome, tmp_path):
-    assert cli(*run_arguments(genome, tmp_path), "--methods", "all", "--set", "cml.n_perturb=20").code == 0
+    # MRMix needs about a hundred instruments to be as precise as the others.
+    settings = "--set", "cml.n_perturb=20", "--set", "mrmix.threshold=1e-6"
+    assert cli(*run_arguments(genome, tmp_path), "--methods", "all", *settings).code == 0
     results = pd.read_csv(tmp_path / "results.tsv", sep="\t", index_col="method")
     assert len(results) == 14
     errors = (results["ci_high"] - results["ci_low"]) / 3.92

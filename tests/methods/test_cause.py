@@ -99,3 +99,11 @@ def test_refuses_what_it_cannot_use():
         mr.cause(simulate(0), None)
     with pytest.raises(mr.InputError, match="sigma_g"):
         mr.cause(simulate(0).assign(se_exposure=1.0), NUISANCE)
+
+
+@pytest.mark.parametrize(("sigma_exposure", "sigma_g"), [(0.15, 1e-7), (1e-7, None)])
+def test_models_that_coincide_give_no_p_value(sigma_exposure, sigma_g):
+    nuisance = CauseNuisance([sigma_exposure] * 2, [0, 0.08], [0.8, 0.2], 0)
+    with pytest.warns(mr.FitWarning, match="degenerate"):
+        fit = mr.cause(simulate(0), nuisance, sigma_g=sigma_g)
+    assert np.isnan([fit.pvalue, fit.z]).all()

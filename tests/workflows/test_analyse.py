@@ -135,14 +135,17 @@ def test_other_exposures_give_the_direct_effect(genome, studies, tmp_path):
     other = recoded(exposure, -z)
     both = changed(outcome, z=outcome.variants["z"] + 0.5 * z * turned)
     result = mr.analyse(
-        exposure, both, *genome[2:], methods="raps", other_exposures=[replace(other, name="other")]
+        exposure, both, *genome[2:], methods="raps,ivw,egger", other_exposures=[replace(other, name="other")]
     )
     overlap = mr.ldsc(exposure, other, genome.ld_scores).background.overlap
     assert result.multivariable.beta.to_dict() == pytest.approx({"exposure": 0.2, "other": 0.5}, abs=0.07)
     assert result.multivariable.correlation.loc["exposure", "other"] == pytest.approx(overlap)
     assert result["raps_multivariable"].beta < 0.3 < 0.4 < result["raps"].beta
     result.save(tmp_path)
-    assert len(pd.read_csv(tmp_path / "multivariable.tsv", sep="\t")) == 2
+    rows = pd.read_csv(tmp_path / "multivariable.tsv", sep="\t", index_col=["method", "exposure"])
+    assert len(rows) == 6 and rows.loc["ivw", "beta"].tolist() == pytest.approx([0.2, 0.5], abs=0.07)
+    assert result["ivw"].beta == pytest.approx(rows.loc[("ivw", "exposure"), "beta"])
+    assert result.to_frame()["effect"].tolist() == ["total", "direct", "direct", "direct"]
 
 
 def test_no_heritability_reaches_the_result(genome, studies):

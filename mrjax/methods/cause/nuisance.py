@@ -74,6 +74,24 @@ def cause_nuisance(table: pd.DataFrame) -> CauseNuisance:
     table
         Harmonised effects and standard errors of both traits, for about a million variants that were
         neither selected nor pruned.
+
+    Returns
+    -------
+    CauseNuisance
+        The mixture of direct effects and the correlation of the errors, for ``mr.cause``.
+
+    Raises
+    ------
+    InputError
+        If the table is invalid, or has too few variants to be genome-wide.
+
+    References
+    ----------
+    Morrison J, Knoblauch N, Marcus JH, Stephens M, He X. Nat Genet 2020;52:740–747.
+
+    Examples
+    --------
+    >>> mr.cause_nuisance(genome).to_frame()
     """
     variants = Instruments(table, "cause_nuisance", minimum=0)
     if variants.count < _FEWEST:

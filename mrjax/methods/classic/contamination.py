@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mrjax.kernels.base import Effects, Scalar
+from mrjax.kernels.base import Effects, Scalar, masked
 from mrjax.kernels.classic import contamination as kernel
-from mrjax.kernels.classic.canonical import canonical
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import ChiSquareTest, Estimate
 from mrjax.methods.instruments import Instruments
@@ -40,8 +39,8 @@ class ContaminationResult(Result):
 
 
 def _estimate(effects: Effects, psi: Scalar | None) -> Estimate:
-    ordered, unsort = canonical(effects, needs_ratios=True)
-    fit = kernel.fit(ordered, psi)
+    usable = masked(effects, effects.x != 0)
+    fit = kernel.fit(usable, psi)
     # The kernel's pieces are sorted, with NaN for empty ones. A piece starts an interval unless it touches
     # an earlier piece, and ``reach`` is the upper end of all the pieces so far.
     reach = jax.lax.cummax(jnp.where(jnp.isnan(fit.lower), -jnp.inf, fit.upper))
@@ -53,8 +52,8 @@ def _estimate(effects: Effects, psi: Scalar | None) -> Estimate:
         ci=(jnp.nanmin(fit.lower), jnp.nanmax(fit.upper)),
         pvalue=ChiSquareTest(fit.statistic, 1),
         status=fit.status,
-        details=details | {"n_intervals": starts.sum(), "valid": unsort(fit.valid)},
-        n_instruments=ordered.weight.sum(),
+        details=details | {"n_intervals": starts.sum(), "valid": fit.valid},
+        n_instruments=usable.weight.sum(),
         aux=(fit.lower, reach, starts),
     )
 

@@ -185,6 +185,24 @@ def raps_diagnostics(fit: RapsResult, *, k: float = 3.0) -> RapsDiagnostics:
         The result of ``raps``.
     k
         The threshold of Tukey's loss for the modes and their plot. A smaller one separates closer modes.
+
+    Returns
+    -------
+    RapsDiagnostics
+        Tests of the residuals, of heterogeneity and of InSIDE, and the modes of the robust likelihood.
+
+    Raises
+    ------
+    InputError
+        If the fit is not from ``mr.raps``, or has no estimate.
+
+    References
+    ----------
+    Zhao Q, Wang J, Hemani G, Bowden J, Small DS. Ann Stat 2020;48:1742–1769.
+
+    Examples
+    --------
+    >>> mr.raps_diagnostics(mr.raps(table)).plot()
     """
     if not isinstance(fit, RapsResult):
         raise InputError(f"raps_diagnostics takes the result of mr.raps, not a {type(fit).__name__}.")

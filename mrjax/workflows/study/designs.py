@@ -94,7 +94,7 @@ def variants(methods: Methods | None, scenarios: Iterable[Scenario]) -> dict[str
     found = {}
     for label, given in methods.items():
         own: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"method": given}
-        found[str(label)] = own | {"method": registry.find_method(own.get("method", label))}
+        found[str(label)] = own | {"method": registry.find_method(own.get("method") or label)}
     if not found:
         raise InputError("Name at least one method.")
     return found
