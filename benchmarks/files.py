@@ -63,6 +63,13 @@ def one_panel(folder: Path, size: int) -> None:
     subprocess.run(merge, cwd=folder, check=True, capture_output=True)
 
 
+def chain(folder: Path) -> None:
+    """A chain that puts 100 new bases after every 100,000 of each chromosome."""
+    old, new, blocks = 200_000_000, 200_199_900, "100000\t0\t100\n" * 1999 + "100000\n"
+    chains = (f"chain 1 chr{c} {old} + 0 {old} chr{c} {new} + 0 {new} {c}\n{blocks}\n" for c in range(1, 23))
+    (folder / "shift.chain").write_text("".join(chains))
+
+
 def traits(folder: Path, count: int, size: int) -> None:
     from mrjax.simulate.genome import Genome
     from mrjax.simulate.traits import write_traits

@@ -9,7 +9,10 @@ from .gwas.read.reader import read_gwas as read_gwas
 from .gwas.reference.clump import clump as clump
 from .gwas.reference.fetch import fetch as fetch
 from .gwas.reference.ld_matrix import ld_matrix as ld_matrix
+from .gwas.reference.ld_scores import LdScores as LdScores
 from .gwas.reference.ldsc import ldsc as ldsc
+from .gwas.reference.liftover import liftover as liftover
+from .gwas.reference.panel_scores import ld_scores as ld_scores
 from .kernels.base import Effects as Effects
 from .methods.apss.estimator import ApssResult as ApssResult
 from .methods.apss.estimator import apss as apss

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Pair = tuple[str | None, str | None]  # The effect allele and the other allele; None if unknown.
 
-_COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
+COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
 NUMBERED_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
 
 
@@ -40,7 +40,7 @@ def spellings(alleles: Iterable[object]) -> list[str | None]:
 
 def is_palindrome(pair: Pair) -> bool:
     """Whether the pair is A/T or C/G, which reads the same on both strands."""
-    return pair[0] in _COMPLEMENT and _COMPLEMENT[pair[0]] == pair[1]
+    return pair[0] in COMPLEMENT and COMPLEMENT[pair[0]] == pair[1]
 
 
 def tells_alleles_apart(frequency: NDArray[np.floating]) -> NDArray[np.bool_]:
@@ -68,14 +68,14 @@ def align(exposure: Pair, outcome: Pair) -> Alignment:
         return Alignment()
     exposure, outcome = _spelled_out(exposure, outcome), _spelled_out(outcome, exposure)
     known = [allele for allele in exposure + outcome if allele is not None]
-    bases = all(allele in _COMPLEMENT for allele in known)
+    bases = all(allele in COMPLEMENT for allele in known)
     palindrome = is_palindrome(exposure) or is_palindrome(outcome)
     base = Alignment(palindrome=palindrome, one_allele=len(known) < 4, indel=not bases)
     if base.one_allele and palindrome:
         return base
     views = [outcome]
     if bases and not palindrome and len(known) > 2:
-        views.append((_COMPLEMENT[outcome[0] or ""], _COMPLEMENT.get(outcome[1] or "")))
+        views.append((COMPLEMENT[outcome[0] or ""], COMPLEMENT.get(outcome[1] or "")))
     for other_strand, view in enumerate(views):
         for swapped, (effect, other) in enumerate((view, view[::-1])):
             agree = [a == b for a, b in ((exposure[0], effect), (exposure[1], other)) if a and b]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import typer
 
+from mrjax.gwas.io.plink import read_bim
 from mrjax.gwas.reference.panel import Panel, unpack
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, Region
@@ -45,7 +46,7 @@ SCENARIOS = {
 def panel_regions(prefix):
     """Consecutive regions of the panel's variants with a minor allele frequency above 0.05."""
     panel = Panel.find(prefix)
-    names = pd.concat(pd.read_csv(bed.with_suffix(".bim"), sep=r"\s+", header=None)[1] for bed in panel.beds)
+    names = pd.concat(batch["snp"].to_pandas() for own in panel.filesets for batch in read_bim(own.variants))
     _, place, genotypes = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
     common = np.flatnonzero(np.abs(np.nanmean(unpack(genotypes), axis=1) / 2 - 0.5) < 0.45)
     runs = common[: len(common) // LENGTH * LENGTH].reshape(-1, LENGTH)

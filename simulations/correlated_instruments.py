@@ -29,7 +29,7 @@ def null_protein(truth: Linkage, rows: np.ndarray, random: np.random.Generator) 
 def main(panel: str, proteins: int = 200, r2: float = 0.3, seed: int = 0):
     reference, random = required_panel(panel), np.random.default_rng(seed)
     sites = pd.concat(
-        batch.to_pandas() for bed in reference.beds for batch in read_bim(bed.with_suffix(".bim"))
+        batch.to_pandas() for fileset in reference.filesets for batch in read_bim(fileset.variants)
     )
     truth = Linkage(sites.rename(columns={"a1": "effect_allele", "a2": "other_allele"}), reference)
     varying = np.flatnonzero(truth.site >= 0)

@@ -1,5 +1,6 @@
 """From files to results: reading, LD score regression, clumping, whole analyses and screens."""
 
+import shlex
 from functools import partial
 
 import pandas as pd
@@ -58,6 +59,20 @@ def _pyldsc(size):
     folder = files.stored(files.sumstats, size)
     both, scores = f"{folder}/x.sumstats.gz,{folder}/y.sumstats.gz", folder / "all"
     return ["pyldsc", "rg", "--rg", both, "--ref-ld", scores, "--w-ld", scores, "--out", "peer"]
+
+
+def _ld_scores_command(size):
+    return command("ld-scores", "--panel", files.pair(size)[3], "--out", "ld")
+
+
+def _pyldsc_scores(size):
+    """One call for each chromosome, as LDSC needs."""
+    call = f"pyldsc l2 --bfile {shlex.quote(str(files.pair(size)[3]))}$c --ld-wind-kb 1000 --out $c"
+    return ["sh", "-ec", f"for c in $(seq 22); do {call}; done"]
+
+
+def _liftover(size):
+    return partial(mr.liftover, *_read(size, 1), files.stored(files.chain) / "shift.chain")
 
 
 def _regression(size):
@@ -144,6 +159,15 @@ CASES = [
         # Seven passes for the traits' own lines and seven for their product, of about 40 bytes a variant.
         work=Work(flops=7 * 3 * _HAPMAP * 25, bytes=14 * _HAPMAP * 40),
     ),
+    Case(
+        "mrjax ld-scores",
+        prepare=_ld_scores_command,
+        peer=Peer("pyldsc", _pyldsc_scores),
+        targets=(Target("first", times=10),),
+        **_GENOME,
+    ),
+    Case("mr.ld_scores", prepare=lambda size: partial(mr.ld_scores, files.pair(size)[3]), **_GENOME),
+    Case("mr.liftover", prepare=_liftover, **_GENOME),
     Case("mrjax clump", prepare=_clump_command, peer=Peer("PLINK 1.9", _plink), **_GENOME),
     Case(
         "mr.clump",

@@ -30,6 +30,7 @@ for _name in (
     "fetch",
     "format",
     "ldsc",
+    "ld_scores",
     "clump",
     "cluster",
     "cate",

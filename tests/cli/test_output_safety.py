@@ -28,6 +28,7 @@ CALLS = {
     "cate": ("{expression} {samples} --primary group --n-factors 1", "cate"),
     "clump": (f"{{exposure}} {PANEL}", "single/index.tsv"),
     "ldsc": (f"{PAIR} {SCORES}", "single/background.json"),
+    "ld-scores": (PANEL, None),
     "format": ("{exposure}", "single/x.sumstats.gz"),
 }
 WRITERS = [
@@ -94,7 +95,7 @@ def test_nothing_in_the_package_writes_a_file_past_the_guard():
     sources = {file.relative_to(root).as_posix(): file.read_text("utf-8") for file in root.rglob("*.py")}
     unguarded = {name for name, text in sources.items() if writes.search(text) and "output_file(" not in text}
     caches = {"runtime/programs.py", "runtime/checkpoints.py", "workflows/screen/arrays.py"}
-    assert unguarded == caches | {"gwas/reference/fetch.py"}
+    assert unguarded == caches | {"gwas/reference/fetch.py", "gwas/reference/choose_scores.py"}
 
 
 def test_no_file_that_a_command_reads_is_replaced(call, genome, tmp_path):

@@ -40,6 +40,9 @@ def format(
     all_positive: Annotated[
         bool, typer.Option("--all-positive", help="The alleles were ordered to give every effect one sign.")
     ] = False,
+    liftover: Annotated[
+        Path | None, typer.Option(metavar="CHAIN", help="A chain file that leads to another genome build.")
+    ] = None,
     keep: Annotated[
         Path | None, typer.Option(help="Keep only the SNPs of this table, such as w_hm3.snplist.")
     ] = None,
@@ -51,16 +54,20 @@ def format(
     """Clean a GWAS file once, for reuse."""
     from mrjax.gwas.formats.write import KIND, checked_name, write_gwas
     from mrjax.gwas.read.reader import read_gwas
-    from mrjax.gwas.read.snp_list import read_snp_list
+    from mrjax.gwas.read.snp_list import cut, read_snp_list
+    from mrjax.gwas.reference.liftover import liftover as lift
     from mrjax.runtime.outputs import writing_file
 
     if unclear := [entry for entry in column or () if "=" not in entry]:
         raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
-    with writing_file(out and checked_name(out), KIND, [file, keep, bim]):
+    with writing_file(out and checked_name(out), KIND, [file, keep, bim, liftover]):
+        listed = read_snp_list(keep) if keep else None
+        # The list's positions are those of the new build, so a file is lifted over before it is cut.
+        cut_later = liftover and listed is not None
         gwas = read_gwas(
             file,
-            keep=read_snp_list(keep) if keep else None,
-            keep_below=keep_below,
+            keep=None if cut_later else listed,
+            keep_below=None if cut_later else keep_below,
             n=n,
             n_kind=n_kind,
             cases=cases,
@@ -75,6 +82,10 @@ def format(
             name=name,
             all_positive=all_positive,
         )
+        if liftover:
+            gwas = lift(gwas, liftover)
+        if cut_later:
+            gwas = cut(gwas, listed, keep_below).gwas
         ledger = write_gwas(gwas, out) if out else gwas.ledger
     print(gwas.describe(), ledger, sep="\n")
     if out:

@@ -37,6 +37,9 @@ _NAMES = {
 }
 # Files on one build share far more of the shorter one's positions than this; files on two, far fewer.
 _LEAST_OVERLAP = 0.05
+LIFT_OVER = (
+    "Lift one over with mr.liftover(gwas, CHAIN) or `mrjax format FILE --liftover CHAIN --out lifted.parquet`"
+)
 
 
 class Side(NamedTuple):
@@ -89,7 +92,7 @@ def require_one_build(first: Side, second: Side, shared: int, counts: tuple[Rows
     """Refuse a join by position between two builds, known by name or by how little they share."""
     advice = (
         "Variants without rsIDs are matched by position, which would pair the wrong ones. "
-        "Lift one over to the other's build, or add rsIDs."
+        f"{LIFT_OVER}, or add rsIDs."
     )
     if first.build and second.build:
         if first.build != second.build:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
-from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
+from mrjax.gwas.formats.builds import LIFT_OVER, Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.io.cells import Mask, Rows
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, id_keys, is_rsid, site_keys, table_sites
 
@@ -47,7 +47,7 @@ def pair(first: Variants, second: Variants, across_builds: bool) -> tuple[Rows, 
         )
         raise InputError(
             f"{first.side()} and {second.side()} are on different genome builds: {first.ids[left[row]]} is "
-            f"at {first.pos[left[row]]} in one and {second.pos[right[row]]} in the other. Lift one over, or "
+            f"at {first.pos[left[row]]} in one and {second.pos[right[row]]} in the other. {LIFT_OVER}, or "
             "pass across_builds=True to match by ID alone and keep the exposure's positions."
         )
     by_id = len(left)

@@ -1,8 +1,10 @@
-"""PLINK 1's files: variants (.bim), people (.fam) and genotypes (.bed)."""
+"""PLINK's files of genotypes, variants and people: .bed, .bim and .fam, or .pgen, .pvar and .psam."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,63 +13,137 @@ from numpy.typing import NDArray
 
 from mrjax.errors import InputError
 from mrjax.gwas.io.blocks import TextTable, existing
-from mrjax.gwas.io.cells import mask, parse, trimmed
+from mrjax.gwas.io.cells import has_byte, mask, parse, part, trimmed
 from mrjax.gwas.io.keys import Lookup, id_keys, positions, tidy_ids
 from mrjax.runtime.files import StrPath
 
 _MOST_COLUMNS = 5000  # Some tools add phenotypes to a .fam file.
 _GENOTYPES_AT_ONCE = 1 << 21
+_BIM_COLUMNS = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
+_FAM_COLUMNS = ("FID", "IID", "PAT", "MAT")
 
 
-def read_bim(path: Path) -> Iterator[pa.RecordBatch]:
-    """The chrom, snp, pos, a1 and a2 of each variant, a batch at a time."""
-    table = _headless(path, range(6, 7))
-    for cells in table.batches([0, 1, 3, 4, 5]):
-        chrom, snp, pos, first, second = map(trimmed, cells)
+class Fileset(NamedTuple):
+    """The three files that hold some people's genotypes, in the format of PLINK 1 or PLINK 2."""
+
+    genotypes: Path
+    variants: Path
+    people: Path
+
+    @classmethod
+    def of(cls, genotypes: Path) -> "Fileset":
+        """A .bed or .pgen file with its two companions, which must exist."""
+        endings = [[".bim"], [".fam"]]
+        if genotypes.suffix == ".pgen":
+            endings = [[".pvar", ".pvar.zst", ".bim"], [".psam", ".fam"]]
+        companions = []
+        for names in ([genotypes.with_suffix(ending) for ending in choices] for choices in endings):
+            if not (found := [path for path in names if path.is_file()]):
+                raise InputError(f"The panel lacks {names[0]}.")
+            companions.append(found[0])
+        return cls(genotypes, *companions)
+
+    def dosages(
+        self, rows: NDArray[np.intp], count: int, is_founder: NDArray[np.bool_] | None = None
+    ) -> Iterator[NDArray[np.int8]]:
+        """The founders' counts of allele a1 at some of the ``count`` variants, a batch of rows at a time.
+
+        A missing call is negative. A caller that has ``read_founders`` already can pass them on.
+        """
+        if is_founder is None:
+            is_founder = read_founders(self.people)
+        step = max(1, _GENOTYPES_AT_ONCE // np.count_nonzero(is_founder))
+        batches = [rows[start : start + step] for start in range(0, len(rows), step)]
+        read = self._read_pgen if self.genotypes.suffix == ".pgen" else self._read_bed
+        return read(batches, count, is_founder)
+
+    def _read_bed(
+        self, batches: list[NDArray[np.intp]], count: int, is_founder: NDArray[np.bool_]
+    ) -> Iterator[NDArray[np.int8]]:
+        from bed_reader import open_bed
+
+        founders, people = np.flatnonzero(is_founder), len(is_founder)
+        if self.genotypes.stat().st_size != 3 + count * -(-people // 4):
+            raise self._mismatch(count, people)
+        try:
+            with open_bed(self.genotypes, iid_count=people, sid_count=count, num_threads=1) as bed:
+                for rows in batches:
+                    yield bed.read(np.s_[founders, rows], dtype="int8", order="F").T
+        except ValueError as error:
+            raise InputError(f"{self.genotypes} is not a PLINK 1 .bed file: {error}") from None
+
+    def _read_pgen(
+        self, batches: list[NDArray[np.intp]], count: int, is_founder: NDArray[np.bool_]
+    ) -> Iterator[NDArray[np.int8]]:
+        from pgenlib import PgenReader
+
+        founders, people = np.flatnonzero(is_founder).astype(np.uint32), len(is_founder)
+        # A record cannot be decoded without its variant's number of alleles.
+        counts = [batch["alleles"].to_numpy() for batch in read_bim(self.variants, details=True)]
+        offsets = np.cumsum(np.concatenate([[0], *counts]), dtype=np.uintp)
+        try:
+            with PgenReader(os.fsencode(self.genotypes), people, count, founders, offsets) as pgen:
+                for rows in batches:
+                    dosages = np.empty((len(rows), len(founders)), np.int8)
+                    pgen.read_list(rows.astype(np.uint32), dosages)
+                    yield dosages
+        except RuntimeError as error:
+            said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+            raise self._mismatch(count, people, f" PLINK's library says: {said.strip()}") from None
+
+    def _mismatch(self, count: int, people: int, detail: str = "") -> InputError:
+        return InputError(
+            f"{self.genotypes} does not hold {count:,} variants of {people:,} people: it is cut short, or "
+            f"belongs to other files than {self.variants.name} and {self.people.name}.{detail}"
+        )
+
+
+def read_bim(path: Path, *, details: bool = False) -> Iterator[pa.RecordBatch]:
+    """The chrom, snp, pos, a1 and a2 of each variant in a .bim or .pvar file, a batch at a time.
+
+    In a .pvar file a1 is the first ALT allele and a2 is REF. ``details`` adds cm, the position on the
+    genetic map, and the number of ``alleles``.
+    """
+    table, names = _table(path, _BIM_COLUMNS, ["CHROM", "POS", "ID", "REF", "ALT"], range(6, 7))
+    wanted = ["CHROM", "ID", "POS", "ALT", "REF", *["CM"] * (details and "CM" in names)]
+    for cells in table.batches([names.index(name) for name in wanted]):
+        chrom, snp, pos, first, second, *genetic = map(trimmed, cells)
         values, unreadable = parse(pos, table.dialect.decimal)
         variant = mask(first.is_valid()) | mask(pos.is_valid())  # Not a title or an empty row.
         if unreadable.any():
             variant &= ~(unreadable & mask(pc.match_substring_regex(chrom, r"(?i)^\W*chr\D*$")))  # A header.
             if (wrong := np.flatnonzero(unreadable & variant)).size:
                 raise InputError(f"{path} gives {snp[wrong[0]]} the position {pos[wrong[0]]}: not a number.")
+        alleles = np.full(len(pos), 2)
+        if has_byte(first, b","):
+            alleles += pc.count_substring(first, ",").fill_null(0).to_numpy()
+            first = part(pc.split_pattern(first, ","), 0)
         columns = {"chrom": chrom, "snp": snp, "pos": positions(values), "a1": first, "a2": second}
+        if details:
+            columns["alleles"] = alleles
+            columns["cm"] = parse(genetic[0], table.dialect.decimal).values if genetic else np.zeros(len(pos))
         batch = pa.record_batch(columns)
         yield batch if variant.all() else batch.filter(variant)
 
 
 def read_founders(path: Path) -> NDArray[np.bool_]:
-    """Whether each person of a .fam file has no parents in it, and so counts towards LD."""
+    """Whether each person of a .fam or .psam file has no parents in it, and so counts towards LD."""
+    table, names = _table(path, _FAM_COLUMNS, ["IID"], range(4, _MOST_COLUMNS))
+    wanted = [name for name in _FAM_COLUMNS if name in names]
     founders = []
-    for cells in _headless(path, range(4, _MOST_COLUMNS)).batches(range(4)):
-        family, person, *parents = map(trimmed, cells)
-        if len(stray := family.filter(person.is_null()).drop_null()):
+    for cells in table.batches([names.index(name) for name in wanted]):
+        columns = dict(zip(wanted, map(trimmed, cells), strict=True))
+        person, family = columns.pop("IID"), columns.pop("FID", None)
+        if family is not None and len(stray := family.filter(person.is_null()).drop_null()):
             raise InputError(f"{path} has a line that is no person: {stray[0].as_py()[:120]!r}")
-        unknown = [mask(pc.is_in(parent.fill_null("0"), pa.array(["0", "0.0"]))) for parent in parents]
-        founders.append((unknown[0] & unknown[1])[mask(pc.not_equal(pc.ascii_upper(person), "IID"))])
-    found = np.concatenate(founders)
+        is_founder = np.ones(len(person), bool)
+        for parent in columns.values():
+            is_founder &= mask(pc.is_in(parent.fill_null("0"), pa.array(["0", "0.0"])))
+        founders.append(is_founder[mask(pc.not_equal(pc.ascii_ltrim(pc.ascii_upper(person), "#"), "IID"))])
+    found = np.concatenate([np.zeros(0, bool), *founders])
     if np.count_nonzero(found) < 2:
         raise InputError(f"{path} has fewer than 2 founders (people with both parents 0).")
     return found
-
-
-def read_bed(path: Path, rows: NDArray[np.intp], count: int) -> Iterator[NDArray[np.int8]]:
-    """The founders' dosages at some of a file's ``count`` variants: a row each, and negative if missing."""
-    from bed_reader import open_bed
-
-    is_founder = read_founders(path.with_suffix(".fam"))
-    founders, people = np.flatnonzero(is_founder), len(is_founder)
-    if path.stat().st_size != 3 + count * -(-people // 4):
-        raise InputError(
-            f"{path} does not hold {count:,} variants of {people:,} people: "
-            "it is cut short, or belongs to other .bim and .fam files."
-        )
-    step = max(1, _GENOTYPES_AT_ONCE // len(founders))
-    try:
-        with open_bed(path, iid_count=people, sid_count=count, num_threads=1) as bed:
-            for start in range(0, len(rows), step):
-                yield bed.read(np.s_[founders, rows[start : start + step]], dtype="int8", order="F").T
-    except ValueError as error:
-        raise InputError(f"{path} is not a PLINK 1 .bed file: {error}") from None
 
 
 def other_alleles(bim: StrPath, snp: pa.Array, effect: pa.Array) -> pa.Array:
@@ -87,8 +163,19 @@ def other_alleles(bim: StrPath, snp: pa.Array, effect: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(other, "0"), None, other)
 
 
-def _headless(path: Path, widths: range) -> TextTable:
-    """A table whose first line is a row like the others."""
+def _table(
+    path: Path, order: tuple[str, ...], required: list[str], widths: range
+) -> tuple[TextTable, tuple[str, ...]]:
+    """A table and its columns' names, which are in a header or else in this ``order``."""
+    if {".pvar", ".psam"} & set(path.suffixes[-2:]):
+        table = TextTable(path, lambda name: name.lstrip("# ").upper() in order, _MOST_COLUMNS)
+        names = tuple(name.upper() for name in table.dialect.names)
+        if table.dialect.preamble.strip() == "#IID":  # A header of one name looks like a comment.
+            table.dialect, names = replace(table.dialect, start=0), ("IID",)
+        if set(names) & set(order):
+            if missing := [name for name in required if name not in names]:
+                raise InputError(f"The header of {path} has no column {missing[0]}.")
+            return table, names
     table = TextTable(path, lambda _: False, _MOST_COLUMNS)
     names = table.dialect.names
     if len(names) < 6:  # To PLINK, tabs and spaces are alike, even within a line.
@@ -97,4 +184,4 @@ def _headless(path: Path, widths: range) -> TextTable:
     if sum(map(bool, names)) not in widths or not names[0]:
         raise InputError(f"{path} is not a PLINK {path.suffix} file of six columns: {' '.join(names)[:200]}")
     table.dialect = replace(table.dialect, start=0)
-    return table
+    return table, order

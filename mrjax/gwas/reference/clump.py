@@ -17,8 +17,7 @@ from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.gwas.read.pvalues import read_strong_variants
 from mrjax.gwas.read.reader import Gwas
-from mrjax.gwas.reference.fetch import cached_panel
-from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, unpack
+from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, required_panel, unpack
 from mrjax.kernels.base import bucket
 from mrjax.kernels.reference import clump as kernel
 from mrjax.runtime.files import StrPath
@@ -100,13 +99,6 @@ def clump(
     rows, sizes, _, clumped = linkage.clump(strength[passes], passes[passes], r2, window_kb)
     index = linkage.variants.iloc[rows].assign(n_clumped=sizes).reset_index(drop=True)
     return Clumps(index, ledger.step("clumping", len(variants), dropped | clumped))
-
-
-def required_panel(prefix: StrPath | None) -> Panel:
-    """The panel given, or else the one in the user's cache."""
-    if not (prefix := prefix or cached_panel()):
-        raise InputError("An LD panel is needed: give panel= (--panel), or run mrjax fetch once.")
-    return Panel.find(prefix)
 
 
 def check_settings(threshold: float, r2: float, window_kb: float) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.gwas.io.cells import parse
+from mrjax.gwas.io.cells import Mask, parse
 from mrjax.gwas.io.keys import as_text, id_keys, tidy_ids
 from mrjax.gwas.io.text import Cells, stream_cells
 from mrjax.gwas.read.snp_list import SnpList, read_snp_list
@@ -25,7 +25,17 @@ _NUMBERS = {"CHR": ("chrom", np.int8), "BP": ("pos", np.int64), "L2": ("ld_score
 
 @dataclass(frozen=True, eq=False)
 class LdScores:
-    """``variants`` (snp, chrom, pos, ld_score) in genome order. The scores sum over ``m`` variants."""
+    """LD scores, which any ``ld_scores=`` option takes.
+
+    Attributes
+    ----------
+    variants
+        The columns snp, chrom, pos and ld_score, in genome order.
+    m
+        How many of the variants that the scores sum over are common: LDSC's M_5_50.
+    files
+        The files that the scores were read from.
+    """
 
     variants: pd.DataFrame
     m: float
@@ -43,11 +53,16 @@ def read_ld_scores(source: StrPath | LdScores, hapmap3: StrPath | None = None) -
     scores = source if isinstance(source, LdScores) else _read(Path(source))
     if hapmap3 is None:
         return scores
-    listed = SnpList(read_snp_list(hapmap3)).by_id.find(id_keys(tidy_ids(as_text(scores.variants["snp"]))))
-    variants = scores.variants[listed >= 0].reset_index(drop=True)
+    listed = is_listed(SnpList(read_snp_list(hapmap3)), as_text(scores.variants["snp"]))
+    variants = scores.variants[listed].reset_index(drop=True)
     if variants.empty:
         raise InputError(f"No variant of {hapmap3} has an LD score.")
     return LdScores(variants, scores.m, (*scores.files, Path(hapmap3)))
+
+
+def is_listed(listed: SnpList, ids: pa.Array) -> Mask:
+    """Which IDs are in a list."""
+    return listed.by_id.find(id_keys(tidy_ids(ids))) >= 0
 
 
 def _read(path: Path) -> LdScores:

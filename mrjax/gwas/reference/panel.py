@@ -1,6 +1,7 @@
-"""A PLINK 1 reference panel, whole or split by chromosome."""
+"""A reference panel in the format of PLINK 1 or PLINK 2, whole or split by chromosome."""
 
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +19,13 @@ from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
 from mrjax.gwas.harmonise.studies import alignments
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id_keys, site_keys, table_sites
-from mrjax.gwas.io.plink import read_bed, read_bim
+from mrjax.gwas.io.plink import Fileset, read_bim
+from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
+# Which variants to read, given their IDs and site keys; and what to keep of a batch of their dosages.
+Choose = Callable[[pa.Array, NDArray[np.int64]], NDArray[np.bool_]]
 Summarise = Callable[[NDArray[np.int8]], np.ndarray]
 
 _BIM_ALLELES = {"a1": "effect_allele", "a2": "other_allele"}
@@ -29,6 +33,12 @@ _ALIGNMENT = ("matches", "swapped", "palindrome")
 _LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
 _MORE_THAN_CHANCE = 0.01
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
+_TO_PGEN = "--max-alleles 2 --make-pgen --out {stem}"
+_CONVERSIONS = {
+    **dict.fromkeys((".vcf", ".vcf.gz", ".vcf.bgz"), "plink2 --vcf {source} --autosome " + _TO_PGEN),
+    ".bcf": "plink2 --bcf {source} --autosome " + _TO_PGEN,
+    ".pgen.zst": "plink2 --zst-decompress {source} {stem}.pgen",
+}
 
 
 class Sites(NamedTuple):
@@ -58,41 +68,23 @@ class Extract:
 
 @dataclass(frozen=True)
 class Panel:
-    """The ``.bed`` files of a panel, each with its ``.bim`` and ``.fam``."""
+    """A reference panel: one PLINK fileset, or one for each chromosome."""
 
-    beds: tuple[Path, ...]
+    filesets: tuple[Fileset, ...]
 
     @classmethod
     def find(cls, prefix: StrPath) -> "Panel":
-        """From a prefix, a ``.bed`` file or a folder. A chromosome may follow the prefix or replace ``@``."""
-        path = Path(re.sub(r"\.(bed|bim|fam)$", "", str(prefix)))
-        whole = Path(f"{path}.bed")
-        if whole.is_file():
-            beds = [whole]
-        elif path.is_dir():
-            beds = sorted(path.glob("*.bed"))
-            if len(beds) > 1 and len({re.sub(r"\d+|X", "", bed.name) for bed in beds}) > 1:
-                raise InputError(
-                    f"{path} holds several panels. Give the prefix of one, such as {beds[0].with_suffix('')}."
-                )
-        else:
-            head, marked, tail = path.name.partition("@")
-            name = re.compile(
-                f"{re.escape(head)}{'' if marked else '[._]?(?:chr)?'}{_CHROMOSOME}{re.escape(tail)}.bed"
-            )
-            beds = sorted(bed for bed in path.parent.glob("*.bed") if name.fullmatch(bed.name))
-        if not beds:
-            raise InputError(
-                f"There is no PLINK panel at {prefix}: expected {path}.bed, or {path}1.bed and so on."
-            )
-        panel = cls(tuple(beds))
-        for file in panel.files():
-            if not file.is_file():
-                raise InputError(f"The panel lacks {file}.")
-        return panel
+        """From a prefix, a file or a folder. A chromosome may follow the prefix or replace ``@``."""
+        given = Path(prefix).expanduser()
+        path = Path(re.sub(r"\.(bed|bim|fam|pgen|pvar(\.zst)?|psam)$", "", str(given)))
+        named_as_plink2 = str(given).removeprefix(str(path)).startswith(".p")
+        for suffix in (".pgen", ".bed") if named_as_plink2 else (".bed", ".pgen"):
+            if found := _files_at(path, suffix):
+                return cls(tuple(map(Fileset.of, found)))
+        raise InputError(_why_no_panel(given, path))
 
     def files(self) -> list[Path]:
-        return [bed.with_suffix(suffix) for bed in self.beds for suffix in (".bed", ".bim", ".fam")]
+        return [file for fileset in self.filesets for file in fileset]
 
     def look_up(self, variants: pd.DataFrame) -> Sites:
         if "snp" not in variants and not set(variants.columns) >= _LOCATING:
@@ -101,7 +93,21 @@ class Panel:
 
     def extract(self, variants: pd.DataFrame) -> Extract:
         """The rows with these variants' IDs or positions. Memory follows them, not the panel."""
-        sites, parts = self._read(variants, pack)
+        return self._extract(_by_id_or_site(variants))
+
+    def extract_regions(self, regions: pd.DataFrame) -> Extract:
+        """The rows inside any of the ``regions`` (chrom as a number, start and end), in the panel's order."""
+        chrom = regions["chrom"].to_numpy(np.int64) << 32
+        starts, ends = (
+            np.sort(chrom + regions[name].to_numpy(np.int64).clip(1, 2**31)) for name in ("start", "end")
+        )
+        # A site is inside a region if more regions have started by then than have ended before it.
+        return self._extract(
+            lambda _, sites: np.searchsorted(starts, sites, "right") > np.searchsorted(ends, sites, "left")
+        )
+
+    def _extract(self, choose: Choose) -> Extract:
+        sites, parts = self._read(choose, pack)
         words = max((part.shape[2] for part in parts), default=1)
         parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
         genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
@@ -109,24 +115,59 @@ class Panel:
 
     def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
         """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
-        sites, parts = self._read(variants, lambda dosage: allele_frequency(pack(dosage)))
+        sites, parts = self._read(_by_id_or_site(variants), lambda dosage: allele_frequency(pack(dosage)))
         found = _find(variants, sites)
         sign = allele_signs(variants, sites, found)
         return np.where(sign == 0, np.nan, 0.5 + sign * (np.concatenate([*parts, [np.nan]])[found] - 0.5))
 
-    def _read(self, variants: pd.DataFrame, summarise: Summarise) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        builds = [table for table in (variants, at_id_positions(variants)) if table is not None]
-        wanted = (
-            Lookup(_names(variants)),
-            Lookup(np.concatenate([site_keys(*table_sites(t)) for t in builds])),
-        )
+    def _read(self, choose: Choose, summarise: Summarise) -> tuple[pd.DataFrame, list[np.ndarray]]:
         tables, parts = [], list[np.ndarray]()
-        with progress.task("Reading the LD panel", len(self.beds)) as advance:
-            for table, summaries in prefetch_map(partial(_read_rows, *wanted, summarise), self.beds):
+        with progress.task("Reading the LD panel", len(self.filesets)) as advance:
+            for table, summaries in prefetch_map(partial(_read_rows, choose, summarise), self.filesets):
                 parts += summaries
                 tables.append(table)
                 advance(1)
         return pa.concat_tables(tables).to_pandas(), parts
+
+
+def required_panel(prefix: StrPath | None) -> Panel:
+    """The panel given, or else the one in the user's cache."""
+    if not (prefix := prefix or cached_panel()):
+        raise InputError("An LD panel is needed: give panel= (--panel), or run mrjax fetch once.")
+    return Panel.find(prefix)
+
+
+def _files_at(path: Path, suffix: str) -> list[Path]:
+    """The files with this suffix that a prefix or a folder stands for."""
+    if (whole := Path(f"{path}{suffix}")).is_file():
+        return [whole]
+    if path.is_dir():
+        files = sorted(path.glob(f"*{suffix}"))
+        if len({re.sub(r"\d+|XY?|Y|MT?", "", file.name) for file in files}) > 1:
+            example = str(files[0]).removesuffix(suffix)
+            raise InputError(f"{path} holds several panels. Give the prefix of one, such as {example}.")
+        return files
+    head, marked, tail = path.name.partition("@")
+    name = re.compile(
+        f"{re.escape(head)}{'' if marked else '[._]?(?:chr)?'}{_CHROMOSOME}{re.escape(tail + suffix)}"
+    )
+    return sorted(file for file in path.parent.glob(f"*{suffix}") if name.fullmatch(file.name))
+
+
+def _why_no_panel(given: Path, path: Path) -> str:
+    """Say how to convert genotypes that are there in another format, or else what was looked for."""
+    for suffix, conversion in _CONVERSIONS.items():
+        if found := _files_at(Path(str(given).removesuffix(suffix)), suffix):
+            source, stem = str(found[0]), str(found[0]).removesuffix(suffix)
+            command = conversion.format(source=shlex.quote(source), stem=shlex.quote(stem))
+            others = f", and likewise the other {len(found) - 1} files" * (len(found) > 1)
+            return (
+                f"{source} is a {suffix} file, but a panel must be in PLINK's format. Convert it once with "
+                f"`{command}`{others}. Then give that prefix as the panel."
+            )
+    return (
+        f"There is no PLINK panel at {given}: expected {path}.bed or {path}.pgen, or {path}1.bed and so on."
+    )
 
 
 def _find(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
@@ -197,15 +238,20 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
     return found if np.mean(found >= 0) > _MORE_THAN_CHANCE else np.full(len(found), -1)
 
 
-def _read_rows(
-    names: Lookup, places: Lookup, summarise: Summarise, bed: Path
-) -> tuple[pa.Table, list[np.ndarray]]:
-    """The variants of one file that have a wanted ID or position, and a summary of each batch of dosages."""
+def _by_id_or_site(variants: pd.DataFrame) -> Choose:
+    builds = [table for table in (variants, at_id_positions(variants)) if table is not None]
+    names = Lookup(_names(variants))
+    places = Lookup(np.concatenate([site_keys(*table_sites(table)) for table in builds]))
+    return lambda ids, sites: (names.find(id_keys(ids)) >= 0) | (places.find(sites) >= 0)
+
+
+def _read_rows(choose: Choose, summarise: Summarise, fileset: Fileset) -> tuple[pa.Table, list[np.ndarray]]:
+    """The chosen variants of one fileset, and a summary of each batch of their dosages."""
     batches, rows, count = [], [], 0
-    for batch in read_bim(bed.with_suffix(".bim")):
+    for batch in read_bim(fileset.variants):
         sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
-        wanted = np.flatnonzero((names.find(id_keys(batch["snp"])) >= 0) | (places.find(sites) >= 0))
+        wanted = np.flatnonzero(choose(batch["snp"], sites))
         batches.append(batch.take(wanted))
         rows.append(wanted + count)
         count += len(batch)
-    return pa.Table.from_batches(batches), list(map(summarise, read_bed(bed, np.concatenate(rows), count)))
+    return pa.Table.from_batches(batches), list(map(summarise, fileset.dosages(np.concatenate(rows), count)))
