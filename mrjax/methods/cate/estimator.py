@@ -133,7 +133,7 @@ def cate(
     call, summarise = _prepare(
         y, primary, nuisance, n_factors, negative_controls, factor_method, loss, calibrate, max_factors, seed
     )
-    result = summarise(call and call.run())
+    result = summarise(call.run() if call else None)
     for concern in concerns("cate", result):
         warn(concern)
     return result
