@@ -11,8 +11,10 @@ import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.simulate.base import Scenario
-from mrjax.simulate.scenarios import MODELS
+from mrjax.simulate.scenarios import MODELS as UNLINKED_MODELS
+from mrjax.workflows.study.genomes import Sparse
 
+MODELS = UNLINKED_MODELS | {Sparse.model: Sparse}
 MAX_SCENARIOS = 10_000
 # Any other unknown column is refused, since it may be a misspelt number.
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
@@ -129,7 +131,7 @@ def _built_in_model(given: dict[str, Any]) -> tuple[Callable[..., Scenario], dic
         if parameter not in known:
             raise InputError(f"The model {model} has no {parameter!r}. It takes: {', '.join(known)}.")
         # One bad cell turns a file's whole column into text, and the error should name that cell.
-        if isinstance(values[parameter], str):
+        if isinstance(values[parameter], str) and parameter != "panel":
             with contextlib.suppress(ValueError):
                 values[parameter] = float(values[parameter])
     return MODELS[model], values
