@@ -33,6 +33,7 @@ class Status(IntEnum):
     VARIANCE_FLOORED = 16, "The factors explain all of a variance, which was held at a small floor."
     CAP_REACHED = 17, "The number chosen is the largest allowed, so the cap decided it."
     WRONG_DIRECTION = 18, "An effect above 1 SD per SD suggests that it runs the other way."
+    AMBIGUOUS_PATHWAY = 30, "Two groups of instruments fit about equally well. The interval spans both."
 
     @property
     def word(self) -> str:

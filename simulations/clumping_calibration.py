@@ -79,8 +79,8 @@ def summaries(name, fits):
 
 def main(
     panel: str | None = None,
-    replicates: int = 1000,
-    models: str = "learned",
+    replicates: int = 500,
+    models: str = "robust",
     scenarios: str = ",".join(SCENARIOS),
     seed: int = 0,
     quick: bool = False,

@@ -12,7 +12,10 @@ FIRST = Path(__file__).parent / "released/0.1.0"
 
 def test_a_runs_instruments_and_background_give_the_same_fit(tmp_path):
     background = mr.Background.read(FIRST / "background.json")
-    fit = mr.apss(mr.read_instruments(FIRST / "instruments.tsv"), background)
+    table = mr.read_instruments(FIRST / "instruments.tsv")
+    fit, robust = mr.apss(table, background, robust=False), mr.apss(table, background)
+    assert robust.robust
+    assert robust.ci[0] < fit.beta < robust.ci[1]
     assert fit.learned
     assert (fit.beta, fit.se) == pytest.approx((0.201560568, 0.022748299), rel=1e-6)
 

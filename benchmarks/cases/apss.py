@@ -13,13 +13,13 @@ _BMI = {"label": "{:,} instruments", "size": 1227, "other": 12_270}
 _TESTS_A_SECOND, _LANES = 200_000, 16_384
 
 
-def _learned(size, share=0.2):
-    return partial(mr.apss, tables.selected(size, share), tables.background(learned=True))
+def _learned(size, share=0.2, robust=False):
+    return partial(mr.apss, tables.selected(size, share), tables.background(learned=True), robust=robust)
 
 
 def _many(size, count, learned=False):
     stock = [tables.selected(size, seed=seed) for seed in range(count)]
-    return partial(mr.fit_many, stock, background=tables.background(learned=learned))
+    return partial(mr.fit_many, stock, background=tables.background(learned=learned), robust=False)
 
 
 def _of_a_fit(name, *arguments):
@@ -80,6 +80,15 @@ CASES = [
         # 45 evaluations of the likelihood with its derivatives.
         work=Work(exps=45 * 1227 * 3, logs=45 * 1227, flops=45 * 1227 * 280),
         **_BMI,
+    ),
+    Case(
+        "mr.apss",
+        "{:,}, robust (the default)",
+        partial(_learned, robust=True),
+        1227,
+        12_270,
+        peer=_R,
+        targets=(Target("warm", times=500),),
     ),
     Case("mr.apss", "{:,}, learned selection", _learned, 1227, 12_270, (300, partial(_many, learned=True))),
     Case("mr.apss", "{:,}, learned, faint foreground", partial(_learned, share=0.005), 1227),

@@ -14,6 +14,8 @@ from numpyro.infer.hmc import hmc
 from mrjax.kernels import raps
 from mrjax.kernels.apss import Learned, Selection
 from mrjax.kernels.apss.likelihood import Mixture, gain, prepare
+from mrjax.kernels.apss.robust import parameters as robust
+from mrjax.kernels.apss.robust import sample as robust_sample
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
 from mrjax.kernels.numerics.newton import Vector
 from mrjax.kernels.numerics.robust import Loss
@@ -80,6 +82,46 @@ class ApssTarget(NamedTuple):
         return gain(sample, mixture) + sample.baseline + jacobian + jnp.log(sigma * tau), values
 
 
+class RobustTarget(NamedTuple):
+    """MR-APSS's robust model, with as many pathways as the fit found and with the fit's own weak priors.
+
+    The coordinates are the fit's, whitened by its Hessian. They are mirrored at their bounds.
+    """
+
+    priors: Priors
+    sample: robust_sample.Sample
+    r_f: Scalar
+    centre: Vector
+    step: Float[Array, "parameters sampled"]
+
+    @property
+    def size(self) -> int:
+        return self.step.shape[1] + ("r_f" in self.priors)
+
+    def evaluate(self, point: Vector) -> tuple[Scalar, Values]:
+        sample, (count, sampled), r_f, jacobian = self.sample, self.step.shape, self.r_f, jnp.zeros(())
+        values: Values = {}
+        if "r_f" in self.priors:
+            r_f, jacobian = _within(self.priors["r_f"], point[-1])
+            values["r_f"] = r_f
+        span = robust.UPPER - robust.LOWER
+        inside = robust.UPPER - jnp.abs(
+            (self.centre + self.step @ point[:sampled] - robust.LOWER) % (2 * span) - span
+        )
+        at, ratio = robust.Parameters(*inside), sample.unit_y / sample.unit_x
+        (sigma2, tau2), second = robust.spreads(at), (count == sampled) * jax.nn.sigmoid(at.second_share)
+        if count == sampled:
+            values |= {"second_slope": ratio * jnp.sinh(at.second_slope), "second_share": second}
+        main = {
+            "beta": ratio * robust.effect(inside, r_f),
+            "pi": jax.nn.sigmoid(at.foreground) * (1 - second),
+            "sigma": jnp.sqrt(sigma2) * sample.unit_x,
+            "tau": jnp.sqrt(tau2 / (1 - r_f**2)) * sample.unit_y,
+        }
+        density = robust.penalised_likelihood(inside, sample, robust.unrestricted(count == sampled))
+        return density + sample.constant + jacobian, main | values
+
+
 class RapsTarget(NamedTuple):
     """The robust profile likelihood, to a ``power`` that gives β the spread of its sandwich variance.
 
@@ -134,7 +176,7 @@ class CateTarget(NamedTuple):
         return -self.power @ misfit, {"confounding": self.centre + jnp.einsum("pi,pij->pj", move, self.step)}
 
 
-Target = ApssTarget | RapsTarget | CateTarget
+Target = ApssTarget | RobustTarget | RapsTarget | CateTarget
 
 
 def log_posterior(target: Target, point: Vector) -> Scalar:

@@ -13,19 +13,17 @@ import pandas as pd
 
 from mrjax.background import Background
 from mrjax.gwas.harmonise.trait import chi2_limit
-from mrjax.gwas.reference.ldsc import background_of
-from mrjax.kernels.reference import ldsc
-from mrjax.kernels.reference.ldsc_model import MODEST_CHI2
+from mrjax.kernels.reference.ldsc_model import BLOCKS, MODEST_CHI2
 from mrjax.methods.batch import fit_many
 from mrjax.normal import p_of_z, z_of_p
-from mrjax.runtime.launcher import launch
 from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, z_parts
 from mrjax.simulate.regions import Region
+from mrjax.workflows.genomes import regress_sums
 from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
 from mrjax.workflows.pair.selection import adjusted_threshold
 
-MODELS = ("threshold", "scaled", "kappa_1", "learned")
+MODELS = ("threshold", "scaled", "kappa_1", "learned", "robust")
 _REPLICATES_PER_POOL = 250
 _LD_EDGES = np.geomspace(2, 100, 15)
 
@@ -46,7 +44,7 @@ def simulate_chain(
     regions: Sequence[Region],
     *,
     replicates: int = 1000,
-    models: Sequence[str] = ("learned",),
+    models: Sequence[str] = ("robust",),
     threshold: float = 5e-5,
     window_kb: float = 1000,
     interval: bool = False,
@@ -56,7 +54,8 @@ def simulate_chain(
     """MR-APSS's fits, a row per replicate and model, to genomes made of ``regions``.
 
     Every 250 replicates share a pool worth ``pool_genomes`` genomes, and a selection learned from the
-    first one's background.
+    first one's background. ``models`` are among ``MODELS``: ``"robust"`` is the default of ``mr.analyse``,
+    and ``"learned"`` is that with ``robust=False``.
     """
     clumping = Clumping(z_of_p(threshold), chi2_limit(genome.n[0]) ** 0.5, window_kb=window_kb, joined=False)
     copies, frames = genome.n_variants // len(regions[0].position), []
@@ -72,16 +71,19 @@ def simulate_chain(
         tables, backgrounds = zip(
             *(_replicate(genome, pool, *draw, threshold) for draw in draws), strict=True
         )
+        clumped: Mapping[str, object] = {}
+        if {"learned", "robust"} & set(models):
+            polygenic, noise = genome.n[0] * backgrounds[0].omega[0, 0], backgrounds[0].c[0, 0]
+            spread = [regions[row] for row in np.linspace(0, len(regions) - 1, REGIONS).astype(int)]
+            learned = learn_selection(spread, polygenic, noise, clumping, int(random.integers(2**32)))
+            clumped = {"learned": learned, "kappa": None if learned else 0}
         for model in models:
-            changes: Mapping[str, object] = {"cov": None}
-            if model == "learned":
-                polygenic, noise = genome.n[0] * backgrounds[0].omega[0, 0], backgrounds[0].c[0, 0]
-                spread = [regions[row] for row in np.linspace(0, len(regions) - 1, REGIONS).astype(int)]
-                learned = learn_selection(spread, polygenic, noise, clumping, int(random.integers(2**32)))
-                changes = {"learned": learned, "kappa": None if learned else 0}
+            changes = clumped if model in ("learned", "robust") else {"cov": None}
             selection = model if model in ("threshold", "scaled") else "clumped"
             given = [dataclasses.replace(background, **changes) for background in backgrounds]
-            fits = fit_many(tables, background=given, selection=selection, interval=interval)
+            fits = fit_many(
+                tables, background=given, selection=selection, robust=model == "robust", interval=interval
+            )
             frames.append(fits.assign(model=model, replicate=start + np.arange(count)))
     return pd.concat(frames, ignore_index=True)
 
@@ -132,28 +134,11 @@ def _replicate(
     if len(x):
         pvalues = (p_of_z(z) for z in (x, _rows_of(copies, pool.candidates)[0][:, 1]))
         threshold = adjusted_threshold(threshold, *pvalues)
-    background = _regress(genome, pool.sums[copies, signs])
+    background = regress_sums(_in_blocks(pool.sums[copies, signs]), genome.n, genome.n_variants)
     return pd.DataFrame(effects | {"ld_score": ld_score}), dataclasses.replace(
         background, threshold=threshold
     )
 
 
-def _regress(genome: Genome, sums: np.ndarray) -> Background:
-    """LD score regression on two weighted stand-ins per group of variants, with the group's mean products."""
-    groups = np.add.reduceat(sums, np.arange(ldsc.BLOCKS) * len(sums) // ldsc.BLOCKS, dtype=float)
-    count = groups[..., 0]
-    ld_score, xx, xy, yy = np.moveaxis(groups[..., 1:] / np.maximum(count, 1)[..., None], -1, 0)
-    x = np.sqrt(2 * xx)
-    y = 2 * xy / np.maximum(x, 1e-300)
-    place = np.indices(count.shape)
-
-    def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.stack([first, second], axis=-1).ravel()
-
-    z = np.array([both(x, 0 * x), both(y, np.sqrt(np.maximum(2 * yy - y**2, 0)))])
-    n = np.broadcast_to(np.array(genome.n, float)[:, None], z.shape)
-    ld_score, weight, modest = (both(values, values) for values in (ld_score, count / 2, place[1] == 0))
-    m = float(genome.n_variants)
-    variants = ldsc.Variants(z, n, ld_score, weight, modest)
-    edges = np.arange(ldsc.BLOCKS + 1) * 2 * count[0].size
-    return background_of(launch(ldsc.fit_blocks, variants, edges, m), m)
+def _in_blocks(sums: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(sums, np.arange(BLOCKS) * len(sums) // BLOCKS, dtype=float)

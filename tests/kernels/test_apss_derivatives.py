@@ -50,7 +50,7 @@ def differences(args, step=3e-4):
 
 
 def arguments(table, background, r_f):
-    args = mr.apss.spec.problem(table, background, r_f=r_f).args
+    args = mr.apss.spec.problem(table, background, robust=False, r_f=r_f).args
     return (*args[:5], np.float64(r_f), *args[6:])
 
 

@@ -16,7 +16,9 @@ FITS = ["threshold", "scaled", "clumped", "none", "threshold_omega_zero", "thres
 
 
 def fit(table, background=BACKGROUND, **options):
-    return mr.apss(table, background, **{"threshold": THRESHOLD, "selection": "threshold"} | options)
+    return mr.apss(
+        table, background, **{"threshold": THRESHOLD, "selection": "threshold", "robust": False} | options
+    )
 
 
 def numbers(result):
@@ -41,7 +43,7 @@ def test_reference_fits(bmi_t2d, solver):
         omega = None if "omega_zero" in name else expected["omega"]
         background = mr.Background(omega, None if "c_identity" in name else expected["c"])
         options = {"threshold": expected["threshold"], "selection": name.split("_")[0], "solver": solver}
-        result, top = mr.apss(table, background, **options), expected["fits"][name]["maximum"]
+        result, top = mr.apss(table, background, robust=False, **options), expected["fits"][name]["maximum"]
         assert result.status == ("all_foreground" if name == "none" else "ok")
         assert [result.beta, *result.ci] == pytest.approx([top["beta"], *top["ci95_profile"]], abs=1e-6)
         assert result.loglik == pytest.approx(top["loglik"], abs=1e-5)

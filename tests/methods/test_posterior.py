@@ -54,7 +54,7 @@ def test_the_reference_posterior_agrees_with_the_profile_and_a_quadrature(shared
 
 
 def test_priors_on_r_f_and_the_background_with_a_learned_selection():
-    fit = mr.apss(TABLE, BACKGROUNDS["learned"])
+    fit = mr.apss(TABLE, BACKGROUNDS["learned"], robust=False)
     result = mr.posterior(fit, priors={"r_f": distributions.Uniform(-0.2, 0.6)}, chains=2)
     summary, draws = result.to_frame(), result.draws
     assert result.divergences == 0 and "omega, c ~ Normal" in repr(result)

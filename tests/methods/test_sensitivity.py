@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 import mrjax as mr
 from mrjax.simulate.instruments import selected_instruments
 from tests.apss_models import BACKGROUNDS, OMEGA, TABLE, C
+
+plain = partial(mr.apss, robust=False)
 
 
 @pytest.fixture(scope="module")
@@ -46,16 +49,16 @@ def test_the_reference_table(bmi_t2d):
 )
 @pytest.mark.parametrize("own", [0.0, -0.3, 0.97])
 def test_rows_and_turning_points_are_those_of_single_fits(background, own):
-    fit = mr.apss(TABLE, background, r_f=own)
+    fit = plain(TABLE, background, r_f=own)
     result = mr.sensitivity(fit, [0.5, own])
     for row, single in zip(
-        result.to_frame().to_dict("records"), [mr.apss(TABLE, background, r_f=0.5), fit], strict=True
+        result.to_frame().to_dict("records"), [plain(TABLE, background, r_f=0.5), fit], strict=True
     ):
         assert list(row) == ["r_f", "beta", "se", "ci_low", "ci_high", "pvalue", "status"]
         assert row.pop("status") == single.status
         assert row == pytest.approx({name: single.to_dict()[name] for name in row}, rel=1e-8, abs=0)
-    assert mr.apss(TABLE, background, r_f=result.r_f_zero).beta == pytest.approx(0, abs=1e-6)
-    edge = mr.apss(TABLE, background, r_f=result.r_f_lost)
+    assert plain(TABLE, background, r_f=result.r_f_zero).beta == pytest.approx(0, abs=1e-6)
+    edge = plain(TABLE, background, r_f=result.r_f_lost)
     assert edge.pvalue == pytest.approx(0.05, abs=1e-7)
     assert min(own, result.r_f_zero) < result.r_f_lost < max(own, result.r_f_zero)
     assert mr.sensitivity(fit).r_f_lost == pytest.approx(result.r_f_lost, abs=1e-7)
@@ -77,7 +80,7 @@ def test_without_direct_effects_beta_never_moves():
 
 def test_without_a_foreground_there_is_still_a_table_and_a_figure():
     table = selected_instruments(40, BACKGROUNDS["published"], share=0)
-    fit = mr.apss(table, mr.Background(20 * OMEGA, C, kappa=0, threshold=5e-5))
+    fit = plain(table, mr.Background(20 * OMEGA, C, kappa=0, threshold=5e-5))
     result = mr.sensitivity(fit, [0, 0.5])
     assert (
         set(result.to_frame().status) == {"no_foreground"}

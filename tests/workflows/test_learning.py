@@ -63,7 +63,7 @@ def plain_loglik(table, background, beta, sigma2, tau2, odds):
 
 def test_the_fit_maximises_the_model_as_defined(analysis):
     table, background = analysis.instruments[::4], analysis.background
-    fit = mr.apss(table, background)
+    fit = mr.apss(table, background, robust=False)
 
     def height(log_odds, beta=fit.beta, sigma2=fit.sigma2):
         return plain_loglik(table, background, beta, sigma2, fit.tau2, np.exp(log_odds))
@@ -87,7 +87,9 @@ def test_the_backgrounds_uncertainty_adds_its_delta_method_variance(analysis):
     def moved(step, cov):
         omega, c = step * direction.reshape(2, 3)[:, [[0, 1], [1, 2]]]
         return mr.apss(
-            table, replace(background, omega=background.omega + omega, c=background.c + c, cov=cov)
+            table,
+            replace(background, omega=background.omega + omega, c=background.c + c, cov=cov),
+            robust=False,
         )
 
     known, wide = moved(0, np.zeros((6, 6))), moved(0, np.outer(direction, direction))
@@ -109,11 +111,21 @@ def test_what_is_learned_depends_on_the_seed_and_not_on_the_outcome(genome, anal
     assert reseeded.background.learned.shortfall.tolist() != again.background.learned.shortfall.tolist()
 
 
-def test_a_learned_background_refuses_other_instruments_and_em(analysis):
+def test_a_learned_background_refuses_other_instruments(analysis):
     with pytest.raises(mr.InputError, match="was learned for"):
         mr.apss(analysis.instruments.eval("beta_exposure = beta_exposure / 2"), analysis.background)
-    with pytest.raises(mr.InputError, match="EM cannot"):
-        mr.apss(analysis.instruments, analysis.background, solver="em")
+
+
+def test_em_fits_a_learned_selection(analysis):
+    em, newton = (
+        mr.apss(analysis.instruments, analysis.background, robust=False, solver=name)
+        for name in ("em", "newton")
+    )
+    assert (em.status, em.beta, em.lrt) == (
+        "ok",
+        pytest.approx(newton.beta, abs=1e-6),
+        pytest.approx(newton.lrt),
+    )
 
 
 def test_unlinked_variants_fall_back_to_the_plain_threshold(regions, analysis):
@@ -125,7 +137,7 @@ def test_unlinked_variants_fall_back_to_the_plain_threshold(regions, analysis):
     )
     assert learn_selection([apart], 0.1, 1.0, CLUMPING, seed=0) is None
     plain = replace(analysis.background, learned=None, kappa=0, cov=None)
-    assert mr.apss(analysis.instruments, plain).loglik == analysis["apss_threshold"].loglik
+    assert mr.apss(analysis.instruments, plain, robust=False).loglik == analysis["apss_threshold"].loglik
 
 
 def test_any_threshold_is_learned(regions):
@@ -177,6 +189,6 @@ def test_bmi_on_diabetes_with_a_selection_learned_from_real_ld(shared):
     learned = learn_selection(
         panel_regions(linkage, runs), n * published.omega[0, 0], published.c[0, 0], clumping, 0
     )
-    fit = mr.apss(table, replace(published, learned=learned))
+    fit = mr.apss(table, replace(published, learned=learned), robust=False)
     # The published models give 0.210 to 0.217, with standard errors of 0.03.
     assert (fit.status, fit.beta) == ("ok", pytest.approx(0.214, abs=0.03))

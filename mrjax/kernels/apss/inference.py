@@ -18,12 +18,15 @@ from mrjax.kernels.apss.selection import Learned, Selection
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.apss.stages import solve
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.numerics.newton import Maximum
 from mrjax.status import Status
 
 MINIMUM_INSTRUMENTS = 4
 
 
 class Fit(NamedTuple):
+    """An MR-APSS fit. ``mr.apss`` says what the numbers mean; only ``fit_robust`` finds a second pathway."""
+
     beta: Scalar
     se: Scalar
     ci: Float[Array, "2"]
@@ -40,6 +43,13 @@ class Fit(NamedTuple):
     """The factor on the standard error from the uncertainty of Ω and C."""
     steps: Int[Array, ""]
     status: Int[Array, ""]
+    second_slope: Scalar
+    second_share: Scalar
+    second_pathway: PerVariant
+    """Each variant's posterior probability of being on the second pathway."""
+    breakdown_share: Scalar
+    maximum: Maximum
+    """The likelihood at its highest, in the solver's own coordinates."""
 
 
 @partial(jax.jit, static_argnames=("solver", "interval", "thorough"))
@@ -114,6 +124,11 @@ def fit(
         widening=widening,
         steps=found.steps,
         status=jnp.select(list(conditions.values()), [int(code) for code in conditions], Status.OK),
+        second_slope=jnp.array(jnp.nan),
+        second_share=jnp.array(jnp.nan),
+        second_pathway=jnp.zeros_like(foreground),
+        breakdown_share=jnp.array(jnp.nan),
+        maximum=found.free,
     )
 
 

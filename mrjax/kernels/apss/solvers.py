@@ -1,12 +1,11 @@
 """Three ways to climb the likelihood from one start. One test judges whether any of them arrived."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import logit
-from jaxtyping import Array, Bool
 
 from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
 from mrjax.kernels.apss.likelihood import (
@@ -19,12 +18,12 @@ from mrjax.kernels.apss.likelihood import (
     selected_share,
 )
 from mrjax.kernels.base import Scalar
-from mrjax.kernels.numerics import newton
+from mrjax.kernels.numerics import first_order, newton
 from mrjax.kernels.numerics.newton import Maximum, Vector
 
 Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
 
-_BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS, _STEPS_PER_TEST = 32, 4000, 400, 10
+_BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS = 32, 4000, 400
 
 
 def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector, steps: int = 200) -> Maximum:
@@ -94,74 +93,17 @@ def _uphill(function: Callable[[Scalar], Scalar], start: Scalar, step: Scalar) -
 
 
 def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
-    def step(point: Vector) -> Vector:
-        return em_step(sample, hypothesis, point)
-
-    return _iterate(
-        sample, hypothesis, step, _off_the_bounds(start, hypothesis), lambda point: point, _EM_STEPS
-    )
+    bounds, expansion = box(hypothesis), partial(objective, sample=sample, hypothesis=hypothesis)
+    step, start = partial(em_step, sample, hypothesis), first_order.off_the_bounds(start, bounds)
+    return first_order.iterate(expansion, bounds, step, start, lambda point: point, _EM_STEPS)
 
 
 def by_lbfgs(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
-    """optax's L-BFGS. It knows no bounds, so it moves angles whose sines span the box."""
-    import optax
+    def value(point: Vector) -> Scalar:
+        return gain(sample, mixture_at(point, hypothesis))
 
-    lower, upper = box(hypothesis)
-    middle, half = (upper + lower) / 2, (upper - lower) / 2
-    radius = jnp.sqrt(jnp.maximum(half, 1))
-
-    def point_of(angles: Vector) -> Vector:
-        return middle + half * jnp.sin(angles / radius)
-
-    def loss(angles: Vector) -> Scalar:
-        return -gain(sample, mixture_at(point_of(angles), hypothesis))
-
-    def step(state: tuple[Vector, Any]) -> tuple[Vector, Any]:
-        angles, memory = state
-        value, gradient = optax.value_and_grad_from_state(loss)(angles, state=memory)
-        move, memory = solver.update(gradient, memory, angles, value=value, grad=gradient, value_fn=loss)
-        return angles + move, memory
-
-    solver = optax.lbfgs()
-    angles = radius * jnp.arcsin((_off_the_bounds(start, hypothesis) - middle) / jnp.maximum(half, 1e-300))
-    first = angles, solver.init(angles)
-    return _iterate(sample, hypothesis, step, first, lambda state: point_of(state[0]), _LBFGS_STEPS)
-
-
-def _off_the_bounds(point: Vector, hypothesis: Hypothesis) -> Vector:
-    """Bounds are fixed points of EM and of the sines, so neither may start on one."""
-    lower, upper = box(hypothesis)
-    margin = jnp.minimum(0.05, (upper - lower) / 2)
-    return jnp.clip(point, lower + margin, upper - margin)
-
-
-def _iterate(
-    sample: Sample,
-    hypothesis: Hypothesis,
-    step: Callable[[Any], Any],
-    state: Any,
-    point_of: Callable[[Any], Vector],
-    max_steps: int,
-) -> Maximum:
-    """Repeat a first-order step until Newton's test of a maximum holds."""
-    bounds = box(hypothesis)
-
-    def judge(state: Any, steps: Array) -> Maximum:
-        point = point_of(state)
-        for bound in bounds:
-            point = jnp.where(jnp.abs(point - bound) < 1e-10, bound, point)
-        taylor = objective(point, sample, hypothesis)
-        converged = newton.remaining_gain(point, taylor, bounds) < newton.TOLERANCE
-        return Maximum(point, taylor, converged, steps)
-
-    def unfinished(carry: tuple[Any, Maximum]) -> Bool[Array, ""]:
-        return ~carry[1].converged & (carry[1].steps < max_steps)
-
-    def advance(carry: tuple[Any, Maximum]) -> tuple[Any, Maximum]:
-        state = jax.lax.fori_loop(0, _STEPS_PER_TEST, lambda _, state: step(state), carry[0])
-        return state, judge(state, carry[1].steps + _STEPS_PER_TEST)
-
-    return jax.lax.while_loop(unfinished, advance, (state, newton.unvisited(point_of(state))))[1]
+    expansion = partial(objective, sample=sample, hypothesis=hypothesis)
+    return first_order.lbfgs(value, expansion, start, box(hypothesis), _LBFGS_STEPS)
 
 
 SOLVERS: dict[str, Solver] = {"newton": by_newton, "em": by_em, "lbfgs": by_lbfgs}

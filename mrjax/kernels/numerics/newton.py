@@ -1,7 +1,8 @@
 """A damped Newton maximiser for a few parameters in a box."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,8 @@ Matrix = Float[Array, "parameters parameters"]
 TOLERANCE = 1e-10
 _FLAT = 1e-9
 _LONGEST_STEP = 2.0
+# The elimination of a larger system is a loop, which compiles sooner.
+_LARGEST_UNROLLED = 8
 
 
 class Taylor(NamedTuple):
@@ -60,19 +63,26 @@ def ascent(
 ) -> tuple[Vector, Bool[Array, ""]]:
     """The Newton step in the parameters not ``held``, and whether the objective is concave in them.
 
-    Gauss-Jordan elimination is unrolled because batched library solves of tiny systems are slow.
+    Gauss-Jordan elimination is written out because batched library solves of tiny systems are slow.
     Pivots of the wrong sign are turned round, so the step always points uphill.
     """
     size = len(gradient)
     eye = jnp.eye(size)
     curvature = jnp.where(held | held[:, None], eye, damping * eye - hessian)
     system = jnp.column_stack([curvature, jnp.where(held, 0, gradient)])
-    concave = jnp.array(True)
-    for index in range(size):
+
+    def eliminate(index: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        system, concave = state
         pivot = system[index, index]
-        concave &= pivot > -1e3 * _FLAT
         row = system[index] / jnp.maximum(jnp.abs(pivot), _FLAT)
         system = jnp.where(eye[:, index, None] == 1, row, system - system[:, index, None] * row)
+        return system, concave & (pivot > -1e3 * _FLAT)
+
+    state = system, jnp.array(True)
+    if size > _LARGEST_UNROLLED:
+        system, concave = jax.lax.fori_loop(0, size, eliminate, state)
+    else:
+        system, concave = functools.reduce(lambda state, index: eliminate(index, state), range(size), state)
     return system[:, size], concave
 
 
@@ -95,7 +105,9 @@ def _damped_step(point: Vector, taylor: Taylor, box: Box, damping: Scalar) -> Ve
     return jnp.where(stopped, inside, jnp.clip(point + adjusted, box.lower, box.upper))
 
 
-def maximise(objective: Objective, start: Vector, box: Box, max_steps: int = 200) -> Maximum:
+def maximise(
+    objective: Objective, start: Vector, box: Box, max_steps: int = 200, tolerance: Scalar | float = TOLERANCE
+) -> Maximum:
     """Climb to a local maximum, with Levenberg-Marquardt damping.
 
     The objective is traced once: the loop's first pass evaluates the start.
@@ -116,7 +128,7 @@ def maximise(objective: Objective, start: Vector, box: Box, max_steps: int = 200
         # After a failure, damp enough to matter: a gradient this size would then step about 1.
         least = 0.5 * jnp.abs(jnp.where(blocked(point, taylor.gradient, box), 0, taylor.gradient)).max()
         damping = jnp.where(better, damping / 6, jnp.maximum(4 * damping, least))
-        converged = remaining_gain(point, taylor, box) < TOLERANCE
+        converged = remaining_gain(point, taylor, box) < tolerance
         best = Maximum(point, taylor, converged, best.steps + 1)
         return best, _damped_step(point, taylor, box, damping), damping
 

@@ -1,4 +1,4 @@
-"""MR-APSS."""
+"""MR-APSS, as published and with heavy tails and a second pathway."""
 
 import math
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects
+from mrjax.kernels.numerics.newton import Maximum
 from mrjax.methods.base import Companion, InstrumentRule, Problem, Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Floats, Instruments
@@ -31,11 +32,22 @@ class ApssResult(Result):
 
     Attributes
     ----------
+    robust
+        Whether the model had heavy tails and room for a second pathway. If so, the foreground below is the
+        main pathway's alone.
+    second_slope, second_share
+        The slope of the second pathway and its share of the instruments on either pathway. NaN unless the
+        data support one. A slope above 1 SD per SD suggests the reverse effect, of about its inverse.
+    second_pathway
+        Each instrument's posterior probability of being on it, in the order of ``instruments``.
+    breakdown_share
+        The least share of those instruments that, acting through a confounder, would explain the effect away
+        at the 5% level. It is 0 if the effect is not significant, and NaN without ``robust`` or ``interval``.
     pi, sigma2, tau2
-        The foreground's share, and its variances of exposure effects and of direct effects.
+        The foreground's share, and its variances of exposure effects and of direct effects. The variances are
+        per variant if ``robust`` or ``learned``, and otherwise per unit of LD score.
     learned
-        Whether the selection was the one learned from a panel. The variances are then per variant, and
-        otherwise per unit of LD score.
+        Whether the selection was the one learned from a panel.
     widening
         The factor on the standard error from the uncertainty of Ω and C.
     foreground
@@ -44,8 +56,14 @@ class ApssResult(Result):
         π times the number of instruments.
     total_strength, average_strength
         The sum and the mean over instruments of the expected squared foreground effect on the exposure.
+    maximum
+        The maximum in the solver's coordinates, where ``influence`` and ``posterior`` begin.
     """
 
+    robust: bool
+    second_slope: float
+    second_share: float
+    breakdown_share: float
     selection: str
     learned: bool
     threshold: float
@@ -60,7 +78,9 @@ class ApssResult(Result):
     lrt: float
     loglik: float
     foreground: Floats
+    second_pathway: Floats
     background: Background
+    maximum: Maximum
 
     @property
     def caution(self) -> str | None:
@@ -69,9 +89,15 @@ class ApssResult(Result):
         return None
 
 
-def _estimate(effects: Effects, *arrays: Any, **static: Any) -> Estimate:
-    fit, count = kernel.fit(effects, *arrays, **static), effects.weight.sum()
+def _estimate(effects: Effects, *arrays: Any, robust: bool, **static: Any) -> Estimate:
+    fit, count = (
+        (kernel.fit_robust if robust else kernel.fit)(effects, *arrays, **static),
+        effects.weight.sum(),
+    )
     details = {
+        "second_slope": fit.second_slope,
+        "second_share": fit.second_share,
+        "breakdown_share": fit.breakdown_share,
         "pi": fit.share,
         "sigma2": fit.sigma2,
         "tau2": fit.tau2,
@@ -82,16 +108,16 @@ def _estimate(effects: Effects, *arrays: Any, **static: Any) -> Estimate:
         "lrt": fit.lrt,
         "loglik": fit.loglik,
     }
-    return Estimate(
-        fit.beta, fit.se, (fit.ci[0], fit.ci[1]), fit.pvalue, fit.status, details, aux=fit.foreground
-    )
+    aux = fit.foreground, fit.second_pathway, fit.maximum
+    return Estimate(fit.beta, fit.se, (fit.ci[0], fit.ci[1]), fit.pvalue, fit.status, details, aux=aux)
 
 
 def _as_published(options: Mapping[str, Any]) -> Companion | None:
     """Workflows show the paper's model beside any other."""
-    if options.get("selection") == "threshold":
+    if options.get("selection") == "threshold" and not options.get("robust"):
         return None
-    return Companion("apss_threshold", "MR-APSS, as published", {**options, "selection": "threshold"})
+    published = {**options, "selection": "threshold", "robust": False}
+    return Companion("apss_threshold", "MR-APSS, as published", published)
 
 
 @estimator(
@@ -108,6 +134,7 @@ def apss(
     table: Instruments | None,
     background: Background | None = None,
     *,
+    robust: bool | None = None,
     threshold: float | None = None,
     selection: str | None = None,
     r_f: float = 0.0,
@@ -122,6 +149,10 @@ def apss(
         Instruments with an ``ld_score`` column and standardised effects (z/√n, with errors 1/√n).
     background
         Ω and C, from ``mr.ldsc``. Leaving out either gives the paper's ablation.
+    robust
+        Whether to allow heavy tails, and a second pathway for a minority of the instruments, such as a
+        heritable confounder or reverse causation makes. That extension is this package's, not the paper's.
+        By default it is used with the selection ``"clumped"`` and with no other.
     threshold
         The p-value at which instruments were selected. By default the background's, or else the largest
         exposure p-value in the table.
@@ -138,12 +169,17 @@ def apss(
     Returns
     -------
     ApssResult
-        The estimate, with this method's details.
+        The estimate, its likelihood-ratio test and profile interval, and the fitted mixture.
 
     Raises
     ------
     InputError
         If the table or an option is invalid, or there are too few instruments.
+
+    References
+    ----------
+    Hu X, Zhao J, Lin Z, et al. (2022). Mendelian randomization for causal inference accounting for pleiotropy
+    and sample structure using genome-wide summary statistics. PNAS 119, e2106858119.
 
     Examples
     --------
@@ -162,27 +198,36 @@ def apss(
             _require_standardised(table)
     chosen, level, rule = selection_model(effects, model, selection, threshold)
     require_choice("solver", solver, SOLVERS)
-    learned = isinstance(rule, kernel.Learned)
-    if solver == "em" and learned:
-        raise InputError("EM cannot fit a learned selection. Use the solver newton or lbfgs.")
-    r_f = number("r_f", r_f, -1, 1)
+    if robust not in (None, True, False):
+        raise InputError(f"robust must be True, False or None; got {robust!r}.")
+    robust = chosen == "clumped" if robust is None else bool(robust)
+    r_f, cov = number("r_f", r_f, -1, 1), model.cov if chosen == "clumped" else None
+    if robust:
+        # Zeros, so that one compiled program serves backgrounds with and without a covariance.
+        cov = np.zeros((6, 6)) if model.cov is None else model.cov
+
+    def finish(estimate: Estimate) -> dict[str, Any]:
+        (foreground, second, maximum), rows = estimate.aux, slice(table and table.count)
+        return {"foreground": foreground[rows], "second_pathway": second[rows], "maximum": maximum}
+
     return Steps(
         _estimate,
         ApssResult,
-        (model.omega, model.c, rule, r_f, model.cov if chosen == "clumped" else None),
-        {"solver": solver, "interval": bool(interval)},
+        (model.omega, model.c, rule, r_f, cov),
+        {"robust": robust, "solver": solver, "interval": bool(interval)},
         columns=("ld_score",),
         settings={
+            "robust": robust,
             "selection": chosen,
-            "learned": learned,
+            "learned": isinstance(rule, kernel.Learned),
             "threshold": level,
             "r_f": r_f,
             "background": model,
         },
-        finish=lambda estimate: {"foreground": estimate.aux[: table and table.count]},
+        finish=finish,
         effects=effects,
-        width=20,
-        first_try={"thorough": False},
+        width=400 if robust else 20,
+        first_try={} if robust else {"thorough": False},
     )
 
 
@@ -191,7 +236,12 @@ def restate(fit: ApssResult, r_f: float) -> Problem[ApssResult]:
     # A threshold of 0 is a default one, taken from instruments so strong that their p-values underflow.
     threshold = fit.threshold or None
     return apss.spec.problem(
-        fit.instruments, fit.background, threshold=threshold, selection=fit.selection, r_f=r_f
+        fit.instruments,
+        fit.background,
+        robust=fit.robust,
+        threshold=threshold,
+        selection=fit.selection,
+        r_f=r_f,
     )
 
 

@@ -11,6 +11,9 @@ import pandas as pd
 from mrjax.errors import InputError
 from mrjax.kernels import apss as apss_kernel
 from mrjax.kernels import raps as raps_kernel
+from mrjax.kernels.apss.robust.inference import at_maximum
+from mrjax.kernels.apss.robust.parameters import effect
+from mrjax.kernels.apss.robust.sample import prepare
 from mrjax.kernels.base import Effects, Scalar
 from mrjax.methods.apss.estimator import BACKGROUND, ApssResult, restate
 from mrjax.methods.raps.estimator import RapsResult
@@ -88,6 +91,24 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
     fit
         From ``mr.apss``, ``mr.raps`` or ``mr.analyse``. The set of instruments and its threshold are held
         fixed, and so is the prior that RAPS fitted for shrinkage.
+
+    Returns
+    -------
+    Influence
+        The derivatives, by instrument and by assumption.
+
+    Raises
+    ------
+    InputError
+        If the fit is of another method, or has no estimate.
+
+    References
+    ----------
+    Blondel M, Berthet Q, Cuturi M, et al. (2022). Efficient and modular implicit differentiation. NeurIPS 35.
+
+    Examples
+    --------
+    >>> mr.influence(mr.raps(table)).largest(3)
     """
     if not isinstance(fit, ApssResult | RapsResult):
         raise InputError(f"influence takes an MR-APSS or a RAPS fit, but got {type(fit).__name__}.")
@@ -98,8 +119,11 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
         slopes, overlap = launch(_raps_slopes, data, settings, shrinkage=prior is not None)
         assumptions = {"overlap": overlap}
     else:
-        data, ld_score, omega, c, rule, r_f, _ = restate(fit, fit.r_f).args
-        slopes, by_omega, by_c, by_z, by_r_f = launch(_apss_slopes, data, ld_score, omega, c, rule, r_f)
+        data, ld_score, omega, c, rule, r_f, cov = restate(fit, fit.r_f).args
+        robust = (cov, fit.maximum, math.isfinite(fit.second_slope)) if fit.robust else None
+        slopes, by_omega, by_c, by_z, by_r_f = launch(
+            _apss_slopes, data, ld_score, omega, c, rule, r_f, robust
+        )
         # The kernel reads the upper triangles.
         upper = np.concatenate([by_omega[np.triu_indices(2)], by_c[np.triu_indices(2)]])
         assumptions = {"r_f": by_r_f if fit.tau2 else 0} | dict(zip(BACKGROUND, upper, strict=True))
@@ -117,10 +141,16 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
     return Influence(fit, pd.Series({name: float(value) for name, value in assumptions.items()}), table)
 
 
-def _apss_slopes(data: Effects, ld_score: Any, omega: Any, c: Any, rule: Any, r_f: Scalar) -> Any:
+def _apss_slopes(
+    data: Effects, ld_score: Any, omega: Any, c: Any, rule: Any, r_f: Scalar, robust: Any
+) -> Any:
     def beta(data: Effects, omega: Any, c: Any, z: Scalar, r_f: Scalar) -> Scalar:
         selection = rule._replace(z_threshold=z)
-        return apss_kernel.fit(data, ld_score, omega, c, selection, r_f, interval=False).beta
+        if robust is None:
+            return apss_kernel.fit(data, ld_score, omega, c, selection, r_f, interval=False).beta
+        # The robust fit is slow to compile, and its maximum is known already.
+        sample = prepare(data, ld_score, omega, c, selection, robust[0])
+        return effect(at_maximum(sample, *robust[1:]), r_f) * sample.unit_y / sample.unit_x
 
     return jax.grad(beta, range(5))(data, omega, c, rule.z_threshold, r_f)
 

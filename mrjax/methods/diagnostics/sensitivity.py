@@ -92,9 +92,28 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
     Parameters
     ----------
     fit
-        From ``mr.apss`` or ``mr.analyse``. Its instruments, background and selection are kept.
+        From ``mr.apss`` or ``mr.analyse``. Its instruments, background and model are kept.
     r_f
         Values strictly between -1 and 1. By default 37, from -0.9 to 0.9 in steps of 0.05.
+
+    Returns
+    -------
+    Sensitivity
+        The refits, and the values of r_f at which the effect loses its significance and is zero.
+
+    Raises
+    ------
+    InputError
+        If the fit is not MR-APSS's, or the values are not a flat list of at most 10,000 within the range.
+
+    References
+    ----------
+    Hu X, Zhao J, Lin Z, et al. (2022). Mendelian randomization for causal inference accounting for pleiotropy
+    and sample structure using genome-wide summary statistics. PNAS 119, e2106858119.
+
+    Examples
+    --------
+    >>> mr.sensitivity(analysis["apss"]).r_f_lost
     """
     if not isinstance(fit, ApssResult):
         raise InputError(

@@ -45,7 +45,8 @@ def posterior(
     priors
         NumPyro distributions by parameter, in place of the wide defaults: ``beta``, ``pi``, ``sigma`` and
         ``tau`` for MR-APSS, ``beta`` and ``tau`` for RAPS, and ``confounding`` for CATE. MR-APSS holds
-        ``r_f`` at the fit's value unless it is given a prior here.
+        ``r_f`` at the fit's value unless it is given a prior here. Its robust model has priors of its own,
+        and takes only ``beta`` and ``r_f``.
     background
         For MR-APSS, whether to sample Ω and C, under a normal prior with their jackknife covariance.
         By default they are sampled if the fit's interval allowed for that covariance.
@@ -55,6 +56,28 @@ def posterior(
         The number of chains, and the draws that each keeps and first discards.
     acceptance
         The sampler's target rate of acceptance. Raise it if there are divergences.
+    seed
+        Seeds the chains.
+
+    Returns
+    -------
+    Posterior
+        The draws, their summary, and the sampler's diagnostics.
+
+    Raises
+    ------
+    InputError
+        If the fit, a prior or an option cannot be sampled as given.
+    ImportError
+        If NumPyro is not installed.
+
+    References
+    ----------
+    Hoffman MD, Gelman A (2014). The No-U-Turn sampler. Journal of Machine Learning Research 15, 1593-1623.
+
+    Examples
+    --------
+    >>> mr.posterior(analysis["apss"]).to_frame()
     """
     refuse_fork("mr.posterior")
     if importlib.util.find_spec("numpyro") is None:
@@ -99,12 +122,12 @@ def posterior(
 
 
 def _target(fit: object, priors: Mapping[str, Any], background: bool | None) -> tuple[str, Any]:
-    from mrjax.methods.posterior.targets import apss_target, cate_target, raps_target
+    from mrjax.methods.posterior.targets import apss_target, cate_target, raps_target, robust_target
 
     if not isinstance(priors, Mapping):
         raise InputError('priors maps names to NumPyro distributions, as in {"beta": Normal(0, 1)}.')
     if isinstance(fit, ApssResult):
-        return "apss", apss_target(fit, priors, background)
+        return "apss", (robust_target if fit.robust else apss_target)(fit, priors, background)
     if not isinstance(fit, RapsResult | CateResult):
         raise InputError(f"posterior takes an MR-APSS, a RAPS or a CATE fit, not a {type(fit).__name__}.")
     if background:

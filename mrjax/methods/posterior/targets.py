@@ -11,8 +11,10 @@ from numpyro import distributions
 
 from mrjax.errors import InputError
 from mrjax.kernels import raps as raps_kernel
+from mrjax.kernels.apss.robust.parameters import INDEX
+from mrjax.kernels.apss.robust.sample import prepare as prepare_robust
 from mrjax.kernels.numerics.robust import named_loss
-from mrjax.kernels.posterior import ApssTarget, CateTarget, Priors, RapsTarget
+from mrjax.kernels.posterior import ApssTarget, CateTarget, Priors, RapsTarget, RobustTarget
 from mrjax.methods.apss.estimator import ApssResult, restate
 from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
@@ -52,11 +54,36 @@ def _with_defaults(given: Mapping[str, Any], defaults: Priors, optional: tuple[s
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), defaults | dict(given))
 
 
+def _background_covariance(fit: ApssResult, sampled: bool) -> Floats | None:
+    if sampled and fit.background.cov is None:
+        raise InputError("A prior on the background needs its covariance, cov. mr.ldsc estimates it.")
+    return fit.background.cov if sampled else None
+
+
+def robust_target(fit: ApssResult, priors: Mapping[str, Any], background: bool | None) -> RobustTarget:
+    if own := sorted({"pi", "sigma", "tau"} & priors.keys()):
+        raise InputError(
+            f"The robust model has its own priors in place of {own[0]}, and takes those for beta and r_f. "
+            f"To set {own[0]}, fit with robust=False."
+        )
+    data, ld_score, omega, c, rule, r_f, _ = restate(fit, fit.r_f).args
+    cov = fit.background.cov if background is None else _background_covariance(fit, background)
+    defaults = {
+        "beta": distributions.Normal(0.0, _SLOPE_WIDTH * float(launch(raps_kernel.typical_ratio, data)))
+    }
+    two_pathways, (point, taylor, *_) = math.isfinite(fit.second_slope), fit.maximum
+    sampled = slice(None if two_pathways else INDEX.second_slope)
+    # No direction starts wider than 1, as a flat one would.
+    curvatures, axes = np.linalg.eigh(-taylor.hessian[sampled, sampled])
+    step = np.zeros((len(point), len(axes)))
+    step[sampled] = axes / np.sqrt(np.maximum(curvatures, 1))
+    sample = launch(prepare_robust, data, ld_score, omega, c, rule, cov)
+    return RobustTarget._make([_with_defaults(priors, defaults, ("r_f",)), sample, r_f, point, step])
+
+
 def apss_target(fit: ApssResult, priors: Mapping[str, Any], background: bool | None) -> ApssTarget:
     data, ld_score, omega, c, rule, r_f, used_cov = restate(fit, fit.r_f).args
-    cov = used_cov if background is None else fit.background.cov if background else None
-    if background and cov is None:
-        raise InputError("A prior on the background needs its covariance, cov. mr.ldsc estimates it.")
+    cov = used_cov if background is None else _background_covariance(fit, background)
 
     # Half of the instruments have a background at least this wide, in the units of σ and τ.
     ld = np.maximum(ld_score, 1)

@@ -1,0 +1,1 @@
+"""MR-APSS with heavy tails and a second pathway. ``docs/apss.md`` states the model."""

@@ -1,0 +1,218 @@
+"""The likelihood of a mixture of normal lines under selection, with its exact gradient and Hessian.
+
+A variant belongs to one of five classes: the background, and two sizes of exposure effect on each of two
+pathways. In class k its two effects are normal with covariance errors + ℓ·G + F_k, where G is the polygenic
+covariance. With a chance that is the same in every class, the outcome effect has a further wide variance.
+The odds of the foreground's classes are odds before selection, and grow with the LD score ℓ.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.apss.scaled import Curve
+from mrjax.kernels.base import PerVariant, Scalar, materialise, sums
+
+PerClass = Float[Array, "classes variants"]
+
+# The columns of ``Mixture.classes``. Those from WIDE_ODDS on are the same in every row.
+ODDS, XX, XY, YY, WIDE_ODDS, WIDE_YY, G_XX, G_XY, G_YY = _COLUMNS = range(9)
+MAIN, SECOND = slice(1, 3), slice(3, 5)
+
+
+class Mixture(NamedTuple):
+    """All that the likelihood depends on. The background is the first row of each table."""
+
+    classes: Float[Array, "classes 9"]
+    """The log odds, F, the log odds and the variance of the wide tail, and G."""
+    sizes: Float[Array, "3 3"]
+    """For the background and each size on either pathway: the log odds, F₁₁ and G₁₁."""
+    rest: Scalar
+    """Terms that need no pass over the variants: the wide tail's normalisation, and the priors."""
+
+
+class Regression(NamedTuple):
+    """In each class, the outcome effect given the exposure effect."""
+
+    x: PerVariant
+    """The exposure effect, moved by the shortfall."""
+    precision_x: PerClass
+    slope: PerClass
+    residual: PerClass
+    variance: PerClass
+
+
+class Densities(NamedTuple):
+    """Each class's odds times its density, without and with the wide tail, over exp(``log_scale``)."""
+
+    narrow: PerClass
+    wide: PerClass
+    log_scale: PerVariant
+
+    @property
+    def total(self) -> PerVariant:
+        return _add(self.narrow + self.wide)
+
+    @property
+    def posterior(self) -> PerClass:
+        return (self.narrow + self.wide) / self.total
+
+
+def _add(terms: Iterable[Array]) -> Array:
+    """A sum written out, which XLA fuses with its terms where it would not fuse a reduction."""
+    return functools.reduce(jnp.add, terms)
+
+
+def _odds_factor(count: int, ld_score: Array) -> Array:
+    return jnp.where(np.arange(count)[:, None] > 0, ld_score, 1)
+
+
+def regression(sample: Sample, classes: Array) -> Regression:
+    shared, ld_score = classes[0], sample.ld_score
+    xx = sample.xx + ld_score * shared[G_XX] + classes[:, XX, None]
+    xy = sample.xy + ld_score * shared[G_XY] + classes[:, XY, None]
+    yy = sample.yy + ld_score * shared[G_YY] + classes[:, YY, None]
+    x, y = sample.x + sample.shift * shared[G_XX], sample.y + sample.shift * shared[G_XY]
+    precision_x = 1 / xx
+    slope = xy * precision_x
+    return Regression(x, precision_x, slope, y - slope * x, yy - slope * xy)
+
+
+def densities(sample: Sample, classes: Array) -> Densities:
+    """For any number of classes, of which the first is the background."""
+    _, precision_x, _, residual, variance = regression(sample, classes)
+    of_x = classes[:, ODDS, None] - sample.x**2 * precision_x / 2
+    precisions = 1 / variance, 1 / (variance + classes[0, WIDE_YY])
+    narrow, wide = (of_x - residual**2 * precision / 2 for precision in precisions)
+    wide += classes[0, WIDE_ODDS]
+    log_scale = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.maximum(narrow, wide)))
+    odds = _odds_factor(len(classes), sample.ld_score)
+    narrow, wide = (
+        odds * jnp.sqrt(precision_x * precision) * jnp.exp(exponent - log_scale)
+        for precision, exponent in zip(precisions, (narrow, wide), strict=True)
+    )
+    return Densities(narrow, wide, log_scale)
+
+
+def selected(sample: Sample, sizes: Array) -> tuple[Scalar, Float[Array, "3 nodes"], Curve]:
+    """The summed log chance of being selected; at each node, each size's share of it and its own chance."""
+    grid = sample.grid
+    mass = jax.vmap(grid.chance.mass)(grid.noise + grid.ld_score * sizes[0, 2] + sizes[:, 1, None])
+    exponent = sizes[:, 0, None] + mass.value.exponent
+    log_scale = jax.lax.stop_gradient(functools.reduce(jnp.maximum, exponent))
+    parts = _odds_factor(3, grid.ld_score) * mass.value.factor * jnp.exp(exponent - log_scale)
+    total = _add(parts)
+    return sums(sample.weights.nodes * (jnp.log(total) + log_scale)), parts / total, mass
+
+
+def log_density(sample: Sample, mixture: Mixture) -> Scalar:
+    """The log-likelihood and the log prior, less ``sample.constant``."""
+    parts = densities(sample, mixture.classes)
+    observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
+    return observed - selected(sample, mixture.sizes)[0] + mixture.rest
+
+
+def expand(sample: Sample, mixture: Mixture, jacobian: Mixture) -> tuple[Scalar, Mixture, Array]:
+    """``log_density``, its gradient in the mixture, and its Hessian in any parameters with this Jacobian.
+
+    The Hessian leaves out the curvature of the map from those parameters to the mixture.
+    """
+    weight, parts = sample.weights.variants, densities(sample, mixture.classes)
+    moments = _moments(sample, mixture.classes, parts)
+    totals = sums({pair: weight * moment for pair, moment in moments.items()})
+    within = jnp.stack([totals[min(i, j), max(i, j)] for i in _COLUMNS for j in _COLUMNS], 1).reshape(
+        -1, 9, 9
+    )
+    own, shared = _COLUMNS[:WIDE_ODDS], _COLUMNS[WIDE_ODDS:]
+    scores = jnp.vstack([moments[ODDS, i] for i in own] + [_add(moments[ODDS, i]) for i in shared])
+    scores *= jnp.sqrt(weight)
+    hessian = _mixture_hessian(within, scores @ scores.T, jacobian.classes, len(own))
+
+    weight, ld_score = sample.weights.nodes, sample.grid.ld_score
+    normaliser, shares, mass = selected(sample, mixture.sizes)
+    first, second = shares * mass.slope, shares * (mass.slope**2 + mass.curvature)
+    terms = shares, first, first * ld_score, second, second * ld_score, second * ld_score**2
+    by_size = jnp.stack(sums([weight * term for term in terms]), 1)[
+        :, np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+    ]
+    scores = jnp.vstack([shares, first, _add(first) * ld_score])
+    hessian -= _mixture_hessian(by_size, (scores * weight) @ scores.T, jacobian.sizes, 2)
+
+    observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
+    return observed - normaliser + mixture.rest, Mixture(within[:, 0], -by_size[:, 0], jnp.ones(())), hessian
+
+
+def _mixture_hessian(within: Array, products: Array, jacobian: Array, own: int) -> Array:
+    """The Hessian of Σ log Σ_k f_k: the f's second derivatives over the total, less the scores' products.
+
+    The scores come in the order of the ``own`` columns of every class, and then the columns that all share.
+    """
+    rows = jnp.vstack([*(jacobian[:, column] for column in range(own)), jacobian[0, own:]])
+    return jnp.einsum("kip,kij,kjq->pq", jacobian, within, jacobian) - rows.T @ products @ rows
+
+
+def _moments(sample: Sample, classes: Array, parts: Densities) -> dict[tuple[int, int], PerClass]:
+    """Each class's second derivatives in pairs of columns, over the total density. With ODDS they are first.
+
+    A normal density's derivative in its variance is half its second derivative in its mean. So every
+    derivative is a combination of those in the mean of the residual, which Hermite's recursion gives.
+    """
+    x, precision_x, slope, residual, variance = regression(sample, classes)
+    ld, shift, per_total = sample.ld_score, sample.shift, 1 / parts.total
+
+    def in_the_mean(density: PerClass, precision: PerClass) -> list[PerClass]:
+        score = residual * precision
+        orders = [density, density * score]
+        for order in range(1, 4):
+            orders.append(score * orders[order] - order * precision * orders[order - 1])
+        return orders
+
+    wide = in_the_mean(parts.wide * per_total, 1 / (variance + classes[0, WIDE_YY]))
+    both = list(map(jnp.add, in_the_mean(parts.narrow * per_total, 1 / variance), wide))
+
+    both[:3] = map(materialise, both[:3])
+
+    # Each column acts as an operator: a coefficient for each order of derivative in the mean.
+    lever, z2 = x * precision_x, sample.x**2 * precision_x
+    of_x, polygenic_lever = (z2 - 1) * precision_x / 2, ld * lever - shift
+    first: list[dict[int, Array | float]] = [
+        {0: 1.0},
+        {0: of_x, 1: -slope * lever, 2: slope**2 / 2},
+        {1: lever, 2: -slope},
+        {2: 0.5},
+        {0: 1.0},
+        {2: 0.5},
+        {0: ld * of_x, 1: -slope * polygenic_lever, 2: ld * slope**2 / 2},
+        {1: polygenic_lever, 2: -ld * slope},
+        {2: ld / 2},
+    ]
+    # The coefficients themselves move with the columns that change the variance of x or the covariance.
+    second: dict[tuple[int, int], dict[int, Array | float]] = {}
+    for (i, j), scale, moved in [
+        ((XX, XX), 1.0, 0.0),
+        ((XX, G_XX), ld, shift),
+        ((G_XX, G_XX), ld**2, 2 * ld * shift),
+    ]:
+        second[i, j] = {0: scale * (0.5 - z2) * precision_x, 1: slope * (2 * scale * lever - moved)}
+        second[i, j][2] = -scale * slope**2
+    for (i, j), scale, moved in [
+        ((XX, XY), 1.0, 0.0),
+        ((XX, G_XY), ld, 0.0),
+        ((XY, G_XX), ld, shift),
+        ((G_XX, G_XY), ld**2, ld * shift),
+    ]:
+        second[i, j] = {1: moved - scale * lever, 2: scale * slope}
+    second |= {(XY, XY): {2: -1.0}, (XY, G_XY): {2: -ld}, (G_XY, G_XY): {2: -(ld**2)}}
+
+    def moment(i: int, j: int) -> PerClass:
+        orders = wide if {i, j} & {WIDE_ODDS, WIDE_YY} else both
+        terms = [f * _add(g * orders[m + n] for n, g in first[j].items()) for m, f in first[i].items()]
+        return _add(terms + [precision_x * f * orders[n] for n, f in second.get((i, j), {}).items()])
+
+    return {(i, j): moment(i, j) for i in _COLUMNS for j in _COLUMNS[i:]}

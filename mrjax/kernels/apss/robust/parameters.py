@@ -1,0 +1,251 @@
+"""The robust model's parameters, their weak priors, and the mixture that they stand for.
+
+Variances are in squared z-scores. The priors matter only where the table says little, so that the fit falls
+back smoothly to a simple one when there are few instruments. The effect itself has none.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import sigmoid, softplus
+from jaxtyping import Array, Bool
+
+from mrjax.kernels.apss.robust.likelihood import Mixture, expand, log_density
+from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.base import Scalar, select
+from mrjax.kernels.numerics.newton import Box, Taylor, Vector
+
+LARGEST_SECOND_SHARE = 0.45
+# A second pathway costs this much log-likelihood, besides its priors.
+# Without a cost it could mimic any small effect.
+SECOND_PATHWAY_COST = 2.25
+STEEPEST_SLOPE = 100.0
+_LARGEST_FOREGROUND_HERITABILITY = 0.9
+# A foreground of one instrument or more costs about this much, so that chance excesses are not taken for one.
+_FOREGROUND_COST = 1.5
+# The selection is learned on normal effects, so it describes a sparse trait's background less exactly.
+# The genetic covariance that the pathways leave unexplained therefore gets a further relative error,
+# of this many times the foreground's part of Ω₁₁.
+_SPARSITY_ERROR = 1.5
+
+
+class Parameters(NamedTuple):
+    """A point's coordinates by name. Shares and odds are among the selected variants, near enough."""
+
+    beta: Any
+    foreground: Any
+    """The log odds of foreground to background."""
+    large: Any
+    """The log odds of the larger size of exposure effect, on the main pathway."""
+    size: Any
+    """The log variance of the smaller exposure effects."""
+    size_ratio: Any
+    """The log of how many times the larger variance exceeds it."""
+    direct: Any
+    """The log variance of direct effects on the outcome, where that of exposure effects is 10."""
+    wide: Any
+    """The log odds of the wide tail."""
+    wide_variance: Any
+    """The log of its variance."""
+    outcome_background: Any
+    """log(1 + the polygenic variance of the outcome that the exposure's does not explain)."""
+    heritability: Any
+    """The log of a correction to the part of Ω₁₁ that the foreground's odds and sizes imply."""
+    omega_error: Any
+    """With ``overlap_error``, the errors of Ω₁₂ and c₁₂, whitened."""
+    overlap_error: Any
+    second_slope: Any
+    """The inverse hyperbolic sine of the second pathway's slope."""
+    second_share: Any
+    """Its log odds in the foreground."""
+    second_large: Any
+    """What it adds to ``large``."""
+    second_direct: Any
+    """What it adds to ``direct``."""
+
+    def vector(self) -> Vector:
+        return jnp.stack([jnp.asarray(value, float) for value in self])
+
+
+INDEX = Parameters(*range(len(Parameters._fields)))
+_NORMAL_PRIORS = Parameters(
+    beta=(0, math.inf),
+    foreground=(0, math.inf),
+    large=(-1.5, 1.5),
+    size=(2.0, 1.0),
+    size_ratio=(2.0, 1.0),
+    direct=(-2.0, 2.0),
+    wide=(-3.0, 1.0),
+    wide_variance=(2.5, 1.5),
+    outcome_background=(0, 0.7),
+    heritability=(0, 0.5),
+    omega_error=(0, 1.0),
+    overlap_error=(0, 1.0),
+    second_slope=(0, 3.0),
+    second_share=(-3.0, 1.5),
+    second_large=(0, 1.0),
+    second_direct=(0, 1.5),
+)
+PRIOR_MEAN, PRIOR_SD = np.array(_NORMAL_PRIORS).T
+_OF_SECOND_PATHWAY = np.array(INDEX) >= INDEX.second_slope
+_BOUNDS = Parameters(*[(-20.0, 20.0)] * len(INDEX))._replace(
+    beta=(-STEEPEST_SLOPE, STEEPEST_SLOPE),
+    foreground=(-9.0, 20.0),
+    outcome_background=(0.0, 20.0),
+    second_share=(-20.0, math.log(LARGEST_SECOND_SHARE / (1 - LARGEST_SECOND_SHARE))),
+)
+LOWER, UPPER = np.array(_BOUNDS).T
+
+
+class Hypothesis(NamedTuple):
+    """Which parts the model has, and which parameters stay where a climb starts."""
+
+    two_pathways: Bool[Array, ""]
+    holds_beta: Bool[Array, ""]
+    holds_share: Bool[Array, ""]
+    """The second pathway's share is held, at any value and without its prior."""
+    holds_foreground: Bool[Array, ""]
+    r_f: Scalar
+
+
+def unrestricted(two_pathways: Any) -> Hypothesis:
+    """With nothing held. r_f then only changes what the slope means, which ``effect`` sees to."""
+    no = jnp.array(False)
+    return Hypothesis(jnp.asarray(two_pathways), no, no, no, jnp.zeros(()))
+
+
+def box(hypothesis: Hypothesis, start: Vector) -> Box:
+    index = np.array(INDEX)
+    held = (
+        (hypothesis.holds_beta & (index == INDEX.beta))
+        | (hypothesis.holds_share & (index == INDEX.second_share))
+        | (hypothesis.holds_foreground & (index == INDEX.foreground))
+        | (~hypothesis.two_pathways & _OF_SECOND_PATHWAY)
+    )
+    return Box(*select(held, (start, start), (LOWER, UPPER)))
+
+
+def unexplained_variance(sample: Sample) -> Scalar:
+    """The prior mean of ``outcome_background``. A typical variant has less than Ω says, as Ω is a mean."""
+    xx, xy, yy = sample.omega
+    return jnp.log1p(0.7 * jnp.maximum(yy - _explained(xx, xy), 0))
+
+
+def _explained(xx: Scalar, xy: Scalar) -> Scalar:
+    return xy**2 / (xx + 0.02)
+
+
+def _sizes(at: Parameters) -> list[Scalar]:
+    return [jnp.exp(at.size), jnp.exp(at.size) * (1 + jnp.exp(at.size_ratio))]
+
+
+def _direct_variance(log_variance: Scalar, size: Scalar) -> Scalar:
+    """Variants with larger effects on one trait have larger ones on others, if not in proportion."""
+    return jnp.exp(log_variance) * jnp.sqrt(size / 10)
+
+
+def spreads(at: Parameters) -> tuple[Scalar, Scalar]:
+    """The main pathway's mean variances of exposure effects and of direct effects, at r_f = 0."""
+    sizes, share = _sizes(at), sigmoid(at.large)
+    directs = [_direct_variance(at.direct, size) for size in sizes]
+    sigma2, tau2 = (small + share * (large - small) for small, large in (sizes, directs))
+    return sigma2, tau2 + sigmoid(at.wide) * jnp.exp(at.wide_variance)
+
+
+def confounded_slope(at: Parameters, r_f: Scalar) -> Scalar:
+    """What direct effects add to the main pathway's slope, if they correlate at r_f with the exposure's."""
+    sigma2, tau2 = spreads(at)
+    return r_f * jnp.sqrt(tau2 / (sigma2 * (1 - r_f**2)))
+
+
+def effect(point: Vector, r_f: Scalar) -> Scalar:
+    """β at a maximum where it was free. The data fix only the slope, so r_f shifts β by a closed form."""
+    return point[INDEX.beta] - confounded_slope(Parameters(*point), r_f)
+
+
+def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixture:
+    sizes, (omega_xx, omega_xy, _) = _sizes(at), sample.omega
+    slopes = at.beta + confounded_slope(at, hypothesis.r_f), jnp.sinh(at.second_slope)
+
+    def log_passing(size: Scalar | float) -> Scalar:
+        """About the log chance of passing the threshold, which turns selected shares into odds before it."""
+        z = sample.z_threshold * jax.lax.rsqrt(sample.noise + omega_xx + size)
+        return -(z**2) / 2 - jnp.log1p(z)
+
+    to_prior = [at.foreground + log_passing(0.0) - log_passing(size) for size in sizes]
+    share = jnp.where(hypothesis.two_pathways, at.second_share, -60.0)
+    log_odds = []
+    for pathway, large in [(0.0, at.large), (share, at.large + at.second_large)]:
+        small = pathway - softplus(share) - softplus(large)
+        log_odds.append([small + to_prior[0], small + large + to_prior[1]])
+    main, second = ([jnp.exp(value) for value in row] for row in log_odds)
+
+    # Ω is a mean over all variants, the foreground's included. The polygenic covariance is what is left.
+    variances = [odds[0] * sizes[0] + odds[1] * sizes[1] for odds in (main, second)]
+    implied = jnp.exp(at.heritability) * sum(variances) / (1 + sum(main + second))
+    limit = _LARGEST_FOREGROUND_HERITABILITY
+    removed = -limit * omega_xx * jnp.expm1(-implied / (limit * omega_xx + 1e-3))
+    mean_slope = slopes[0] + variances[1] / sum(variances) * (slopes[1] - slopes[0])
+    (omega_sd, _), (shared_sd, overlap_sd) = sample.uncertainty
+    misfit = _SPARSITY_ERROR * removed / (omega_xx + 1e-3) * (omega_xy - mean_slope * omega_xx)
+    omega_error = at.omega_error * jnp.sqrt(omega_sd**2 + misfit**2 + 1e-20)
+    overlap_error = shared_sd * at.omega_error + overlap_sd * at.overlap_error
+    g_xx, g_xy = omega_xx - removed, omega_xy + omega_error - removed * mean_slope
+    g_yy = _explained(g_xx, g_xy) + jnp.expm1(at.outcome_background)
+
+    shared = [at.wide, jnp.exp(at.wide_variance), g_xx, g_xy, g_yy]
+    directs = at.direct, at.direct + at.second_direct
+    classes = [[0.0, 0.0, overlap_error, 0.0, *shared]] + [
+        [odds, size, slope * size + overlap_error, slope**2 * size + _direct_variance(direct, size), *shared]
+        for row, slope, direct in zip(log_odds, slopes, directs, strict=True)
+        for odds, size in zip(row, sizes, strict=True)
+    ]
+    by_size = [[0.0, 0.0, g_xx]] + [[jnp.log(main[i] + second[i]), sizes[i], g_xx] for i in range(2)]
+    rest = _log_prior(at, sample, hypothesis) - sample.weights.variants.sum() * softplus(at.wide)
+    return Mixture(jnp.array(classes), jnp.array(by_size), rest)
+
+
+def _log_prior(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Scalar:
+    """With the costs of a foreground and of a second pathway. It is 0 at its highest."""
+    means = Parameters(*PRIOR_MEAN)._replace(outcome_background=unexplained_variance(sample))
+    terms = Parameters(
+        *(((value - mean) / sd) ** 2 / 2 for value, mean, sd in zip(at, means, PRIOR_SD, strict=True))
+    )
+    terms = terms._replace(
+        foreground=_FOREGROUND_COST * sigmoid(at.foreground + jnp.log(2 * sample.weights.variants.sum()))
+        + softplus(at.foreground - 2) / 4,
+        second_share=jnp.where(hypothesis.holds_share, 0, terms.second_share + SECOND_PATHWAY_COST),
+    )
+    return -sum(terms[: INDEX.second_slope]) - hypothesis.two_pathways * sum(terms[INDEX.second_slope :])
+
+
+def penalised_likelihood(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Scalar:
+    """What a fit maximises, less ``sample.constant``."""
+    return log_density(sample, mixture_of(Parameters(*point), sample, hypothesis))
+
+
+def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
+    """``penalised_likelihood`` to second order. JAX differentiates only the small map to the mixture."""
+    rows, columns = np.triu_indices(len(point))
+    pair = np.zeros((len(point), len(point)), int)
+    pair[rows, columns] = pair[columns, rows] = np.arange(len(rows))
+
+    def along(one: Parameters, other: Parameters) -> Any:
+        def first(at: Parameters) -> tuple[Mixture, Mixture]:
+            return jax.jvp(lambda at: mixture_of(at, sample, hypothesis), (at,), (one,))
+
+        (mixture, slope), (_, curvature) = jax.jvp(first, (Parameters(*point),), (other,))
+        return mixture, slope, curvature
+
+    directions = (Parameters(*np.eye(len(point))[:, index]) for index in (rows, columns))
+    mixture, slopes, curvatures = jax.vmap(along, out_axes=(None, -1, -1))(*directions)
+    jacobian = jax.tree.map(lambda leaf: leaf[..., np.diag(pair)], slopes)
+    value, gradient, hessian = expand(sample, mixture, jacobian)
+
+    def chained(derivatives: Mixture) -> Array:
+        return sum(map(lambda g, leaf: jnp.tensordot(g, leaf, g.ndim), gradient, derivatives), jnp.zeros(()))
+
+    return Taylor(value, chained(jacobian), hessian + chained(curvatures)[pair])
