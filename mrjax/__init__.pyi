@@ -13,6 +13,7 @@ from .gwas.reference.ld_scores import LdScores as LdScores
 from .gwas.reference.ldsc import ldsc as ldsc
 from .gwas.reference.liftover import liftover as liftover
 from .gwas.reference.panel_scores import ld_scores as ld_scores
+from .gwas.reference.proxies import proxies as proxies
 from .kernels.base import Effects as Effects
 from .methods.apss.estimator import ApssResult as ApssResult
 from .methods.apss.estimator import apss as apss

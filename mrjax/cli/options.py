@@ -10,7 +10,7 @@ from typer import Option
 
 from mrjax.cli.terminal import note
 from mrjax.errors import InputError
-from mrjax.methods.registry import DEFAULT_METHODS, find_methods
+from mrjax.methods.registry import DEFAULT_METHODS, DEFAULTS_AS_GIVEN, find_methods
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,32 @@ Methods = Annotated[
     Option(
         help="Comma-separated, or all. `mrjax methods` lists them.",
         show_default=", ".join(DEFAULT_METHODS),
+    ),
+]
+MethodsOrDefault = Annotated[
+    str | None,
+    Option(
+        help="Comma-separated, or all. `mrjax methods` lists them.",
+        show_default=f"{', '.join(DEFAULT_METHODS)}; with --as-given, {', '.join(DEFAULTS_AS_GIVEN)}",
+    ),
+]
+AsGiven = Annotated[
+    bool,
+    Option("--as-given", help="Take the exposure's rows as the instruments. Needs no panel, LD scores or n."),
+]
+Proxies = Annotated[
+    bool | None,
+    Option(
+        help="With --as-given: replace an instrument that the outcome lacks by its best proxy.",
+        show_default="if --panel is given",
+    ),
+]
+ProxyR2 = Annotated[float | None, Option(help="The least r² of a proxy.", show_default="0.8")]
+Palindromes = Annotated[
+    str,
+    Option(
+        metavar="infer|drop|keep",
+        help="A/T and C/G variants: infer their strand from frequencies, drop them, or trust it.",
     ),
 ]
 Settings = Annotated[
@@ -78,6 +104,13 @@ def parse_settings(settings: list[str] | None) -> dict[str, dict[str, Any]]:
             value = text
         options.setdefault(method, {})[option.replace("-", "_")] = value
     return options
+
+
+def parse_columns(entries: list[str] | None) -> dict[str, str]:
+    """``--column`` options by field."""
+    if unclear := [entry for entry in entries or () if "=" not in entry]:
+        raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
+    return dict(entry.split("=", 1) for entry in entries or ())
 
 
 def executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:

@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 
@@ -19,7 +19,12 @@ PLAUSIBLE_N = (10, 1e8)
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The options of ``read_gwas`` that describe the file."""
+    """The options of ``read_gwas`` that describe the file, and three that only workflows set.
+
+    Without ``replaces_n``, ``n`` is only for a file that has none. A ``sampled`` file also yields an even
+    sample of its rows, for the checks, and need have none of the listed variants. A file that is taken as
+    a list of instruments has ``max_rows``.
+    """
 
     n: float | None = None
     n_kind: str | None = None
@@ -34,7 +39,10 @@ class ReadOptions:
     test: str = "ADD"
     name: str | None = None
     all_positive: bool = False
-    replaces_n: bool = True  # False for an analysis's n, which is meant for files that have none.
+    sheet: str | None = None
+    replaces_n: bool = True
+    sampled: bool = False
+    max_rows: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("scale", SCALES), ("n_kind", N_KINDS), ("build", BUILDS)):
@@ -46,6 +54,10 @@ class ReadOptions:
             value = getattr(self, name)
             if value is not None and not (math.isfinite(value) and least <= value <= PLAUSIBLE_N[1]):
                 raise InputError(f"{name} = {value:g} is not a plausible number of people.")
+
+
+READING_OPTIONS = tuple(item.name for item in fields(ReadOptions))[:-3]
+"""The options that describe a file."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ class Gwas:
         Choices that the reader made, such as which of two kinds of n it took. ``describe`` lists them.
     all_positive
         Whether the user confirmed that the effects are all of one sign by design.
+    unusable
+        The ID and the fault of the first rows that were dropped for their values.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Gwas:
     effect_column: str = "effect_allele"
     remarks: tuple[str, ...] = ()
     all_positive: bool = False
+    unusable: tuple[tuple[str, str], ...] = ()
 
     def describe(self) -> str:
         """One line that says how the file was understood."""

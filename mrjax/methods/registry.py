@@ -19,6 +19,7 @@ MethodLike: TypeAlias = str | Callable[..., Any]
 Methods: TypeAlias = MethodLike | Iterable[MethodLike]
 
 DEFAULT_METHODS = ("apss", "raps", "ivw", "egger", "divw", "weighted_median", "weighted_mode")
+DEFAULTS_AS_GIVEN = ("ivw", "egger", "weighted_median", "weighted_mode", "raps", "divw")
 _SHORT = {
     "median": "weighted_median",
     "mode": "weighted_mode",

@@ -123,6 +123,9 @@ def test_run_finds_fetched_references_by_itself(cli, genome, tmp_path, monkeypat
     (tmp_path / "1000G_EUR_Phase3_plink").mkdir()
     for file in genome.panel.parent.iterdir():
         (tmp_path / "1000G_EUR_Phase3_plink" / file.name.replace("chr", "1000G.EUR.QC.")).symlink_to(file)
-    assert cli("run", *genome[:2], "--out", tmp_path / "out", "--methods", "ivw", "--no-report").code == 0
-    # The list ends with chromosome 5.
+    assert (
+        cli("run", *genome[:2], "--out", tmp_path / "out", "--methods", "apss,ivw", "--no-report").code == 0
+    )
+    # The list ends with chromosome 5, and binds only MR-APSS.
+    assert pd.read_csv(tmp_path / "out/instruments_ivw.tsv", sep="\t")["chrom"].max() == 22
     assert pd.read_csv(tmp_path / "out/instruments.tsv", sep="\t")["chrom"].max() == 5

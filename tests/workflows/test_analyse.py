@@ -79,7 +79,8 @@ def test_the_ledger_balances_from_step_to_step(analysis):
         own = [step for step in steps if step.name.startswith(role)]
         assert [step.read for step in own] == [39_600] + [step.kept for step in own[:-1]]
     later = [step for step in steps if ":" not in step.name]
-    assert {step.read for step in later} == {own[-1].kept}
+    # IVW chooses among all of the exposure's variants, and the others among those that pass the filters.
+    assert [step.read for step in later] == [own[-1].kept, own[-1].kept, 39_600]
     kept = [analysis.ldsc.n_variants, analysis["apss"].n_instruments, analysis["ivw"].n_instruments]
     assert [step.kept for step in later] == kept
 
@@ -103,8 +104,6 @@ def test_classical_methods_need_no_ld_scores_and_take_top_hits(genome, studies, 
     )
     with pytest.raises(mr.InputError, match="not top hits"):
         mr.analyse(hits, outcome, *genome[2:])
-    with pytest.raises(mr.InputError, match="LD scores are needed"):
-        mr.analyse(exposure, outcome, panel=genome.panel)
 
 
 def test_a_third_sample_chooses_the_instruments(genome, studies):

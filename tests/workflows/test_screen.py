@@ -16,7 +16,7 @@ from mrjax.gwas.reference.ld_scores import read_ld_scores
 from mrjax.gwas.reference.panel import Panel
 from mrjax.runtime.checkpoints import Checkpoints
 from mrjax.simulate.traits import Traits
-from mrjax.workflows.screen import jobs as screen_jobs
+from mrjax.workflows.pair import reading
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
 
@@ -42,13 +42,14 @@ def work(monkeypatch):
     def count(owner, name, what):
         original = getattr(owner, name)
 
-        def counted(self, *arguments):
+        def counted(self, *arguments, **options):
             done.update(what(*arguments))
-            return original(self, *arguments)
+            return original(self, *arguments, **options)
 
         monkeypatch.setattr(owner, name, counted)
 
-    count(Jobs, "read_trait", lambda key, entry: [entry.trait])
+    count(Jobs, "read_exposure", lambda trait: [trait.entry.trait])
+    count(Jobs, "read_outcome", lambda trait: ["look-up"])
     count(Panel, "extract", lambda variants: ["panel"])
     count(Jobs, "fit_pairs", lambda panel, exposure, outcomes: ["pairs"] * len(outcomes))
     return done
@@ -88,9 +89,9 @@ def test_adjustments_are_within_a_method(screen):
         assert rows["pvalue_bonferroni"].tolist() == pytest.approx(np.minimum(6 * p, 1), rel=1e-12, abs=0)
 
 
-def test_each_file_is_read_once_and_a_finished_screen_reads_none(traits, tmp_path, work):
+def test_reading_follows_the_traits_and_a_finished_screen_reads_none(traits, tmp_path, work):
     first = mr.screen(*traits, **QUICK, out=tmp_path)
-    assert work == {"trait1": 1, "trait2": 1, "control1": 1, "panel": 1, "pairs": 6}
+    assert work == {"trait1": 1, "trait2": 1, "control1": 1, "look-up": 3, "panel": 1, "pairs": 6}
     work.clear()
     again = mr.screen(*traits, **QUICK, out=tmp_path)
     assert not work
@@ -131,7 +132,7 @@ def test_a_bad_trait_fails_only_its_own_pairs(traits, copied, tmp_path):
 
 
 def test_a_passing_fault_is_tried_again(traits, tmp_path, work, monkeypatch):
-    load = screen_jobs.load_trait
+    load = reading.read_listed
 
     def faulty(path, *rest, name, **options):
         if name == "trait2":
@@ -139,7 +140,7 @@ def test_a_passing_fault_is_tried_again(traits, tmp_path, work, monkeypatch):
         return load(path, *rest, name=name, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(screen_jobs, "load_trait", faulty)
+        patch.setattr(reading, "read_listed", faulty)
         first = mr.screen(*traits, **QUICK, out=tmp_path)
     assert first.results["reason"].str.contains("Input/output").sum() == 4
     work.clear()

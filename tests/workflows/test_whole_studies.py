@@ -133,7 +133,10 @@ def test_another_ancestry_is_refused_against_the_other_study_or_the_panel(run, s
         run(outcome=outcome)
     with pytest.raises(mr.InputError, match="exposure and the panel differ"):
         run(exposure, changed(studies[1], eaf=np.nan, maf=np.nan))
-    assert run(outcome=outcome, accept=["ancestry"])["ivw"].beta == pytest.approx(0.2, abs=0.03)
+    accepted = run(outcome=outcome, accept=["ancestry"])
+    own = mr.harmonise(studies[0], outcome, accept="ancestry").variants
+    own = own[own["snp"].isin(accepted.instruments["snp"])]
+    assert accepted.to_frame()["beta_file_units"][0] == pytest.approx(mr.ivw(own).beta)
 
 
 @pytest.mark.parametrize(

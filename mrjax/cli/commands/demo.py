@@ -38,5 +38,5 @@ def demo(
         ]
         command += ["--methods", methods] * (methods != options.DEFAULT) + ["--seed", seed] * (seed != 0)
         note(f"Running: {shlex.join(map(str, command))}")
-        run(exposure, outcome, out, ld_scores, panel, methods, seed=seed, report=report)
+        run(exposure, outcome, out, ld_scores, panel, methods=methods, seed=seed, report=report)
     print(f"The true effect is {genome.beta}.")

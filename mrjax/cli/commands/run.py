@@ -28,12 +28,41 @@ EffectsFor = Annotated[
 ]
 
 
-def files_of_run(methods: str, report: bool) -> list[str]:
-    """What a run may write. A method has its own file of instruments if they differ from the first's."""
-    from mrjax.methods.registry import find_methods
-    from mrjax.workflows.pair.analysis import FILES
+_READING = "Reading each file"
+Scale = Annotated[
+    str | None, Option(help="The unit of beta: sd, log_odds, linear_binary or raw.", rich_help_panel=_READING)
+]
+Cases = Annotated[float | None, Option(help="The number of cases.", rich_help_panel=_READING)]
+Controls = Annotated[float | None, Option(help="The number of controls.", rich_help_panel=_READING)]
+NKind = Annotated[str | None, Option(help="Whether n is total or effective.", rich_help_panel=_READING)]
+Build = Annotated[str | None, Option(help="GRCh36, GRCh37 or GRCh38.", rich_help_panel=_READING)]
+EffectAllele = Annotated[str | None, Option(help="The effect allele's column.", rich_help_panel=_READING)]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FIELD=NAME",
+        help="A field's column, as in beta=b_meta. Repeatable.",
+        rich_help_panel=_READING,
+    ),
+]
+Sheet = Annotated[str | None, Option(help="Which sheet of a workbook.", rich_help_panel=_READING)]
+Bim = Annotated[Path | None, Option(help="A .bim file with the other allele.", rich_help_panel=_READING)]
+Test = Annotated[
+    str | None, Option(help="Which rows of a TEST column.", show_default="ADD", rich_help_panel=_READING)
+]
+AllPositive = Annotated[
+    bool, Option(help="The alleles were ordered to give every effect one sign.", rich_help_panel=_READING)
+]
 
-    own = [f"instruments_{name}.tsv" for name in list(find_methods(methods))[1:]]
+
+def files_of_run(methods: str | None, report: bool, as_given: bool = False) -> list[str]:
+    """What a run may write. A method has its own file of instruments if they differ from the first's."""
+    from mrjax.workflows.pair.analysis import FILES, FILES_AS_GIVEN
+    from mrjax.workflows.pair.plan import chosen_methods
+
+    if as_given:
+        return [*FILES, *FILES_AS_GIVEN, *["report.html"] * report]
+    own = [f"instruments_{name}.tsv" for name in list(chosen_methods(methods, False))[1:]]
     return [*FILES, *own, *["report.html"] * report]
 
 
@@ -43,7 +72,8 @@ def run(
     out: Annotated[Path, Option(help="The folder for the results.")],
     ld_scores: options.LdScores = None,
     panel: options.Panel = None,
-    methods: options.Methods = options.DEFAULT,
+    as_given: options.AsGiven = False,
+    methods: options.MethodsOrDefault = None,
     settings: options.Settings = None,
     selection_gwas: Annotated[
         Path | None, Option(help="A GWAS of the exposure in other people, to choose instruments by.")
@@ -54,6 +84,9 @@ def run(
     ] = None,
     sensitivity: options.Sensitivity = False,
     window_kb: options.WindowKb = 1000,
+    proxies: options.Proxies = None,
+    proxy_r2: options.ProxyR2 = None,
+    palindromes: options.Palindromes = "infer",
     hapmap3: options.Hapmap3 = None,
     exposure_name: Name = None,
     outcome_name: Name = None,
@@ -71,11 +104,33 @@ def run(
     outcome_case_share: CaseShare = None,
     exposure_effects_for: EffectsFor = None,
     outcome_effects_for: EffectsFor = None,
+    exposure_scale: Scale = None,
+    outcome_scale: Scale = None,
+    exposure_cases: Cases = None,
+    outcome_cases: Cases = None,
+    exposure_controls: Controls = None,
+    outcome_controls: Controls = None,
+    exposure_n_kind: NKind = None,
+    outcome_n_kind: NKind = None,
+    exposure_build: Build = None,
+    outcome_build: Build = None,
+    exposure_effect_allele: EffectAllele = None,
+    outcome_effect_allele: EffectAllele = None,
+    exposure_column: Column = None,
+    outcome_column: Column = None,
+    exposure_sheet: Sheet = None,
+    outcome_sheet: Sheet = None,
+    exposure_bim: Bim = None,
+    outcome_bim: Bim = None,
+    exposure_test: Test = None,
+    outcome_test: Test = None,
+    exposure_all_positive: AllPositive = False,
+    outcome_all_positive: AllPositive = False,
     accept: options.Accept = None,
     seed: options.Seed = 0,
     report: options.Report = True,
 ) -> None:
-    """Estimate a causal effect from two GWAS files.
+    """Estimate a causal effect from two GWAS files, or from a list of instruments and a GWAS.
 
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
@@ -85,28 +140,56 @@ def run(
     from mrjax.runtime.files import write_table
     from mrjax.runtime.outputs import writing
 
-    options.check_sensitivity(sensitivity, methods)
+    options.check_sensitivity(sensitivity, methods or ("ivw" if as_given else options.DEFAULT))
+    reading = {
+        "scale": (exposure_scale, outcome_scale),
+        "cases": (exposure_cases, outcome_cases),
+        "controls": (exposure_controls, outcome_controls),
+        "n_kind": (exposure_n_kind, outcome_n_kind),
+        "build": (exposure_build, outcome_build),
+        "effect_allele": (exposure_effect_allele, outcome_effect_allele),
+        "columns": tuple(map(options.parse_columns, (exposure_column, outcome_column))),
+        "sheet": (exposure_sheet, outcome_sheet),
+        "bim": (exposure_bim, outcome_bim),
+        "test": (exposure_test, outcome_test),
+        "all_positive": (exposure_all_positive, outcome_all_positive),
+    }
+    of_exposure, of_outcome = (
+        {
+            name: both[side]
+            for name, both in reading.items()
+            if both[side] not in (None, {}) and both[side] is not False
+        }
+        for side in (0, 1)
+    )
     others = other_exposure or []
     if (selection_trait and not selection_gwas) or (other_trait and len(other_trait) != len(others)):
         raise InputError(
             "--selection-trait needs --selection-gwas, and each --other-trait an --other-exposure."
         )
-    files = files_of_run(methods, report) + ["sensitivity.tsv"] * sensitivity
+    files = files_of_run(methods, report, as_given) + ["sensitivity.tsv"] * sensitivity
     files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
-    with writing(out, "run", files, [exposure, outcome, selection_gwas, hapmap3, *others]):
+    with writing(
+        out, "run", files, [exposure, outcome, selection_gwas, hapmap3, exposure_bim, outcome_bim, *others]
+    ):
         analysis = mr.analyse(
             one_trait(exposure, exposure_trait),
             one_trait(outcome, outcome_trait),
             ld_scores,
             panel,
+            as_given=as_given,
             methods=methods,
             options=options.parse_settings(settings),
             selection_gwas=selection_gwas and one_trait(selection_gwas, selection_trait),
             other_exposures=list(map(one_trait, others, other_trait or [""] * len(others))),
             window_kb=window_kb,
+            proxies=proxies,
+            proxy_r2=proxy_r2,
+            palindromes=palindromes,
             hapmap3=hapmap3,
             names=(exposure_name, outcome_name),
             n=(exposure_n, outcome_n),
+            reading=(of_exposure, of_outcome),
             prevalence=(exposure_prevalence, outcome_prevalence),
             case_share=(exposure_case_share, outcome_case_share),
             effects_for=(exposure_effects_for, outcome_effects_for),

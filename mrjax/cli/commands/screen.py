@@ -23,9 +23,13 @@ def screen(
     panel: options.Panel = None,
     exposures: Names = None,
     outcomes: Names = None,
-    methods: options.Methods = options.DEFAULT,
+    as_given: options.AsGiven = False,
+    methods: options.MethodsOrDefault = None,
     settings: options.Settings = None,
     window_kb: options.WindowKb = 1000,
+    proxies: options.Proxies = None,
+    proxy_r2: options.ProxyR2 = None,
+    palindromes: options.Palindromes = "infer",
     hapmap3: options.Hapmap3 = None,
     accept: options.Accept = None,
     seed: options.Seed = 0,
@@ -33,10 +37,11 @@ def screen(
     scheduler: options.Scheduler = None,
     figures: Annotated[bool, Option(help="Draw the heat maps and Q-Q plots.")] = True,
 ) -> None:
-    """Test every ordered pair of many traits.
+    """Test every ordered pair of many traits, or lists of instruments against outcomes.
 
     The manifest has the columns trait and path, and perhaps role (exposure, outcome or both),
-    negative_control, n, prevalence, case_share, effects_for and accept. Paths start at the manifest's folder.
+    negative_control, n, prevalence, case_share, effects_for, accept and reading options such as scale.
+    Paths start at the manifest's folder.
     """
     import mrjax as mr
     from mrjax.runtime.outputs import writing
@@ -50,9 +55,13 @@ def screen(
             panel,
             exposures=exposures,
             outcomes=outcomes,
+            as_given=as_given,
             methods=methods,
             options=options.parse_settings(settings),
             window_kb=window_kb,
+            proxies=proxies,
+            proxy_r2=proxy_r2,
+            palindromes=palindromes,
             hapmap3=hapmap3,
             accept=accept,
             seed=seed,

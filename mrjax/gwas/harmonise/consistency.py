@@ -1,5 +1,6 @@
 """The checks of a pair of studies, against each other and against the panel, before anything is fitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from mrjax.gwas.harmonise.trait import ABSENT, Trait
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 
 _RUNS, _RUN_LENGTH = 400, 8
-_PLOTTED = 1200
+PLOTTED = 1200
+CLASH = "the two frequencies are those of opposite alleles"
 
 # The role under which each of a pair can be given ``effects_for``, or None if it cannot.
 Roles = tuple[str | None, str | None]
@@ -103,12 +105,22 @@ def check_outcome(audit: Audit, pair: Pair) -> None:
     )
 
 
-def check_selection_gwas(audit: Audit, pair: Pair, third: Trait, overlap: float = 0) -> None:
-    """Refuse a copy of either study. ``overlap`` is its errors' correlation with the exposure's."""
-    name, remedy = third.study.name, "Give a GWAS of other people, or no selection_gwas (--selection-gwas)."
-    for role, trait in zip(TRAITS, (pair.exposure, pair.outcome), strict=True):
-        rows = _some((third.alleles != ABSENT) & (trait.alleles != ABSENT))
-        if selection.is_copy(third.z[rows], trait.z[rows]):
+def shared_z(first: Trait, second: Trait) -> tuple[Floats, Floats]:
+    """Two traits' z-scores at an even sample of the sites that both have."""
+    rows = _some((first.alleles != ABSENT) & (second.alleles != ABSENT))
+    return first.z[rows], second.z[rows]
+
+
+def check_selection_gwas(
+    audit: Audit, name: str, scores: Sequence[tuple[Floats, Floats]], overlap: float = 0
+) -> None:
+    """Refuse a copy of either study, given its z-scores beside the exposure's and beside the outcome's.
+
+    ``overlap`` is the correlation of its errors with the exposure's.
+    """
+    remedy = "Give a GWAS of other people, or no selection_gwas (--selection-gwas)."
+    for role, both in zip(TRAITS, scores, strict=True):
+        if selection.is_copy(*both):
             problem = (
                 f"The selection GWAS {name} has the same z-scores as the {role}, so it cannot remove the "
                 "winner's curse."
@@ -124,13 +136,11 @@ def check_selection_gwas(audit: Audit, pair: Pair, third: Trait, overlap: float 
     return audit.record("selection", name, "Its z-scores are neither the exposure's nor the outcome's.")
 
 
-def summarise(audit: Audit, traits: list[Trait], pair: Pair, panel: PanelSample) -> StudyChecks:
-    """The findings of each trait alone and of the ``audit``, with the frequencies to plot."""
-    every = thinning(len(panel.rows), _PLOTTED)
+def plotted_frequencies(pair: Pair, panel: PanelSample) -> pd.DataFrame:
+    """The ``frequencies`` of ``StudyChecks``."""
+    every = thinning(len(panel.rows), PLOTTED)
     exposure, outcome = _frequencies(pair, panel.rows[every])
-    table = pd.DataFrame({"exposure": exposure.eaf, "outcome": outcome.eaf, "panel": panel.frequency[every]})
-    findings = [finding for trait in traits for finding in trait.findings] + audit.findings
-    return StudyChecks(tuple(dict.fromkeys(findings)), table)
+    return pd.DataFrame({"exposure": exposure.eaf, "outcome": outcome.eaf, "panel": panel.frequency[every]})
 
 
 def _some(marked: Mask, most: int = 20_000) -> Rows:
@@ -191,7 +201,7 @@ def _check_alleles(
                 f"The effects of {name} seem to be for the minor allele: its correlation with "
                 f"{traits[1 - side].study.name} changes sign where its stated effect allele is the major one."
             )
-            audit.fail("alleles", name, problem, _allele_remedy(roles[side], "minor"))
+            audit.fail("alleles", name, problem, allele_remedy(roles[side], "minor"))
         elif suspect:
             everywhere = suspect.opposite > 0.9 * suspect.compared
             likely = "minor" if folded[side] else "other" if everywhere else "frequency"
@@ -199,12 +209,12 @@ def _check_alleles(
             problem = (
                 f"{frequencies.describe(suspect)} The effect allele or the frequency of {whose} is wrong."
             )
-            audit.fail("alleles", name, problem, _allele_remedy(roles[side], likely))
+            audit.fail("alleles", name, problem, allele_remedy(roles[side], likely))
     for agreement in (between, *to_panel):
         frequencies.record_alleles(audit, agreement)
 
 
-def _allele_remedy(role: str | None, effects_for: str) -> str:
+def allele_remedy(role: str | None, effects_for: str) -> str:
     if not role:
         return frequencies.COLUMN_REMEDY
     allele = (
@@ -252,14 +262,14 @@ def _check_signs(audit: Audit, pair: Pair, tests: list[signs.SignTest], roles: R
         )
         if test.failed and not alike:
             problem = f"{detail} They were lost, or are not for the stated effect allele."
-            audit.fail("signs", name, problem, _allele_remedy(roles[side], "minor"))
+            audit.fail("signs", name, problem, allele_remedy(roles[side], "minor"))
         else:
             audit.record("signs", name, detail, "noted" if test.failed else "passed")
 
 
 def _without_clashes(pair: Pair) -> Pair:
     clash = frequencies.opposite_sides(pair.exposure.eaf, 0.5 + pair.sign * (pair.outcome.eaf - 0.5))
-    ledger, dropped = pair.ledger, {"the two frequencies are those of opposite alleles": int(clash.sum())}
+    ledger, dropped = pair.ledger, {CLASH: int(clash.sum())}
     for role in TRAITS:
         ledger = ledger.step(f"{role}: compare frequencies", pair.shared.sum(), dropped)
     return replace(pair, sign=pair.sign * ~clash, ledger=ledger)

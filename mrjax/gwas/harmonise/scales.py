@@ -1,15 +1,16 @@
 """From a standardised causal effect to the files' own units and to the liability scale."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.gwas.harmonise.pair import Pair
-from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.read.reader import Gwas
 
 PerTrait = tuple[float | None, float | None]
@@ -17,12 +18,30 @@ PerTrait = tuple[float | None, float | None]
 _RARE = 0.01
 
 
+class Measured(Protocol):
+    """A study, with the variance of its trait that its standard errors imply."""
+
+    @property
+    def study(self) -> Gwas: ...
+
+    @property
+    def variance(self) -> float: ...
+
+
 @dataclass(frozen=True)
 class Scales:
-    """Factors that turn β, in outcome SDs per exposure SD, into other units. NaN where one is not known.
+    """Factors that turn β into other units. NaN where one is not known.
 
-    ``comparable`` gives the least that β can be with each binary trait on its liability scale. It is always
-    known, and serves to judge whether an effect is too large to run in the direction tested.
+    Attributes
+    ----------
+    file_units, by_method
+        The factor to the files' units: from the whole genome, and for each method that fits the files' own
+        effects, from its instruments. ``to_file_units`` picks the right one.
+    comparable
+        Gives the least that β can be with each binary trait on its liability scale. It serves to judge
+        whether an effect is too large to run in the direction tested.
+    standardised
+        Whether β is in outcome SDs per exposure SD. Without sample sizes it is in the files' units.
     """
 
     file_units: float
@@ -32,19 +51,28 @@ class Scales:
     exposure_n_kind: str | None
     outcome_n_kind: str | None
     comparable: float = 1.0
+    standardised: bool = True
+    by_method: Mapping[str, float] = field(default_factory=dict)
+
+    def to_file_units(self, method: str) -> float:
+        """The factor that turns a method's β into the files' units."""
+        return self.by_method.get(method, self.file_units)
 
     def columns(self, results: pd.DataFrame) -> pd.DataFrame:
         """The estimates and intervals of ``results`` on every scale that is known."""
         values = results[["beta", "ci_low", "ci_high"]]
+        factors = np.array(
+            [[self.to_file_units(method)] for method in results.get("method", [""] * len(results))]
+        )
         with np.errstate(over="ignore"):
             scaled = {
-                "beta_file_units": values * self.file_units,
-                "odds_ratio": np.exp(values * self.file_units),
+                "beta_file_units": values * factors,
+                "odds_ratio": np.exp(values * factors),
                 "beta_liability": values * self.liability,
             }
         known = {
-            "beta_file_units": not math.isnan(self.file_units),
-            "odds_ratio": not math.isnan(self.file_units) and self.outcome_scale == "log_odds",
+            "beta_file_units": not np.isnan(factors).all(),
+            "odds_ratio": not np.isnan(factors).all() and self.outcome_scale == "log_odds",
             "beta_liability": not math.isnan(self.liability),
         }
         columns = {
@@ -54,18 +82,37 @@ class Scales:
             if known[name]
         }
         described = {name: value for name, value in vars(self).items() if name.endswith(("_scale", "_kind"))}
+        described["beta_units"] = "sd" if self.standardised else "file"
         return pd.DataFrame(columns | described, index=results.index)
 
 
 def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scales:
-    """The scales of a pair. ``prevalence`` and ``case_share`` are None for a trait that is not binary."""
+    """The scales of a genome-wide pair. The options are None for a trait that is not binary."""
     x, y = pair.exposure, pair.outcome
-    exposure, outcome = x.study, y.study
     ratios = y.se / x.se * np.sqrt(y.n / x.n)
     ratios = ratios[np.isfinite(ratios)]
+    return scales_of(x, y, prevalence, case_share, float(np.median(ratios)) if len(ratios) else math.nan)
+
+
+def scales_of(
+    x: Measured,
+    y: Measured,
+    prevalence: PerTrait,
+    case_share: PerTrait,
+    file_units: float = math.nan,
+    *,
+    standardised: bool = True,
+) -> Scales:
+    """The scales of an exposure ``x`` and an outcome ``y``."""
+    exposure, outcome = x.study, y.study
+    if not standardised and any(value is not None for value in prevalence):
+        raise InputError(
+            f"The liability scale needs the sample sizes of both {exposure.name} and {outcome.name}: give "
+            "n= (--exposure-n, --outcome-n), or leave out the prevalence."
+        )
     of_exposure, of_outcome = map(_liability_factor, (exposure, outcome), prevalence, case_share)
     return Scales(
-        float(np.median(ratios)) if len(ratios) else math.nan,
+        file_units,
         of_outcome / of_exposure if any(value is not None for value in prevalence) else math.nan,
         exposure.scale,
         outcome.scale,
@@ -73,10 +120,13 @@ def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scale
         outcome.n_kind,
         _plausible_factor(y, prevalence[1], case_share[1], _RARE)
         / _plausible_factor(x, prevalence[0], case_share[0], 0.5),
+        standardised,
     )
 
 
-def _plausible_factor(trait: Trait, prevalence: float | None, case_share: float | None, most: float) -> float:
+def _plausible_factor(
+    trait: Measured, prevalence: float | None, case_share: float | None, most: float
+) -> float:
     """The liability factor. An unknown prevalence is the study's share of cases, but at ``most`` this."""
     study = trait.study
     share = case_share or study.case_share

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
+from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.formats.builds import SiteCounts, named_in
 from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
@@ -25,11 +26,11 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.options import OneTrait, ReadOptions, TraitNotChosen, remedy
 from mrjax.gwas.read import checks
 from mrjax.gwas.read.effects import completed_mlog10p
-from mrjax.gwas.read.rounding import restore_errors, restore_z
+from mrjax.gwas.read.rounding import PRINTED_SE, restore_errors, restore_z
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.read.sample_size import sample_size, with_given_n
 from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, strongest
-from mrjax.gwas.read.stream import Scan
+from mrjax.gwas.read.stream import Scan, too_long_a_list
 from mrjax.gwas.read.traits import TraitFilter
 from mrjax.gwas.study import COLUMNS, Gwas
 from mrjax.runtime.files import StrPath
@@ -37,6 +38,8 @@ from mrjax.runtime.files import StrPath
 __all__ = ["Gwas", "as_gwas", "read_gwas", "read_listed"]
 
 _MOST_COLUMNS = 5000
+# The step between sampled rows grows by one with these many bytes, for a sample of 10,000 to 40,000.
+_BYTES_PER_SAMPLE_STEP = 1_000_000
 
 
 def read_gwas(
@@ -156,23 +159,38 @@ def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
     return gwas if below is None else strongest(gwas, below)
 
 
-def read_listed(source: StrPath | Gwas, keep: pd.DataFrame | SnpList, **options: Any) -> Listed:
+def read_listed(
+    source: StrPath | Gwas, keep: pd.DataFrame | SnpList | None, below: float | None = None, **options: Any
+) -> Listed:
     """``as_gwas`` with ``keep``, and each variant's row in the list. Missing p-values stay missing.
 
-    ``n`` only fills in for the file's own, and is refused if it contradicts that.
+    ``options`` are those of ``ReadOptions``. ``n`` only fills in for the file's own, and is refused if it
+    contradicts that. Without ``keep``, no variant is listed, and those below ``below`` or all are kept.
     """
     options["replaces_n"] = False
     if isinstance(source, Gwas):
-        return cut(as_gwas(source, **options), keep, None)
-    given = ReadOptions(**options)
-    gwas, rows, selection = _read(source, keep, None, given)
-    assert selection
-    return _listed(gwas, rows, selection, given)
+        gwas, skipped, sampled = as_gwas(source, **options), 0, thinning(len(source.variants))
+        if len(gwas.variants) > (limit := options.get("max_rows") or np.inf):
+            raise too_long_a_list(int(limit))
+        if keep is not None:
+            return cut(gwas, keep, below, options.get("sampled", False))
+    else:
+        given = ReadOptions(**options)
+        gwas, rows, selection = _read(source, keep, below, given)
+        if selection:
+            return _listed(gwas, rows, selection, given)
+        skipped, sampled = rows.skipped, rows.columns.get("sampled", slice(0))
+    sample = gwas.variants.iloc[sampled]
+    if below is not None:
+        gwas = strongest(gwas, below, skipped, or_z=True)
+    return Listed(gwas, np.full(len(gwas.variants), -1), sample)
 
 
 def _listed(gwas: Gwas, rows: Scan, selection: ListMatcher, options: ReadOptions) -> Listed:
     stated = bool(options.build) or (gwas.path is not None and is_parquet(gwas.path))
-    return selection.settle(gwas, rows.columns["listed"], rows.columns["by_id"], rows.skipped, stated)
+    listed, by_id, sampled = (rows.columns.get(name) for name in ("listed", "by_id", "sampled"))
+    assert listed is not None and by_id is not None
+    return selection.settle(gwas, listed, by_id, rows.skipped, stated, sampled)
 
 
 def _read(
@@ -228,7 +246,8 @@ def _scan(
             Batch(path, header, decimal, dict(zip(wanted, cells, strict=True)), int(notes.zero_based))
             for cells in table.batches(wanted, advance)
         )
-        rows = Scan(batches, selection, below, options.test, traits)
+        step = options.sampled * (1 + path.stat().st_size // _BYTES_PER_SAMPLE_STEP)
+        rows = Scan(batches, selection, below, options, traits, step)
     if traits and rows.read:
         traits.finish(path)
     _require_rows(path, rows, selection, options.build or notes.build or header.layout.build)
@@ -271,6 +290,8 @@ def _to_gwas(
     # The columns that the file lacks share one array, until pandas copies it for whoever writes to one.
     missing = pd.Series(np.nan, pd.RangeIndex(len(columns["z"]))) if set(COLUMNS) - columns.keys() else None
     variants = pd.DataFrame({name: columns.pop(name, missing) for name in COLUMNS}, copy=False)
+    if PRINTED_SE in columns:
+        variants[PRINTED_SE] = columns.pop(PRINTED_SE)
     ledger = Ledger().step(f"read {options.name or trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
         earlier = saved["ledger"]
@@ -291,13 +312,16 @@ def _to_gwas(
         build=build,
         effect_column=("the last part of " if in_id else "") + header.column("effect_allele"),
         remarks=size.remarks,
+        unusable=tuple(rows.unusable),
     )
 
 
 def _check_statistics(path: Path, header: Header, rows: Scan, options: ReadOptions) -> None:
     """Restore what rounding lost, and refuse columns that contradict each other."""
     columns = rows.columns
-    rows.changed["beta and se are rounded, so z is taken from the file's p or z"] = restore_z(columns)
+    rows.changed["beta and se are rounded, so z is taken from the file's p or z"] = restore_z(
+        columns, keep_printed=options.sampled
+    )
     rows.changed.update(restore_errors(path, columns))
     checks.require_consistent(path, header, columns, options)
     if "mlog10p" in columns:

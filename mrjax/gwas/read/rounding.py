@@ -10,13 +10,15 @@ from mrjax.gwas.io.cells import Floats
 from mrjax.gwas.options import remedy
 from mrjax.gwas.read.effects import even_sample, filled, last_decimal, typical, z_from_mlog10p
 
+PRINTED_SE = "printed_se"
 _ENOUGH_ROWS = 20
 
 
-def restore_z(columns: dict[str, Any]) -> int:
+def restore_z(columns: dict[str, Any], *, keep_printed: bool = False) -> int:
     """Take z from the file's p or z where beta and se are too coarse to give it. Returns the rows changed.
 
-    Nothing changes unless rounding explains the difference, for nine variants in ten.
+    Nothing changes unless rounding explains the difference, for nine variants in ten. If it does, and
+    ``keep_printed`` is set, the file's own errors stay in a further column, ``PRINTED_SE``.
     """
     stated_z = columns.pop("stated_z", None)
     if "beta" not in columns or len(columns["z"]) < _ENOUGH_ROWS:
@@ -42,6 +44,8 @@ def restore_z(columns: dict[str, Any]) -> int:
         return 0
     # A beta rounded to 0 has lost its sign, and stays 0.
     rows = explained & (beta != 0) & (exact > 0)
+    if keep_printed:
+        columns[PRINTED_SE] = se.copy()
     z[rows] = np.copysign(exact, beta)[rows]
     se[rows] = beta[rows] / z[rows]
     return int(np.count_nonzero(rows))

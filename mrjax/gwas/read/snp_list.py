@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
+from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.formats.recognise import is_known
@@ -28,10 +29,13 @@ from mrjax.gwas.io.keys import (
     tidy_ids,
 )
 from mrjax.gwas.io.text import read_cells, typed
+from mrjax.gwas.read.effects import z_from_mlog10p
 from mrjax.gwas.study import Gwas
 from mrjax.runtime.files import StrPath
 
 NOT_LISTED = "not in the SNP list"
+# A shorter list may lack all its variants in a file of the same genome build.
+_TELLS_BUILD = 20
 
 
 class SnpList:
@@ -45,7 +49,11 @@ class SnpList:
         self.names = as_text(table["snp"])
         self.sites = site_keys(*table_sites(table))
         self.site_counts = SiteCounts().add(self.sites)
-        self.by_id = Lookup(id_keys(tidy_ids(self.names)))
+        ids = tidy_ids(self.names)
+        self.by_id = Lookup(id_keys(ids))
+        # These are found by position even in a file that has rsIDs.
+        self.unnamed = np.flatnonzero(~is_rsid(ids) & (self.sites > 0))
+        self.by_unnamed_site = Lookup(self.sites[self.unnamed])
 
     @cached_property
     def by_site(self) -> Lookup:
@@ -56,10 +64,14 @@ class SnpList:
 
 
 class Listed(NamedTuple):
-    """A GWAS cut to a list, and each variant's row in that list, or -1 if only its p-value kept it."""
+    """A GWAS cut to a list, and each variant's row in that list, or -1 if only its p-value kept it.
+
+    ``sample`` has evenly spaced variants of the whole study, if they were asked for.
+    """
 
     gwas: Gwas
     rows: Rows
+    sample: pd.DataFrame
 
 
 class ListMatcher:
@@ -95,15 +107,23 @@ class ListMatcher:
                 with self._counting:
                     self._lead_of_ids += int(np.count_nonzero(found >= 0)) * (1 if keys is spelled else -1)
             listed[no_rsid] = found
+        if len(unnamed := self._list.unnamed) and (named := ~by_id & ~no_rsid).any():
+            found = self._list.by_unnamed_site.find(named_keys := sites(named))
+            listed[named] = np.where(found >= 0, unnamed[found], -1)
+            if 2 * len(unnamed) > len(self._list):
+                keys = np.append(keys, named_keys)
         with self._counting:
             self._rows += len(ids)
             self._no_rsid.add(keys)
         return listed, by_id
 
-    def settle(self, gwas: Gwas, listed: Rows, by_id: Mask, skipped: int, stated: bool) -> Listed:
+    def settle(
+        self, gwas: Gwas, listed: Rows, by_id: Mask, skipped: int, stated: bool, sampled: Mask | None = None
+    ) -> Listed:
         """Keep the true matches and the strong variants, under the list's IDs and positions.
 
         ``skipped`` rows were left out while streaming. ``stated`` says that the user named the build.
+        A study of which some rows were ``sampled`` may lack every listed variant.
         """
         if (respelled := at_id_positions(gwas.variants)) is not None:
             if self._lead_of_ids > 0:
@@ -118,12 +138,12 @@ class ListMatcher:
         moved = positions_differ(own, theirs, by_id)
         if moved:
             by_site[:] = False
-        elif by_id.sum() <= by_site.sum():
+        elif by_id.sum() <= by_site.sum() and (by_site.any() or len(self._list) >= _TELLS_BUILD):
             self._require_one_build(gwas.name, build, int(by_site.sum()))
         if by_site.any():
             by_site &= ~self._outranked(variants, listed, by_id, by_site)
         matched = by_id | by_site
-        if not matched.any():
+        if not matched.any() and sampled is None:
             self.refuse(gwas.name, build)
         snp = self._list.names.take(pa.array(listed, mask=~matched))
         if snp.null_count:
@@ -136,11 +156,12 @@ class ListMatcher:
         variants = variants.assign(
             snp=pd.array(snp, dtype="str"), chrom=chrom, pos=pd.Series(sites, variants.index, copy=False)
         )
-        keep = matched | (variants["mlog10p"].to_numpy() > self._least_mlog10p)
+        keep = matched | _is_strong(variants, self._least_mlog10p, or_z=sampled is not None)
         changed = {
             "matched by position": int(by_site.sum()),
             "moved to the SNP list's genome build": relocated,
         }
+        sample = variants.iloc[[] if sampled is None else np.flatnonzero(sampled)]
         dropped = {NOT_LISTED: skipped + int(np.count_nonzero(~keep))}
         gwas = replace(
             gwas,
@@ -150,7 +171,7 @@ class ListMatcher:
             ),
             build=self._list.site_counts.build if moved else self._list.site_counts.build or build,
         )
-        return Listed(gwas, np.where(matched, listed, -1)[keep])
+        return Listed(gwas, np.where(matched, listed, -1)[keep], sample)
 
     def refuse(self, name: str, build: str | None) -> NoReturn:
         """Say why nothing matched."""
@@ -183,20 +204,30 @@ def least_mlog10p(below: float | None) -> float:
     return np.inf if below is None else -np.log10(below)
 
 
-def strongest(gwas: Gwas, below: float, skipped: int = 0) -> Gwas:
+def _is_strong(variants: pd.DataFrame, least: float, *, or_z: bool) -> Mask:
+    """Which variants exceed a −log10 p, by their p-value ``or_z``, which is what workflows select by."""
+    strong = variants["mlog10p"].to_numpy() > least
+    if or_z and np.isfinite(least):
+        strong |= np.abs(variants["z"].to_numpy()) >= z_from_mlog10p(least)
+    return strong
+
+
+def strongest(gwas: Gwas, below: float, skipped: int = 0, *, or_z: bool = False) -> Gwas:
     """The variants whose p-value is below a threshold. ``skipped`` rows were left out while streaming."""
-    keep = gwas.variants["mlog10p"].to_numpy() > least_mlog10p(below)
+    keep = _is_strong(gwas.variants, least_mlog10p(below), or_z=or_z)
     dropped = {f"p above {below:g}": skipped + int(np.count_nonzero(~keep))}
     ledger = gwas.ledger.step(f"cut {gwas.name} to its strong variants", skipped + len(keep), dropped)
     return replace(gwas, variants=gwas.variants[keep].reset_index(drop=True), ledger=ledger)
 
 
-def cut(gwas: Gwas, keep: pd.DataFrame | SnpList, below: float | None) -> Listed:
+def cut(gwas: Gwas, keep: pd.DataFrame | SnpList, below: float | None, sampled: bool = False) -> Listed:
     """Cut a GWAS that is already in memory."""
     selection = ListMatcher(keep, below)
     sites = site_keys(*table_sites(gwas.variants))
     listed, by_id = selection.find(as_text(gwas.variants["snp"]), lambda rows: sites[rows])
-    return selection.settle(gwas, listed, by_id, skipped=0, stated=True)
+    in_sample = np.zeros(len(listed), dtype=bool)
+    in_sample[thinning(len(listed))] = True
+    return selection.settle(gwas, listed, by_id, 0, True, in_sample if sampled else None)
 
 
 def read_snp_list(path: StrPath) -> pd.DataFrame:

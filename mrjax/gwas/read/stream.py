@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mrjax.errors import InputError
 from mrjax.gwas.io.cells import Mask
 from mrjax.gwas.ledger import sift
+from mrjax.gwas.options import ReadOptions
 from mrjax.gwas.read.checks import repeated_rows
 from mrjax.gwas.read.effects import z_from_mlog10p
 from mrjax.gwas.read.rows import Batch
@@ -17,6 +19,7 @@ from mrjax.gwas.read.traits import TraitFilter
 from mrjax.runtime.threads import prefetch_map
 
 _FIRST_CAPACITY = 1 << 22
+_MAX_NAMED_FAULTS = 1000
 
 
 class _BatchResult(NamedTuple):
@@ -27,6 +30,7 @@ class _BatchResult(NamedTuple):
     dropped: Counter[str]
     changed: dict[str, int]
     columns: dict[str, Any]
+    unusable: list[tuple[str, str]]
 
 
 class _GrowingArray:
@@ -48,21 +52,26 @@ class _GrowingArray:
 
 
 class Scan:
-    """The usable rows of some batches, as ``columns``. ``skipped`` rows were not among those selected."""
+    """The usable rows of some batches, as ``columns``. ``skipped`` rows were not among those selected.
+
+    With a ``sample_step``, every so many rows are kept too, and the column ``sampled`` marks them.
+    """
 
     def __init__(
         self,
         batches: Iterable[Batch],
         selection: ListMatcher | None,
         below: float | None,
-        test: str,
+        options: ReadOptions,
         traits: TraitFilter | None,
+        sample_step: int = 0,
     ) -> None:
         self.read = self.skipped = 0
         self.dropped: Counter[str] = Counter()
         self.changed: Counter[str] = Counter()
-        self._selection, self._least_mlog10p, self._test = selection, least_mlog10p(below), test
-        self._traits = traits
+        self._selection, self._least_mlog10p, self._test = selection, least_mlog10p(below), options.test
+        self._traits, self._sample_step, self._max_rows = traits, sample_step, options.max_rows
+        self.unusable: list[tuple[str, str]] = []
         self._text: dict[str, list[pa.Array]] = {}
         self._numbers: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
         for piece in prefetch_map(self._process, enumerate(batches)):
@@ -81,6 +90,9 @@ class Scan:
         self.skipped += piece.skipped
         self.dropped.update(piece.dropped)
         self.changed.update(piece.changed)
+        self.unusable += piece.unusable[: _MAX_NAMED_FAULTS - len(self.unusable)]
+        if self._max_rows and self.read - self.dropped.total() > self._max_rows:
+            raise too_long_a_list(self._max_rows)
         for name, values in piece.columns.items():
             if isinstance(values, pa.Array):
                 self._text.setdefault(name, []).append(values)
@@ -96,21 +108,28 @@ class Scan:
             rejected["another trait"] = self._traits.others(batch)
         results, reasons = sift(len(batch), rejected)
         chosen, found = self._chosen(batch, first=number == 0)
+        if self._sample_step:
+            found["sampled"] = np.zeros(len(batch), dtype=bool)
+            found["sampled"][:: self._sample_step] = True
+            chosen |= found["sampled"]
         wanted, dropped = results & chosen, Counter(reasons)
         skipped = int(np.count_nonzero(results & ~chosen))
         if not wanted.any():
-            return _BatchResult(len(batch), skipped, dropped, {}, {})
+            return _BatchResult(len(batch), skipped, dropped, {}, {}, [])
 
         columns, faults, changes = batch.where(wanted).convert()
         columns |= {name: values[wanted] for name, values in found.items()}
         usable, reasons = sift(len(columns["z"]), faults)
         dropped.update(reasons)
         changed = {reason: int(np.count_nonzero(rows & usable)) for reason, rows in changes.items()}
+        unusable = []
         if not usable.all():
+            if len(self.unusable) < _MAX_NAMED_FAULTS:
+                unusable = _named_faults(columns["snp"], faults, np.flatnonzero(~usable)[:_MAX_NAMED_FAULTS])
             columns = _filtered(columns, usable)
         for name in ("effect_allele", "other_allele"):
             columns[name] = columns[name].dictionary_encode()
-        return _BatchResult(len(batch), skipped, dropped, changed, columns)
+        return _BatchResult(len(batch), skipped, dropped, changed, columns, unusable)
 
     def _chosen(self, batch: Batch, first: bool) -> tuple[Mask, dict[str, Any]]:
         """The rows that the selection may keep, and how each was found in its list."""
@@ -125,6 +144,21 @@ class Scan:
         if np.isfinite(least):
             chosen |= batch.may_exceed(least, float(z_from_mlog10p(least)))
         return chosen, found
+
+
+def too_long_a_list(limit: int) -> InputError:
+    """The error for a whole GWAS in the place of a list of instruments."""
+    return InputError(
+        f"The exposure has more than {limit:,} variants, too many for a list of instruments. For a whole "
+        "GWAS, leave out as_given (--as-given), and its instruments are chosen by clumping."
+    )
+
+
+def _named_faults(ids: pa.Array, faults: dict[str, Mask], rows: np.ndarray) -> list[tuple[str, str]]:
+    """Each row's ID and first fault. A footnote, whose first cell is several words, is not a variant."""
+    reasons = np.select([marked[rows] for marked in faults.values()], list(faults), "").tolist()
+    named = zip(ids.take(rows).to_pylist(), reasons, strict=True)
+    return [(snp, reason) for snp, reason in named if snp and " " not in snp]
 
 
 def _filtered(columns: dict[str, Any], keep: Mask) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from mrjax.runtime.files import StrPath
 MAX_VARIANTS = 20_000
 # Between instruments, the panel's correlations fade on this scale, in base pairs, since far ones are noise.
 _TAPER = 5e6
+_NEIGHBOURS = 10
 # Instruments count as correlated from this r², if the panel's people × r² also reaches this χ² (p = 1e-5).
 INDEPENDENT_R2, _CORRELATED_CHI2 = 0.01, 20
 
@@ -67,7 +68,7 @@ def ld_matrix(
     """
     if shrinkage:
         number("shrinkage", shrinkage, 0, 1)
-    table = _as_table(variants)
+    table = as_variant_table(variants, "ld_matrix")
     linkage, labels = Linkage(table, required_panel(panel)), table["snp"].astype("str")
     signed = "effect_allele" in table
     usable = (linkage.site >= 0) & (linkage.sign != 0 if signed else True)
@@ -103,13 +104,34 @@ def instrument_ld(linkage: Linkage, rows: Rows) -> tuple[Floats, float]:
     return _shrunk(matrix, 0), largest * is_real
 
 
+def strongest_link(linkage: Linkage) -> tuple[float, int, int]:
+    """The largest r² between two neighbouring variants, or 0 if chance could give it, and their rows."""
+    rows = np.flatnonzero(linkage.site >= 0)
+    rows = rows[np.argsort(linkage.place[linkage.site[rows]], kind="stable")]
+    dosages, place = (
+        linkage.standardised(rows, signed=False, max_people=1024),
+        linkage.place[linkage.site[rows]],
+    )
+    best = 0.0, 0, 0
+    for step in range(1, min(len(rows), _NEIGHBOURS)):
+        r2 = np.einsum("ij,ij->i", dosages[:-step], dosages[step:]) ** 2 * (
+            place[step:] - place[:-step] < _TAPER
+        )
+        at = int(r2.argmax())
+        best = max(best, (float(r2[at]), int(rows[at]), int(rows[at + step])))
+    return best if best[0] > _CORRELATED_CHI2 / min(linkage.people, 1024) else (0.0, 0, 0)
+
+
 def _shrunk(matrix: Floats, shrinkage: float) -> Floats:
     matrix *= 1 - shrinkage
     np.fill_diagonal(matrix, 1)
     return np.clip(matrix, -1, 1, out=matrix)
 
 
-def _as_table(variants: pd.DataFrame | Gwas | Harmonised | Clumps | Iterable[str]) -> pd.DataFrame:
+def as_variant_table(
+    variants: pd.DataFrame | Gwas | Harmonised | Clumps | Iterable[str], taker: str
+) -> pd.DataFrame:
+    """The IDs, positions, alleles and frequencies of some variants. Errors name their ``taker``."""
     if isinstance(variants, Gwas | Harmonised | Clumps):
         table = variants.index if isinstance(variants, Clumps) else variants.variants
     elif isinstance(variants, pd.DataFrame):
@@ -117,7 +139,7 @@ def _as_table(variants: pd.DataFrame | Gwas | Harmonised | Clumps | Iterable[str
     elif isinstance(variants, Iterable) and not isinstance(variants, str):
         table = pd.DataFrame({"snp": list(variants)})
     else:
-        raise InputError("ld_matrix takes a table of variants or a list of IDs. Read a file with read_gwas.")
+        raise InputError(f"{taker} takes a table of variants or a list of IDs. Read a file with read_gwas.")
     columns: dict[str, pd.Series] = {}
     for name in ("snp", "chrom", "pos", "effect_allele", "other_allele", "eaf"):
         for given in table:
@@ -125,9 +147,9 @@ def _as_table(variants: pd.DataFrame | Gwas | Harmonised | Clumps | Iterable[str
                 columns.setdefault(name, table[given])
     if "snp" not in columns or not 0 < len(table) <= MAX_VARIANTS:
         raise InputError(
-            f"ld_matrix needs 1 to {MAX_VARIANTS:,} variants with a column snp; got {len(table):,} rows with "
+            f"{taker} needs 1 to {MAX_VARIANTS:,} variants with a column snp; got {len(table):,} rows with "
             f"the columns {', '.join(map(str, table))}."
         )
     if len(repeated := columns["snp"][columns["snp"].duplicated()]):
-        raise InputError(f"{repeated.iloc[0]} is listed twice. ld_matrix needs each variant once.")
+        raise InputError(f"{repeated.iloc[0]} is listed twice. {taker} needs each variant once.")
     return pd.DataFrame(columns).reset_index(drop=True)

@@ -1,6 +1,7 @@
 """One exposure and one outcome, from GWAS files to causal estimates."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,29 +12,38 @@ from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
-from mrjax.gwas.harmonise.consistency import OTHER_EXPOSURE, check_pair, summarise
-from mrjax.gwas.harmonise.pair import labelled, pair_up
-from mrjax.gwas.harmonise.scales import PerTrait, find_scales
-from mrjax.gwas.harmonise.trait import Source, Trait, load_trait
-from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.read.reader import Gwas, as_gwas
+from mrjax.gwas.harmonise.candidates import NOT_IN_OUTCOME, Candidates
+from mrjax.gwas.harmonise.consistency import StudyChecks
+from mrjax.gwas.harmonise.pair import labelled
+from mrjax.gwas.harmonise.scales import PerTrait
+from mrjax.gwas.harmonise.trait import Source
+from mrjax.gwas.options import READING_OPTIONS
+from mrjax.gwas.read.reader import Gwas, read_listed
 from mrjax.gwas.read.snp_list import SnpList
-from mrjax.gwas.reference.clump import required_panel
-from mrjax.gwas.reference.fetch import cached_ld_scores
 from mrjax.gwas.reference.ld_scores import LdScores
-from mrjax.gwas.reference.ldsc import required_ld_scores
 from mrjax.methods import registry
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.batch import review, solve
 from mrjax.methods.result import Result
+from mrjax.options import require_choice
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather, thread_pool
 from mrjax.workflows.pair.analysis import Analysis
-from mrjax.workflows.pair.checking import check_third_sample, checked_effects_for, checked_pair, checked_trait
-from mrjax.workflows.pair.fitting import as_reported, prepare_fit, regress_for
-from mrjax.workflows.pair.multivariable import fit_jointly
-from mrjax.workflows.pair.plan import Plan, require_references
-from mrjax.workflows.pair.selection import Selector
+from mrjax.workflows.pair.checking import check_third_sample, checked_effects_for
+from mrjax.workflows.pair.fitting import as_reported, prepare_fit
+from mrjax.workflows.pair.inputs import PairBuilder
+from mrjax.workflows.pair.multivariable import fit_jointly, match_other_exposures
+from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references, wanted_proxy_r2
+from mrjax.workflows.pair.proxies import (
+    ProxyTable,
+    lost_instruments,
+    proxies_used,
+    require_instruments,
+    warn_of_losses,
+)
+from mrjax.workflows.pair.reading import SITE_COLUMNS, Genome, Reader, Study, sites_of
+
+Reading = Mapping[str, Any] | None
 
 
 def analyse(
@@ -42,31 +52,40 @@ def analyse(
     ld_scores: StrPath | LdScores | None = None,
     panel: StrPath | None = None,
     *,
-    methods: registry.Methods = registry.DEFAULT_METHODS,
+    as_given: bool = False,
+    methods: registry.Methods | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     selection_gwas: Source | None = None,
     other_exposures: Sequence[Source] = (),
-    window_kb: float = 1000,
+    window_kb: float = WINDOW_KB,
+    proxies: bool | None = None,
+    proxy_r2: float | None = None,
+    palindromes: str = "infer",
     hapmap3: StrPath | None = None,
     names: tuple[str | None, str | None] = (None, None),
     n: PerTrait = (None, None),
+    reading: tuple[Reading, Reading] = (None, None),
     prevalence: PerTrait = (None, None),
     case_share: PerTrait = (None, None),
     effects_for: tuple[str | None, str | None] = (None, None),
     accept: Accept = None,
     seed: int = 0,
 ) -> Analysis:
-    """Read, check and harmonise two GWAS, estimate their background, clump, and fit each method.
+    """Read, check and harmonise two GWAS, choose instruments or take them as given, and fit each method.
 
     Parameters
     ----------
     exposure, outcome
-        Genome-wide summary statistics: paths, or what ``mr.read_gwas`` returns.
+        Summary statistics: paths, or what ``mr.read_gwas`` returns. MR-APSS and CAUSE need genome-wide ones.
     ld_scores, panel
         A folder of LD scores and the prefix of a PLINK panel. By default, those that ``mr.fetch`` stored.
         Only MR-APSS cannot do without LD scores.
+    as_given
+        Take the exposure's rows, at most 20,000, as the instruments. They are not filtered or clumped, and
+        no references or sample sizes are needed. Without both sample sizes, β is in the files' units.
     methods
-        Names, ``"all"``, estimators, or your own (see ``mr.method``).
+        Names, ``"all"``, estimators, or your own (see ``mr.method``). By default MR-APSS, RAPS, IVW,
+        Egger, debiased IVW, the median and the mode; with ``as_given``, IVW leads and MR-APSS is left out.
     options
         Each method's options by its name, such as ``{"raps": {"loss": "tukey"}}``. For every method,
         ``threshold`` and ``r2`` set how its instruments are clumped.
@@ -74,16 +93,23 @@ def analyse(
         A GWAS of the exposure in other people. It then chooses the instruments, which removes the winner's
         curse, for all methods but MR-APSS and CAUSE.
     other_exposures
-        Genome-wide GWAS of further exposures. IVW and Egger then give the direct effect, holding them fixed,
+        GWAS of further exposures. IVW and Egger then give the direct effect, holding them fixed,
         as does ``raps_multivariable``, which is added. The other methods still give the total effect.
     window_kb
         How far either side of an index variant clumping looks.
+    proxies, proxy_r2
+        With ``as_given``: whether an instrument that the outcome lacks is replaced by its best proxy, and
+        the least r² of one (0.8). By default it is if a ``panel`` is given. True also takes the fetched one.
+    palindromes
+        What to do with A/T and C/G variants, as for ``mr.harmonise``. MR-APSS and CAUSE never use them.
     hapmap3
-        A list of variants to keep, such as ``w_hm3.snplist``.
+        A list of variants to keep, for every method, such as ``w_hm3.snplist``.
     names
         What to call the exposure and the outcome. By default, their files' names.
     n
         The exposure's and the outcome's sample size, for files that have none.
+    reading
+        The options of ``mr.read_gwas`` for each of the two files, such as ``(None, {"scale": "log_odds"})``.
     prevalence, case_share
         For each binary trait, the share of cases in the population and, unless the file says, in the study.
         They add β on the liability scale.
@@ -110,99 +136,156 @@ def analyse(
     --------
     >>> analysis = mr.analyse("bmi.tsv.gz", "t2d.regenie.gz", methods=["apss", "ivw"])
     >>> analysis["apss"].ci
+    >>> mr.analyse("published_hits.xlsx", "t2d.regenie.gz", as_given=True).lost  # doctest: +SKIP
     """
-    chosen = registry.find_methods(
-        [*registry.find_methods(methods).values(), *["raps_multivariable"] * bool(other_exposures)]
+    chosen = chosen_methods(methods, as_given)
+    chosen = registry.find_methods([*chosen.values(), *["raps_multivariable"] * bool(other_exposures)])
+    proxy_r2 = wanted_proxy_r2(as_given, proxies, proxy_r2, panel)
+    whole = Plan.checked(
+        chosen,
+        options,
+        window_kb,
+        seed,
+        palindromes=palindromes,
+        as_given=as_given,
+        proxy_r2=proxy_r2,
+        only_listed=bool(hapmap3),
     )
-    whole = Plan.checked(chosen, options, window_kb, seed)
     plan, jointly = whole.with_other_exposures() if other_exposures else (whole, None)
     for name in (name for name, fit in plan.fits.items() if fit.method.spec.exposures == "several"):
         raise InputError(f"{name} needs other_exposures= (--other-exposure).")
+    if as_given and selection_gwas is not None:
+        raise InputError(
+            "Instruments as given are not chosen, so leave out selection_gwas (--selection-gwas)."
+        )
     audit, effects_for = Audit(accepted_checks(accept)), checked_effects_for(effects_for)
-    require_references(ld_scores, panel)
-    reference, scores = required_panel(panel), None
-    if plan.needs("background") or other_exposures or ld_scores or hapmap3 or cached_ld_scores():
-        scores = required_ld_scores(ld_scores, hapmap3)
-    inputs = {
-        "exposure": _paths(exposure),
-        "outcome": _paths(outcome),
-        "selection_gwas": _paths(selection_gwas),
-        "other_exposures": _paths(*other_exposures),
-        "ld_scores": list(scores.files) if scores else [],
-        "panel": reference.files(),
-    }
-    if scores:
-        sites = scores.variants
-    else:
-        exposure = as_gwas(exposure, name=names[0])
-        sites = exposure.variants[["snp", "chrom", "pos"]].dropna()
-    listed, m = SnpList(sites), scores.m if scores else None
+    described = _reading_options(reading, names, n)
+    reference, scores = find_references(plan, ld_scores, panel, hapmap3)
+    reader = partial(Reader, accept=audit.accept, panel=reference)
+    of_exposure, of_outcome = (
+        reader(source, own, effects_for=allele)
+        for source, own, allele in zip((exposure, outcome), described, effects_for, strict=True)
+    )
+    of_third = None if selection_gwas is None else reader(selection_gwas, needs_n=False)
+    genome, first, third, others = _read_exposures(
+        whole, scores, of_exposure, of_third, list(map(reader, other_exposures))
+    )
+    sites, m = (genome.sites, genome.m) if genome else (None, None)
 
-    def load(
-        source: Source, n: float | None = None, name: str | None = None, allele: str | None = None
-    ) -> Trait:
-        trait = load_trait(source, listed, n, name=name, accept=audit.accept)
-        return checked_trait(trait, sites, m, reference, audit.accept, allele)
-
-    first = load(exposure, n[0], names[0], effects_for[0])
-    third = None if selection_gwas is None else load_trait(selection_gwas, listed, needs_n=False)
+    def add_proxies(candidates: Candidates) -> Candidates:
+        assert reference
+        missing = first.excerpt.variants[candidates.reasons == NOT_IN_OUTCOME]
+        table = ProxyTable.of(missing, reference, plan)
+        return table.add_to(candidates, table.look_up(missing["snp"], of_outcome, second.excerpt))
 
     # The panel and the learning need only the exposure, so they go on while the outcome is read and fitted.
     with thread_pool() as start:
-        selector = start(partial(Selector, sites, first, plan, reference, third))
-        learned = start(lambda: selector().learn(scores.m) if scores else {})
-        pair = pair_up(sites, first, load(outcome, n[1], names[1], effects_for[1]))
-        sample = selector().panel_sample
-        pair = checked_pair(audit, pair, sample)
-        links = [
-            check_pair(audit, pair_up(sites, first, load(other)), sample, OTHER_EXPOSURE)
-            for other in other_exposures
-        ]
+        building = start(partial(PairBuilder, first, plan, reference, sites, m, third))
+        learned = start(lambda: building().learn())
+        second = of_outcome.beside(first, genome)
+        builder = building()
+        inputs = builder.build(second, audit, prevalence, case_share, add_proxies if proxy_r2 else None)
+        links = match_other_exposures(builder, others, audit)
         if third:
-            check_third_sample(audit, pair, third, m)
-        scales, regresses = (
-            find_scales(pair, prevalence, case_share),
-            plan.needs("background") or plan.needs("overlap"),
-        )
-        regression = regress_for(plan, pair, scores.m) if scores and regresses else None
-        selected = selector().select(pair)
+            check_third_sample(audit, third, (first, second), inputs.pair, m)
+        if as_given:
+            require_instruments(first.excerpt, second.excerpt, inputs.candidates)
         # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
             pool.release_unused()
 
         def fit(name: str) -> Result:
-            prepared = prepare_fit(plan.fits[name], selected[name], pair, regression, learned)
+            prepared = prepare_fit(
+                plan.fits[name], inputs.selected[name], inputs.pair, inputs.regression, learned
+            )
             with progress.task(f"Fitting {name}"):
-                return as_reported(name, plan.fits[name], solve(prepared), regression, scales)
+                return as_reported(name, plan.fits[name], solve(prepared), inputs.regression, inputs.scales)
 
-        results = dict(zip(selected, gather(*(partial(fit, name) for name in selected)), strict=True))
+        results = dict(zip(plan.fits, gather(*(partial(fit, name) for name in plan.fits)), strict=True))
 
-    ledger = pair.ledger + labelled(third.study.ledger, "selection") if third else pair.ledger
-    for part in [regression, *dict.fromkeys(selected.values())]:
-        ledger += part.ledger if part else Ledger()
-    traits, joint = [first, pair.outcome, *(link.outcome for link in links)], None
-    if jointly and scores:
-        joint, direct, steps = fit_jointly(pair, links, third, scores.m, reference, jointly)
+    ledger, scales, candidates, joint = builder.ledger(inputs), inputs.scales, inputs.candidates, None
+    if third:
+        ledger += labelled((third.trait or third.excerpt).study.ledger, "selection")
+    if jointly:
+        joint, direct, factors, candidates, steps = fit_jointly(builder, inputs, others, links, jointly)
         results, ledger = {name: (results | direct)[name] for name in whole.fits}, ledger + steps
+        scales = replace(scales, by_method={**scales.by_method, **factors})
+    lost = lost_instruments(first.excerpt, second.excerpt, candidates) if as_given else None
+    if lost is not None:
+        warn_of_losses(lost, candidates)
     # MR-APSS's own background holds what was learned of the selection too.
     backgrounds = [fit.background for fit in results.values() if isinstance(fit, ApssResult)]
+    studies, regression = [first, second, *others, *filter(None, [third])], inputs.regression
+    findings = [
+        finding for study in [first, second, *others] for finding in study.excerpt.findings
+    ] + audit.findings
     review(list(results.values()), cautions=False)
     return Analysis(
         results=results,
-        traits=tuple(trait.study.name for trait in traits[:2]),
-        layouts=tuple(trait.layout for trait in [*traits, third] if trait),
+        traits=(first.name, second.name),
+        layouts=tuple(study.excerpt.layout for study in studies),
         multivariable=joint,
         ldsc=regression,
         background=backgrounds[0] if backgrounds else regression.background if regression else None,
         scales=scales,
         ledger=ledger,
-        checks=summarise(audit, traits, pair, sample),
+        checks=StudyChecks(tuple(dict.fromkeys(findings)), builder.frequencies(inputs)),
         options=whole.to_dict()
-        | {"n": n, "prevalence": prevalence, "case_share": case_share}
+        | {"n": n, "reading": reading, "prevalence": prevalence, "case_share": case_share}
         | {"effects_for": effects_for, "accept": audit.accept},
         seed=seed,
-        inputs=inputs,
+        inputs={
+            "exposure": _paths(exposure),
+            "outcome": _paths(outcome),
+            "selection_gwas": _paths(selection_gwas),
+            "other_exposures": _paths(*other_exposures),
+            "ld_scores": list(scores.files) if scores else [],
+            "panel": reference.files() if reference else [],
+        },
+        proxies=proxies_used(candidates) if as_given else None,
+        lost=lost,
     )
+
+
+def _reading_options(
+    reading: tuple[Reading, Reading], names: tuple[str | None, str | None], n: PerTrait
+) -> list[dict[str, Any]]:
+    """All that the user says of the exposure's file, and of the outcome's."""
+    is_pair = isinstance(reading, tuple | list) and len(reading) == 2
+    if not (is_pair and all(own is None or isinstance(own, Mapping) for own in reading)):
+        raise InputError(f"reading takes a pair, such as (None, {{'scale': 'log_odds'}}); got {reading!r}.")
+    described = []
+    for own, name, size in zip(reading, names, n, strict=True):
+        for option in own or ():
+            require_choice("An option in reading", option, READING_OPTIONS)
+        given = [*(own or {}).items(), ("name", name), ("n", size)]
+        described.append({option: value for option, value in given if value is not None})
+    return described
+
+
+def _read_exposures(
+    plan: Plan, scores: LdScores | None, exposure: Reader, third: Reader | None, others: Sequence[Reader]
+) -> tuple[Genome | None, Study, Study | None, list[Study]]:
+    """The exposure, the selection GWAS and the other exposures, each at all the candidate instruments."""
+    if plan.as_given:
+        first = Study(None, exposure.whole_list())
+        return None, first, None, [other.beside(first, None) for other in others]
+    if scores:
+        sites = scores.variants
+    else:
+        whole = read_listed(exposure.source, None, sampled=True, **exposure.options).gwas
+        exposure, sites = replace(exposure, source=whole, options={}), whole.variants[SITE_COLUMNS]
+    genome = Genome(sites, SnpList(sites), scores.m if scores else None, bool(plan.fits_on_genome))
+    optional, threshold = genome._replace(required=False), plan.hit_threshold
+    selection = third.along(optional, threshold) if third else None
+    further = [other.along(optional, threshold) for other in others]
+    hits = [study.excerpt.variants for study in (selection, *further) if study]
+    first = exposure.along(genome, threshold, sites_of(*hits) if hits else None)
+    further = [
+        Study(study.trait, other.at(first.excerpt.variants, study.trait))
+        for other, study in zip(others, further, strict=True)
+    ]
+    return genome, first, selection, further
 
 
 def _paths(*sources: Source | None) -> list[Path]:

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Result)
 
 FORMAT_VERSION = 1
+_FITTED = ["snp", "beta_exposure", "beta_outcome"]
 FILES = ("results.tsv", "instruments.tsv", "ledger.tsv", "background.json", "run.json")
+FILES_AS_GIVEN = ("proxies.tsv", "lost_instruments.tsv")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +48,8 @@ class Analysis:
         What became of every variant.
     checks
         What the checks of the studies found. ``checks.to_frame()`` tabulates it.
+    proxies, lost
+        For instruments as given: each proxy that stands for one, and each that was lost, with the reason.
     """
 
     results: dict[str, Result]
@@ -60,6 +64,8 @@ class Analysis:
     options: dict[str, Any]
     seed: int
     inputs: dict[str, list[Path]]
+    proxies: pd.DataFrame | None = None
+    lost: pd.DataFrame | None = None
 
     def __getitem__(self, method: str) -> Result:
         if method not in self.results:
@@ -114,7 +120,7 @@ class Analysis:
         for label, result in self.results.items():
             own = result.instruments
             same = (
-                name for name, table in tables.items() if table["snp"].tolist() == list(own.get("snp", []))
+                name for name, table in tables.items() if table.filter(_FITTED).equals(own.filter(_FITTED))
             )
             sources.append(next(same, f"instruments_{label}.tsv"))
             tables.setdefault(sources[-1], own)
@@ -123,6 +129,8 @@ class Analysis:
         if frames := [fit.to_frame() for fit in (self.multivariable, *direct) if fit]:
             tables["multivariable.tsv"] = pd.concat(frames, ignore_index=True)
         tables["ledger.tsv"] = self.ledger.to_frame()
+        if self.proxies is not None and self.lost is not None:
+            tables |= dict(zip(FILES_AS_GIVEN, (self.proxies, self.lost), strict=True))
         for name, table in tables.items():
             write_table(table, folder / name)
         if self.background and self.ldsc:

@@ -1,18 +1,23 @@
-"""Reading and checking the studies of a run or a screen, before anything is fitted to them."""
+"""Checking the studies of a run or a screen against each other, before anything is fitted to them."""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from mrjax.errors import InputError
 from mrjax.gwas.checks.audit import Audit
-from mrjax.gwas.harmonise.consistency import PanelSample, check_outcome, check_pair, check_selection_gwas
+from mrjax.gwas.harmonise.consistency import (
+    PanelSample,
+    check_outcome,
+    check_pair,
+    check_selection_gwas,
+    shared_z,
+)
 from mrjax.gwas.harmonise.pair import Pair, pair_up
-from mrjax.gwas.harmonise.trait import ABSENT, EFFECTS_FOR, Trait, with_effects_for
-from mrjax.gwas.reference.ldsc import check_heritability, regress
-from mrjax.gwas.reference.panel import Panel
+from mrjax.gwas.harmonise.trait import EFFECTS_FOR
+from mrjax.gwas.reference.ldsc import regress
 from mrjax.options import require_choice
+from mrjax.workflows.pair.reading import Study
 
 
 def checked_effects_for(effects_for: object) -> tuple[str | None, str | None]:
@@ -22,30 +27,6 @@ def checked_effects_for(effects_for: object) -> tuple[str | None, str | None]:
     for value in filter(None, effects_for):
         require_choice("effects_for", value, EFFECTS_FOR)
     return effects_for[0], effects_for[1]
-
-
-def checked_trait(
-    trait: Trait,
-    sites: pd.DataFrame,
-    m: float | None,
-    panel: Panel,
-    accept: tuple[str, ...],
-    effects_for: str | None = None,
-) -> Trait:
-    """A trait with its alleles as the user says that they are, and with a heritability that is possible.
-
-    ``m`` is the number of variants behind the sites' LD scores, or None if they have none.
-    """
-    if effects_for:
-        frequency = np.full(len(sites), np.nan)
-        if effects_for != "other":
-            rows = np.flatnonzero(trait.alleles != ABSENT)
-            frequency[rows] = panel.frequencies(trait.named(sites, rows))
-        trait = with_effects_for(trait, effects_for, frequency)
-    audit = Audit(accept, list(trait.findings))
-    if m:
-        check_heritability(audit, trait, sites, m)
-    return replace(trait, findings=tuple(audit.findings))
 
 
 def checked_pair(audit: Audit, pair: Pair, panel: PanelSample) -> Pair:
@@ -58,15 +39,25 @@ def checked_pair(audit: Audit, pair: Pair, panel: PanelSample) -> Pair:
     return check_pair(audit, pair, panel, ("exposure", "outcome"))
 
 
-def check_third_sample(audit: Audit, pair: Pair, third: Trait, m: float | None) -> None:
+def check_third_sample(
+    audit: Audit, third: Study, studies: tuple[Study, Study], pair: Pair | None, m: float | None
+) -> None:
     """Refuse a selection GWAS that is a copy of either study, and warn if it shares the exposure's people."""
     overlap = 0.0
-    if m:
+    if m and pair and third.trait:
         # The intercepts do not depend on n, which a selection GWAS need not have.
-        sized = replace(third, n=pair.exposure.n, typical_n=pair.exposure.typical_n)
+        sized = replace(third.trait, n=pair.exposure.n, typical_n=pair.exposure.typical_n)
         try:
             both = regress(pair_up(pair.sites, pair.exposure, sized), m)
             overlap = abs(both.background.overlap) - 3 * both.intercepts_se[0, 1]
         except InputError:
             pass  # Top hits have no intercept, and can still show that they are a copy.
-    check_selection_gwas(audit, pair, third, overlap)
+    check_selection_gwas(audit, third.name, [_shared_z(third, study) for study in studies], overlap)
+
+
+def _shared_z(first: Study, second: Study) -> tuple[np.ndarray, np.ndarray]:
+    if first.trait and second.trait:
+        return shared_z(first.trait, second.trait)
+    own, other = (study.excerpt.variants[["snp", "z"]].drop_duplicates("snp") for study in (first, second))
+    both = own.merge(other, on="snp")
+    return both["z_x"].to_numpy(), both["z_y"].to_numpy()

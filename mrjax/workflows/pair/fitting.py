@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mrjax.columns import TRAITS
@@ -42,7 +43,7 @@ def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
 
 
 def prepare_fit(
-    fit: PlannedFit, instruments: Selected, pair: Pair, regression: Ldsc | None, learn: Learn
+    fit: PlannedFit, instruments: Selected, pair: Pair | None, regression: Ldsc | None, learn: Learn
 ) -> Prepared:
     """A planned fit on its instruments, with what its method needs from the whole genome.
 
@@ -58,8 +59,13 @@ def prepare_fit(
         if fit.needs("overlap") and regression:
             found["overlap"] = regression.background.overlap
         if fit.needs("n") and len(instruments.table):
-            found["n"] = float(min(instruments.table[f"n_{trait}"].median() for trait in TRAITS))
-        if fit.needs("nuisance"):
+            found["n"] = float(np.min([instruments.table[f"n_{trait}"].median() for trait in TRAITS]))
+            if np.isnan(found["n"]):
+                name = fit.method.spec.name
+                raise InputError(
+                    f"{name} needs both sample sizes, or the smaller one (--set {name}.n=100000)."
+                )
+        if fit.needs("nuisance") and pair:
             from mrjax.methods.cause.nuisance import cause_nuisance
 
             pair.require_genome_wide()
@@ -77,16 +83,19 @@ def as_reported(
     if fit.selection and regression and regression.status != "ok" and status in _YIELDING:
         status = regression.status
     # In SDs per SD, of liability for a binary trait, this is Steiger's test on the method's own instruments.
-    too_large = abs(result.beta) * scales.comparable > 1 and not result.is_direct
+    too_large = abs(result.beta) * scales.comparable > 1 and scales.standardised and not result.is_direct
     if status in HARMLESS and result.pvalue < 0.05 and too_large:
         status = Status.WRONG_DIRECTION.word
     return replace(result, method=name, label=fit.label, status=status)
 
 
-def results_table(results: Mapping[str, Result], scales: Scales) -> pd.DataFrame:
-    """A row per method: the common columns, the estimate on other scales, then each method's details."""
+def results_table(
+    results: Mapping[str, Result], scales: Scales, more: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """A row per method: the common columns, the other scales, each method's details, and ``more``."""
     table = pd.DataFrame([result.to_dict() for result in results.values()])
     if any(result.is_direct for result in results.values()):
         table.insert(0, "effect", ["direct" if result.is_direct else "total" for result in results.values()])
     parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
+    parts += [pd.DataFrame(more, table.index)] if more else []
     return pd.concat(parts, axis="columns")

@@ -1,5 +1,6 @@
-"""Each method's instruments, chosen from a harmonised pair."""
+"""The instruments of the methods that model the whole genome, chosen from a pair that is laid along it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -31,16 +32,18 @@ _TIGHT_R2, _PEOPLE_FOR_SIGNS = 0.8, 512
 
 @dataclass(frozen=True, eq=False)
 class Selected:
-    """Index variants, their ``rows`` among the pair's sites, and the adjusted ``threshold`` for MR-APSS.
+    """Instruments, their ``rows`` among those to choose from, and the adjusted ``threshold`` for MR-APSS.
 
-    ``ld`` computes their LD matrix, and their largest r² if it is beyond chance.
+    ``ld`` computes their LD matrix, and their largest r² if it is beyond chance. It is None for instruments
+    that are taken as given. ``file_units`` takes β to the files' units, if the table has their own effects.
     """
 
     table: pd.DataFrame
     rows: np.ndarray
     threshold: float
     ledger: Ledger
-    ld: Callable[[], tuple[np.ndarray, float]]
+    ld: Callable[[], tuple[np.ndarray, float]] | None
+    file_units: float = math.nan
 
     def ld_options(self, fit: PlannedFit) -> dict[str, np.ndarray]:
         """What a method needs if loose clumping may have left its instruments correlated.
@@ -51,7 +54,7 @@ class Selected:
         name, r2, allowed = fit.method.spec.name, fit.rule.r2, max(INDEPENDENT_R2, fit.method.spec.rule.r2)
         if "ld" in fit.method.spec.needs:
             allowed = INDEPENDENT_R2
-        if r2 <= allowed or len(self.table) < 2 or "ld" in fit.options:
+        if not self.ld or r2 <= allowed or len(self.table) < 2 or "ld" in fit.options:
             return {}
         remedy = f"Clump at an r2 of {allowed:g} or less (--set {name}.r2={allowed:g})"
         if len(self.table) > _MAX_CORRELATED:
@@ -71,10 +74,7 @@ class Selected:
 
 
 class Selector:
-    """Chooses an exposure's instruments for any outcome and several rules, from one reading of the panel.
-
-    The ``third`` GWAS, if any, ranks the variants for the rules that allow one.
-    """
+    """Chooses an exposure's instruments for any outcome and several rules, from one reading of the panel."""
 
     def __init__(
         self,
@@ -82,10 +82,9 @@ class Selector:
         exposure: Trait,
         plan: Plan,
         panel: Panel | Extract,
-        third: Trait | None = None,
     ) -> None:
-        self.sites, self.exposure, self.plan, self.third = sites, exposure, plan, third
-        self.rows = candidate_rows(exposure, plan, third)
+        self.sites, self.exposure, self.plan = sites, exposure, plan
+        self.rows = candidate_rows(exposure, plan)
         self.linkage = Linkage(exposure.named(sites, self.rows), panel)
 
     @cached_property
@@ -100,19 +99,15 @@ class Selector:
         return PanelSample(sites, linkage.frequencies(rows), linkage.people, linked, r[first])
 
     def select(self, pair: Pair) -> dict[str, Selected]:
-        """The instruments of each of the plan's fits. Those with the same rule share them."""
-        selected = {rule: self._select(pair, rule) for rule in self.plan.rules}
-        return {name: selected[fit.rule] for name, fit in self.plan.fits.items()}
+        """The instruments of each of the plan's ``fits_on_genome``. Those with the same rule share them."""
+        rules = {name: fit.rule for name, fit in self.plan.fits_on_genome.items()}
+        selected = {rule: self._select(pair, rule) for rule in dict.fromkeys(rules.values())}
+        return {name: selected[rule] for name, rule in rules.items()}
 
     def _select(self, pair: Pair, rule: InstrumentRule) -> Selected:
-        ranker = _ranker(rule, self.exposure, self.third)
-        reasons = {
-            "": ~pair.shared,
-            "absent from the selection GWAS": ranker.alleles == ABSENT,
-            OUTSIZED: pair.outsized & rule.models_background,
-        }
+        reasons = {"": ~pair.shared, OUTSIZED: pair.outsized & rule.models_background}
         usable, dropped = sift(len(pair.sign), reasons)
-        shared, strength = len(usable) - dropped.pop(""), np.abs(ranker.z[self.rows])
+        shared, strength = len(usable) - dropped.pop(""), np.abs(self.exposure.z[self.rows])
         significant = strength >= z_of_p(rule.threshold)
         among = usable[self.rows] & significant
         dropped[f"p above {rule.threshold:g}"] = int(np.count_nonzero(usable) - np.count_nonzero(among))
@@ -124,8 +119,6 @@ class Selector:
             strength, among, rule.r2, self.plan.window_kb, capped=capped, merge=True
         )
         table, threshold = pair.table(self.rows[index]).assign(n_clumped=sizes), rule.threshold
-        if ranker is not self.exposure:
-            table["pval_selection"] = p_of_z(strength[index])
         if rule.models_background and len(index):
             threshold = adjusted_threshold(threshold, p_of_z(strength[index]), p_of_z(strength[among]))
         whose = "MR-APSS " if rule.models_background else ""
@@ -151,19 +144,15 @@ class Selector:
         return {"learned": learned, "kappa": None if learned else 0}
 
 
-def candidate_rows(exposure: Trait, plan: Plan, third: Trait | None = None) -> np.ndarray:
+def candidate_rows(exposure: Trait, plan: Plan) -> np.ndarray:
     """The sites whose genotypes the checks, clumping and learning may need, whatever the outcome."""
     wanted = np.zeros(len(exposure.z), bool)
     wanted[sample_rows(exposure)] = True
-    for rule in plan.rules:
-        wanted |= np.abs(_ranker(rule, exposure, third).z) >= z_of_p(rule.threshold)
+    if thresholds := [fit.rule.threshold for fit in plan.fits_on_genome.values()]:
+        wanted |= np.abs(exposure.z) >= z_of_p(max(thresholds))
     if plan.learned_rule:
         wanted[np.concatenate(region_rows(exposure))] = True
     return np.flatnonzero(wanted & (exposure.alleles != ABSENT))
-
-
-def _ranker(rule: InstrumentRule, exposure: Trait, third: Trait | None) -> Trait:
-    return third if third and rule.third_sample else exposure
 
 
 def adjusted_threshold(threshold: float, index: np.ndarray, candidates: np.ndarray) -> float:

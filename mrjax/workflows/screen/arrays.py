@@ -1,4 +1,4 @@
-"""The genome-long arrays of a screen, which its jobs map from a shared folder instead of holding them."""
+"""The arrays and tables of a screen, which its jobs map from a shared folder instead of holding them."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.errors import InputError
+from mrjax.gwas.harmonise.excerpt import Excerpt
 from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.reference.panel import Extract
@@ -17,7 +18,7 @@ from mrjax.runtime.files import atomic
 from mrjax.runtime.outputs import checksum
 
 _COLUMNS = ("alleles", "z", "n", "se", "eaf", "maf")
-_NUMBERS = ("typical_n", "variance", "file_rows")
+_NUMBERS = ("typical_n", "variance", "file_rows", "full_precision")
 _FACTS = ("name", "scale", "n_kind", "case_share")
 
 
@@ -34,13 +35,32 @@ class Arrays:
         except FileNotFoundError:
             return False
 
-    def put_sites(self, key: str, sites: pd.DataFrame) -> None:
-        self._write(key, pa.Table.from_pandas(sites, preserve_index=False))
+    def has(self, key: str) -> bool:
+        """Whether the file is there, for one that was checked or written earlier in this screen."""
+        return (self.folder / key).exists()
 
-    def sites(self, key: str) -> pd.DataFrame:
-        if not (self.folder / key).exists():
+    def require_shared(self) -> None:
+        if not self.folder.exists():
             raise InputError(f"A worker cannot see {self.folder}. Give an out folder that all workers share.")
-        return self._read(key).to_pandas(split_blocks=True)
+
+    def put_table(self, key: str, table: pd.DataFrame) -> None:
+        self._write(key, pa.Table.from_pandas(table, preserve_index=False))
+
+    def table(self, key: str, *, mapped: bool = True) -> pd.DataFrame:
+        return self._read(key, mapped=mapped).to_pandas(split_blocks=True)
+
+    def put_excerpt(self, key: str, excerpt: Excerpt) -> None:
+        facts = {name: getattr(excerpt.study, name) for name in (*_FACTS, "all_positive", "unusable")}
+        numbers = {name: getattr(excerpt, name) for name in (*_NUMBERS, "layout", "rounded")}
+        described = {"study": facts, "numbers": numbers, "sample": excerpt.sample.to_dict("list")}
+        table = pa.Table.from_pandas(excerpt.variants, preserve_index=False, nthreads=1)
+        self._write(key, table.replace_schema_metadata({"excerpt": json.dumps(described)}))
+
+    def excerpt(self, key: str) -> Excerpt:
+        table = self._read(key)
+        described = json.loads(table.schema.metadata[b"excerpt"])
+        study = Gwas(table.to_pandas(use_threads=False), **described["study"])
+        return Excerpt(study, findings=(), sample=pd.DataFrame(described["sample"]), **described["numbers"])
 
     def put_trait(self, key: str, trait: Trait) -> None:
         facts = {name: getattr(trait.study, name) for name in _FACTS}
@@ -79,6 +99,6 @@ class Arrays:
         with atomic(self.folder / f"{key}.checksum") as path:
             path.write_text(checksum(self.folder / key))
 
-    def _read(self, key: str) -> pa.Table:
-        with pa.memory_map(str(self.folder / key)) as file:
+    def _read(self, key: str, *, mapped: bool = True) -> pa.Table:
+        with (pa.memory_map if mapped else pa.OSFile)(str(self.folder / key)) as file:
             return pa.ipc.open_file(file).read_all()

@@ -1,100 +1,142 @@
-"""What a screen's workers do: read one trait, read the panel, or fit one exposure's pairs."""
+"""What a screen's workers do: read one trait, read the panel, find proxies, or fit one exposure's pairs."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError, keeping_warnings
 from mrjax.gwas.checks.audit import Audit
-from mrjax.gwas.harmonise.pair import pair_up
-from mrjax.gwas.harmonise.scales import Scales, find_scales
-from mrjax.gwas.harmonise.trait import load_trait
 from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Panel
 from mrjax.methods.batch import Prepared, solve_many
 from mrjax.methods.result import Unfitted
-from mrjax.workflows.pair.checking import checked_pair, checked_trait
-from mrjax.workflows.pair.fitting import as_reported, prepare_fit, regress_for, results_table
+from mrjax.workflows.pair.fitting import as_reported, prepare_fit, results_table
+from mrjax.workflows.pair.inputs import PairBuilder, PairInputs, variants_for_panel
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.selection import Selector, candidate_rows
+from mrjax.workflows.pair.proxies import ProxyTable, lost_instruments, proxies_used, require_instruments
+from mrjax.workflows.pair.reading import Genome, Reader, Study
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.manifest import Entry
+from mrjax.workflows.screen.result import packed_tables
+
+
+class Stored(NamedTuple):
+    """A trait in one role: the keys of its arrays along the genome, and of its excerpt."""
+
+    entry: Entry
+    key: str
+    excerpt_key: str
+
+    @property
+    def proxies_key(self) -> str:
+        """Of an outcome's rows at the proxies."""
+        return f"{self.excerpt_key}-proxies"
 
 
 class _PreparedPair(NamedTuple):
     fits: dict[str, Prepared]
-    regression: Ldsc | None
-    scales: Scales
+    inputs: PairInputs
     warnings: list[str]
+    tables: dict[str, bytes]
 
 
 @dataclass(frozen=True)
 class Jobs:
-    """What all jobs share. Keys name arrays and checkpoints, and each job's rows carry theirs."""
+    """What all jobs share. Keys name arrays and checkpoints, and each job's rows carry theirs.
+
+    Without a ``sites_key``, studies are not laid along the genome, and only their excerpts are read.
+    """
 
     arrays: Arrays
-    sites_key: str
-    m: float
+    sites_key: str | None
+    m: float | None
     plan: Plan
-    panel: Panel
+    panel: Panel | None
 
-    def read_trait(self, key: str, entry: Entry) -> pd.DataFrame:
-        """Store a trait's arrays. Returns its ledger and layout, or why it cannot be used."""
-        sites, listed = self.arrays.sites(self.sites_key), _snp_list(self.arrays, self.sites_key)
-        try:
-            trait = load_trait(entry.path, listed, entry.n, name=entry.trait, accept=entry.accept)
-            trait = checked_trait(trait, sites, self.m, self.panel, entry.accept, entry.effects_for)
-        # Whatever one file does to the reader must not stop the other traits.
-        except Exception as error:
-            if not entry.path.exists():
-                raise InputError(f"A worker cannot see {entry.path}. All workers must share it.") from None
-            return pd.DataFrame(
-                {"key": [key], "failure": str(error) if isinstance(error, InputError) else repr(error)}
-            )
-        self.arrays.put_trait(key, trait)
-        return trait.study.ledger.to_frame().assign(key=key, layout=trait.layout)
+    def read_exposure(self, trait: Stored) -> pd.DataFrame:
+        """Store an exposure's candidates and arrays. Returns its ledger and layout, or its failure."""
 
-    def read_panel(self, key: str, exposures: Sequence[str]) -> None:
+        def read(reader: Reader) -> Study:
+            if genome := self._genome():
+                return reader.along(genome, self.plan.hit_threshold)
+            threshold = None if self.plan.as_given else self.plan.hit_threshold
+            return Study(None, reader.hits(threshold) if threshold else reader.whole_list())
+
+        return self._store(trait, read)
+
+    def read_outcome(self, trait: Stored, wanted_key: str) -> pd.DataFrame:
+        """The same for an outcome, at all the exposures' candidates."""
+
+        def read(reader: Reader) -> Study:
+            wanted, genome = self.arrays.table(wanted_key), self._genome()
+            if genome and trait.key not in self.arrays:
+                return reader.along(genome, wanted=wanted)
+            laid = self.arrays.trait(trait.key) if genome else None
+            return Study(laid, reader.at(wanted, laid))
+
+        return self._store(trait, read)
+
+    def read_panel(self, key: str, exposures: Sequence[Stored]) -> None:
         """Store the genotypes that any of these exposures needs."""
-        sites = self.arrays.sites(self.sites_key)
-        wanted = np.zeros(len(sites), bool)
-        for exposure in exposures:
-            wanted[candidate_rows(self.arrays.trait(exposure), self.plan)] = True
-        self.arrays.put_panel(key, self.panel.extract(sites[wanted]))
+        assert self.panel
+        tables = (
+            variants_for_panel(self._study(exposure), self.plan, self._sites()) for exposure in exposures
+        )
+        wanted = functools.reduce(lambda some, more: pd.concat([some, more]).drop_duplicates("snp"), tables)
+        self.arrays.put_panel(key, self.panel.extract(wanted))
 
-    def fit_pairs(
-        self, panel_key: str, exposure: tuple[str, Entry], outcomes: Mapping[str, tuple[str, Entry]]
-    ) -> pd.DataFrame:
-        """The results of one exposure, given with its key, on the ``outcomes`` by their pairs' keys."""
-        sites, trait = self.arrays.sites(self.sites_key), self.arrays.trait(exposure[0])
+    def find_proxies(self, key: str, exposures: Sequence[Stored], outcomes: Sequence[Stored]) -> None:
+        """Store the proxies of the instruments that any of the outcomes lacks."""
+        assert self.panel
+        lists = pd.concat([self.arrays.excerpt(exposure.excerpt_key).variants for exposure in exposures])
+        present = [
+            lists["snp"].isin(self.arrays.excerpt(outcome.excerpt_key).variants["snp"])
+            for outcome in outcomes
+        ]
+        missing = lists[~functools.reduce(lambda some, more: some & more.to_numpy(), present)]
+        self.arrays.put_table(key, ProxyTable.of(missing, self.panel, self.plan).links)
+
+    def read_proxies(self, outcome: Stored, key: str) -> None:
+        """Store an outcome's rows at the proxies of the instruments that it lacks."""
+        table, own = ProxyTable(self.arrays.table(key), self.plan), self.arrays.excerpt(outcome.excerpt_key)
+        missing = table.links["snp"][~table.links["snp"].isin(own.variants["snp"])]
+        self.arrays.put_excerpt(outcome.proxies_key, table.look_up(missing, self._reader(outcome.entry), own))
+
+    def fit_pairs(self, shared_key: str, exposure: Stored, outcomes: Mapping[str, Stored]) -> pd.DataFrame:
+        """The results of one exposure on the ``outcomes``, by their pairs' keys."""
         try:
             with keeping_warnings() as of_exposure:
-                selector = Selector(sites, trait, self.plan, self.arrays.panel(panel_key))
-                learned = selector.learn(self.m)
+                panel = self.arrays.panel(shared_key) if self.panel else None
+                builder = PairBuilder(self._study(exposure), self.plan, panel, self._sites(), self.m)
+                learned = builder.learn()
         except InputError as error:
             return pd.DataFrame([row for key in outcomes for row in self.failed(key, error)])
 
+        proxies = (
+            ProxyTable(self.arrays.table(f"{shared_key}-proxies"), self.plan) if self.plan.proxy_r2 else None
+        )
         prepared, frames = {}, []
         for key, outcome in outcomes.items():
             try:
-                prepared[key] = self._prepare(selector, learned, exposure[1], *outcome)
+                prepared[key] = self._prepare(builder, learned, proxies, exposure.entry, outcome)
             except InputError as error:
                 frames.append(pd.DataFrame(self.failed(key, error)))
         solved = iter(solve_many([item for pair in prepared.values() for item in pair.fits.values()]))
-        for key, (fits, regression, scales, warnings) in prepared.items():
+        for key, (fits, inputs, warnings, tables) in prepared.items():
             results = {
-                label: as_reported(label, self.plan.fits[label], next(solved), regression, scales)
+                label: as_reported(
+                    label, self.plan.fits[label], next(solved), inputs.regression, inputs.scales
+                )
                 for label in fits
             }
-            warning = " ".join(dict.fromkeys(of_exposure + warnings)) or None
-            frames.append(
-                results_table(results, scales).assign(key=key, **_of_background(regression), warning=warning)
-            )
+            more = {"key": key, **_of_background(inputs.regression)}
+            more["warning"] = " ".join(dict.fromkeys(of_exposure + warnings)) or None
+            more |= {name: [content] + [None] * (len(fits) - 1) for name, content in tables.items()}
+            frames.append(results_table(results, inputs.scales, more))
         return pd.concat(frames)
 
     def failed(self, key: str, error: InputError) -> list[dict[str, Any]]:
@@ -103,30 +145,88 @@ class Jobs:
         return [row | {"method": label} for label in self.plan.fits]
 
     def _prepare(
-        self, selector: Selector, learned: Mapping[str, Any], exposure: Entry, key: str, outcome: Entry
+        self,
+        builder: PairBuilder,
+        learned: Mapping[str, Any],
+        proxies: ProxyTable | None,
+        exposure: Entry,
+        outcome: Stored,
     ) -> _PreparedPair:
+        entry, tables = outcome.entry, {}
+        add_proxies = proxies and functools.partial(
+            proxies.add_to, outcome=self.arrays.excerpt(outcome.proxies_key)
+        )
         with keeping_warnings() as warnings:
-            pair = pair_up(selector.sites, selector.exposure, self.arrays.trait(key))
-            pair = checked_pair(Audit(exposure.accept + outcome.accept), pair, selector.panel_sample)
-            prevalence, shares = (
-                (exposure.prevalence, outcome.prevalence),
-                (exposure.case_share, outcome.case_share),
+            inputs = builder.build(
+                self._study(outcome),
+                Audit(exposure.accept + entry.accept),
+                (exposure.prevalence, entry.prevalence),
+                (exposure.case_share, entry.case_share),
+                add_proxies,
+                always_regress=True,
             )
-            scales, regression = find_scales(pair, prevalence, shares), regress_for(self.plan, pair, self.m)
             fits = {
-                label: prepare_fit(self.plan.fits[label], instruments, pair, regression, lambda: learned)
-                for label, instruments in selector.select(pair).items()
+                label: prepare_fit(
+                    self.plan.fits[label], instruments, inputs.pair, inputs.regression, lambda: learned
+                )
+                for label, instruments in inputs.selected.items()
             }
-        return _PreparedPair(fits, regression, scales, warnings)
+        if self.plan.as_given:
+            studies = builder.exposure.excerpt, inputs.outcome.excerpt
+            instruments, lost = (
+                next(iter(inputs.selected.values())).table,
+                lost_instruments(*studies, inputs.candidates),
+            )
+            tables = packed_tables(instruments, proxies_used(inputs.candidates), lost)
+            try:
+                require_instruments(*studies, inputs.candidates)
+            except InputError as error:
+                fits = {label: Unfitted.because(error, label, instruments) for label in fits}
+        return _PreparedPair(fits, inputs, warnings, tables)
+
+    def _store(self, trait: Stored, read: Callable[[Reader], Study]) -> pd.DataFrame:
+        entry = trait.entry
+        self.arrays.require_shared()
+        try:
+            study = read(self._reader(entry))
+        # Whatever one file does to the reader must not stop the other traits.
+        except Exception as error:
+            if not entry.path.exists():
+                raise InputError(f"A worker cannot see {entry.path}. All workers must share it.") from None
+            return pd.DataFrame(
+                {"key": [trait.key], "failure": str(error) if isinstance(error, InputError) else repr(error)}
+            )
+        ledger = study.excerpt.study.ledger
+        if study.trait and study.trait.study.ledger.steps:  # One that came from the arrays has no ledger.
+            self.arrays.put_trait(trait.key, study.trait)
+            ledger = study.trait.study.ledger
+        self.arrays.put_excerpt(trait.excerpt_key, study.excerpt)
+        return ledger.to_frame().assign(key=trait.key, layout=study.excerpt.layout)
+
+    def _reader(self, entry: Entry) -> Reader:
+        return Reader(entry.path, entry.options, entry.accept, entry.effects_for, self.panel)
+
+    def _study(self, trait: Stored) -> Study:
+        excerpt = self.arrays.excerpt(trait.excerpt_key)
+        return Study(self.arrays.trait(trait.key) if self.arrays.has(trait.key) else None, excerpt)
+
+    def _sites(self) -> pd.DataFrame | None:
+        return self.arrays.table(self.sites_key) if self.sites_key else None
+
+    def _genome(self) -> Genome | None:
+        if not self.sites_key:
+            return None
+        sites = self.arrays.table(self.sites_key)
+        return Genome(sites, _snp_list(self.arrays, self.sites_key), self.m, bool(self.plan.fits_on_genome))
 
 
 @functools.lru_cache(maxsize=1)
 def _snp_list(arrays: Arrays, key: str) -> SnpList:
-    """Prepared once in each worker, for all the files that it reads."""
-    return SnpList(arrays.sites(key))
+    """Prepared once in each worker, for all the files that it reads. It may outlive the arrays."""
+    return SnpList(arrays.table(key, mapped=False))
 
 
-def _of_background(regression: Ldsc | None) -> dict[str, float]:
+def _of_background(regression: Ldsc | None) -> dict[str, Any]:
     if not regression:
         return {}
     return {

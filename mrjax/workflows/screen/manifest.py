@@ -15,6 +15,7 @@ from mrjax.errors import InputError
 from mrjax.gwas.checks.audit import accepted_checks
 from mrjax.gwas.harmonise.trait import EFFECTS_FOR
 from mrjax.gwas.io.text import read_cells, typed
+from mrjax.gwas.options import ReadOptions
 from mrjax.gwas.read.reader import trait_name
 from mrjax.runtime.files import StrPath
 
@@ -23,8 +24,9 @@ Names = str | Iterable[str] | None
 
 MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
 _LARGEST_FILE = 1 << 25
-_TEXTS = ("trait", "path", "role", "negative_control", "effects_for", "accept")
-_NUMBERS = ("n", "prevalence", "case_share")
+_READING_TEXTS = ("scale", "n_kind", "build", "effect_allele", "sheet")
+_TEXTS = ("trait", "path", "role", "negative_control", "effects_for", "accept", *_READING_TEXTS)
+_NUMBERS = ("n", "prevalence", "case_share", "cases", "controls")
 _OTHER_NAMES = {"name": "trait", "file": "path", "filename": "path", "sample_size": "n"}
 _FLAGS = dict.fromkeys(["true", "yes", "y", "x", "1", "1.0"], True) | dict.fromkeys(
     ["", "false", "no", "n", "0", "0.0"], False
@@ -34,7 +36,7 @@ _ROLES = {"": "both", "both": "both", "exposure": "exposure", "outcome": "outcom
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of a manifest."""
+    """One row of a manifest. ``reading`` has its options for ``read_gwas``, by name."""
 
     trait: str
     path: Path
@@ -45,6 +47,12 @@ class Entry:
     case_share: float | None
     effects_for: str | None = None
     accept: tuple[str, ...] = ()
+    reading: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """All that the row says of how to read its file."""
+        return {"name": self.trait, "n": self.n, **dict(self.reading)}
 
 
 def read_manifest(source: Manifest) -> list[Entry]:
@@ -75,14 +83,35 @@ def read_manifest(source: Manifest) -> list[Entry]:
     return entries
 
 
-def pairs_of(entries: list[Entry], exposures: Names, outcomes: Names) -> list[tuple[Entry, Entry]]:
+def pairs_of(
+    entries: list[Entry], exposures: Names, outcomes: Names, *, as_given: bool = False
+) -> list[tuple[Entry, Entry]]:
     """Every exposure with every other outcome. Names given here take the place of the manifest's roles."""
     first, second = _chosen(entries, exposures, "exposure"), _chosen(entries, outcomes, "outcome")
+    if as_given:
+        first, second = _lists_apart(first, second, exposures is not None, outcomes is not None)
     if (count := len(first) * len(second) - len(set(first) & set(second))) > MOST_PAIRS:
         raise InputError(f"That is {count:,} pairs. A screen takes at most {MOST_PAIRS:,}: split it.")
     if not count:
         raise InputError("A screen needs an exposure, and an outcome other than it.")
     return [(exposure, outcome) for exposure in first for outcome in second if exposure is not outcome]
+
+
+def _lists_apart(
+    first: list[Entry], second: list[Entry], exposures_named: bool, outcomes_named: bool
+) -> tuple[list[Entry], list[Entry]]:
+    """A list of instruments cannot be an outcome, so a trait without a role takes the one that is left."""
+    lists = first if exposures_named else [entry for entry in first if entry.role == "exposure"]
+    outcomes = second if outcomes_named else [entry for entry in second if entry.role == "outcome"]
+    if not (lists or outcomes):
+        raise InputError(
+            "With as_given (--as-given), say which traits are the lists of instruments: with exposures= "
+            "(--exposures), or in the manifest's column role."
+        )
+    named = set(outcomes)
+    lists = lists or [entry for entry in first if entry not in named]
+    named = set(lists)
+    return lists, second if outcomes_named else [entry for entry in second if entry not in named]
 
 
 def _chosen(entries: list[Entry], names: Names, role: str) -> list[Entry]:
@@ -153,8 +182,13 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
             raise InputError(f"{origin}: {column} of {trait} must be {allowed}; got {row[column]!r}.")
         return float(value)
 
+    reading: dict[str, Any] = {
+        name: str(row[name]).strip() for name in _READING_TEXTS if str(row.get(name, "")).strip()
+    }
+    reading |= {name: number(name, math.inf) for name in ("cases", "controls") if name in row}
     try:
         accept = accepted_checks(row.get("accept"))
+        ReadOptions(**reading)
     except InputError as error:
         raise InputError(f"{origin}, in the row of {trait}: {error}") from None
     return Entry(
@@ -171,4 +205,5 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
             f"{', '.join(EFFECTS_FOR)} or empty",
         ),
         accept,
+        tuple(reading.items()),
     )

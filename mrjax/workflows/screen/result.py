@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mrjax.errors import InputError, warn
 from mrjax.methods.result import COLUMNS
@@ -25,6 +26,8 @@ FORMAT_VERSION = 1
 HEAT_MAPS = {"beta": "effects.png", "r_g": "r_g.png", "c12": "c12.png"}
 QQ_PLOTS = "negative_controls.png"
 FILES = ("results.tsv", "ledger.tsv", "screen.json")
+_PAIR_TABLES = {"instruments": "instruments.tsv", "proxies": "proxies.tsv", "lost": "lost_instruments.tsv"}
+FILES_AS_GIVEN = tuple(_PAIR_TABLES.values())
 _LEADING = (
     *("exposure", "outcome", *COLUMNS, "pvalue_bonferroni", "pvalue_fdr", "negative_control"),
     *("r_g", "r_g_se", "c12", "c12_se", "h2_exposure", "h2_outcome", "reason", "warning"),
@@ -43,6 +46,9 @@ class Screen:
         The manifest's rows, with how each file was read (``layout``) or why it could not be (``failure``).
     ledger
         What reading and quality control did with each trait's variants.
+    instruments, proxies, lost
+        For lists that were taken as given: those tables of every pair's ``Analysis``, one below another,
+        with the columns ``exposure`` and ``outcome``.
     """
 
     results: pd.DataFrame
@@ -51,6 +57,9 @@ class Screen:
     options: dict[str, Any]
     seed: int
     inputs: dict[str, Any]
+    instruments: pd.DataFrame | None = None
+    proxies: pd.DataFrame | None = None
+    lost: pd.DataFrame | None = None
 
     @classmethod
     def assembled(
@@ -69,6 +78,10 @@ class Screen:
             list(pairs),
             ["exposure", "outcome", "negative_control"],
         )
+        tables = {
+            name: _unpacked(fits.set_index("key")[name], named) for name in _PAIR_TABLES if name in fits
+        }
+        fits = fits.drop(columns=list(tables))
         results = named.join(fits.dropna(axis="columns", how="all").set_index("key"))
         results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results]))).reset_index(drop=True)
         by_method = results.groupby("method")["pvalue"]
@@ -78,11 +91,12 @@ class Screen:
         ledger = ledgers.reindex(columns=["key", "step", "action", "reason", "variants", "layout"])
         layouts, own = dict(zip(ledger["key"], ledger.pop("layout"), strict=True)), pd.Series(keys.values())
         traits = pd.DataFrame(list(keys)).assign(layout=own.map(layouts), failure=own.map(failures))
+        traits["reading"] = traits["reading"].map(dict)
         traits["accept"] = traits["accept"].map(",".join)
         traits = traits.astype(dict.fromkeys(["path", "effects_for", "accept", "layout", "failure"], "str"))
         ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
         texts = results.astype({"reason": "str", "warning": "str"})
-        return cls(texts, traits, ledger, plan.to_dict(), plan.seed, inputs)
+        return cls(texts, traits, ledger, plan.to_dict(), plan.seed, inputs, **tables)
 
     @property
     def methods(self) -> list[str]:
@@ -149,6 +163,9 @@ class Screen:
         with writing(folder, "screen", FILES, self.traits["path"]):
             write_table(self.results, Path(folder, "results.tsv"))
             write_table(self.ledger, Path(folder, "ledger.tsv"))
+            for name, file in _PAIR_TABLES.items():
+                if (table := getattr(self, name)) is not None:
+                    write_table(table, Path(folder, file))
             write_json(record, Path(folder, "screen.json"))
 
     def __repr__(self) -> str:
@@ -162,6 +179,29 @@ class Screen:
         shown = found[["exposure", "outcome", "beta", "ci_low", "ci_high", "pvalue", "pvalue_fdr", "status"]]
         table = shown.head(20).to_string(index=False, float_format="{:.3g}".format)
         return f"{head}{'. The first 20' * (len(found) > 20)}:\n{table}" if len(found) else f"{head}."
+
+
+def packed_tables(*tables: pd.DataFrame) -> dict[str, bytes]:
+    """A pair's instruments, proxies and lost instruments as cells, to be stored along with its results."""
+    cells = {}
+    for name, table in zip(_PAIR_TABLES, tables, strict=True):
+        rows, sink = (
+            pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata(),
+            pa.BufferOutputStream(),
+        )
+        with pa.ipc.new_stream(sink, rows.schema) as stream:
+            stream.write_table(rows)
+        cells[name] = sink.getvalue().to_pybytes()
+    return cells
+
+
+def _unpacked(cells: pd.Series, named: pd.DataFrame) -> pd.DataFrame:
+    """One kind of the pairs' ``packed_tables``, under the pairs' names."""
+    cells = cells.dropna()
+    parts = [pa.ipc.open_stream(cell).read_all() for cell in cells]
+    names = named.loc[cells.index.repeat([part.num_rows for part in parts]), ["exposure", "outcome"]]
+    rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
+    return pd.concat([names.reset_index(drop=True), rows], axis="columns")
 
 
 def counted(count: int, noun: str) -> str:

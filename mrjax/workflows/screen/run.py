@@ -1,10 +1,9 @@
-"""Many traits: every exposure against every outcome, with each file read once."""
+"""Many traits: every exposure against every outcome."""
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,30 +13,26 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.gwas.checks.audit import Accept
+from mrjax.gwas.checks.audit import Accept, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
 from mrjax.gwas.io.blocks import existing
 from mrjax.gwas.io.keys import as_text, id_keys
-from mrjax.gwas.reference.clump import required_panel
+from mrjax.gwas.read.reader import read_listed
 from mrjax.gwas.reference.ld_scores import LdScores
-from mrjax.gwas.reference.ldsc import required_ld_scores
 from mrjax.methods import registry
-from mrjax.runtime.checkpoints import Checkpoints, checkpoints
-from mrjax.runtime.executors import Workers, completed, connected
+from mrjax.runtime.checkpoints import checkpoints
+from mrjax.runtime.executors import Workers, connected
 from mrjax.runtime.files import StrPath, checksums
 from mrjax.runtime.fingerprints import fingerprint
 from mrjax.runtime.outputs import writing
 from mrjax.runtime.threads import gather
-from mrjax.workflows.pair.plan import Plan, require_references
+from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references, wanted_proxy_r2
+from mrjax.workflows.pair.reading import SITE_COLUMNS
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
 from mrjax.workflows.screen.manifest import Entry, Manifest, Names, pairs_of, read_manifest
-from mrjax.workflows.screen.result import FILES, Screen, counted
-
-Pairs = Mapping[str, tuple[Entry, Entry]]
-
-# Each job learns its exposure's selection anew, which costs about as much as ten pairs.
-_PAIRS_PER_JOB = 100
+from mrjax.workflows.screen.result import FILES, FILES_AS_GIVEN, Screen
+from mrjax.workflows.screen.stages import Stages
 
 
 def screen(
@@ -47,9 +42,13 @@ def screen(
     *,
     exposures: Names = None,
     outcomes: Names = None,
-    methods: registry.Methods = registry.DEFAULT_METHODS,
+    as_given: bool = False,
+    methods: registry.Methods | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
-    window_kb: float = 1000,
+    window_kb: float = WINDOW_KB,
+    proxies: bool | None = None,
+    proxy_r2: float | None = None,
+    palindromes: str = "infer",
     hapmap3: StrPath | None = None,
     accept: Accept = None,
     seed: int = 0,
@@ -62,9 +61,12 @@ def screen(
     ----------
     manifest
         A file or table with the columns ``trait`` and ``path``, and perhaps ``role``, ``negative_control``,
-        ``n``, ``prevalence``, ``case_share``, ``effects_for`` and ``accept``. Or a list of paths, or a dict
-        from names to paths.
-    ld_scores, panel, methods, options, window_kb, hapmap3, accept, seed
+        ``n``, ``prevalence``, ``case_share``, ``effects_for``, ``accept`` and reading options such as
+        ``scale``. Or a list of paths, or a dict from names to paths.
+    as_given
+        Each exposure is a list of instruments, as for ``mr.analyse``. ``exposures``, ``outcomes`` or the
+        manifest's roles must say which traits those are. The result keeps every pair's instruments.
+    ld_scores, panel, methods, options, window_kb, proxies, proxy_r2, palindromes, hapmap3, accept, seed
         As for ``mr.analyse``.
     exposures, outcomes
         The names of the traits to test as each. By default, all whose ``role`` allows it.
@@ -90,23 +92,48 @@ def screen(
     >>> found = mr.screen("manifest.tsv", methods=["apss", "ivw"], out="screen")
     >>> found.matrix("beta")
     """
-    chosen = registry.find_methods(methods)
+    chosen = chosen_methods(methods, as_given)
     for name in (name for name, method in chosen.items() if method.spec.exposures == "several"):
         raise InputError(f"A screen tests one exposure at a time, so it cannot fit {name}.")
-    plan, listed = Plan.checked(chosen, options, window_kb, seed), read_manifest(manifest)
-    wanted = pairs_of(listed, exposures, outcomes)
+    proxy_r2 = wanted_proxy_r2(as_given, proxies, proxy_r2, panel)
+    plan = Plan.checked(
+        chosen,
+        options,
+        window_kb,
+        seed,
+        palindromes=palindromes,
+        as_given=as_given,
+        proxy_r2=proxy_r2,
+        only_listed=bool(hapmap3),
+    )
+    accepted = accepted_checks(accept)
+    listed = [
+        replace(entry, accept=accepted_checks([*entry.accept, *accepted]))
+        for entry in read_manifest(manifest)
+    ]
+    wanted = pairs_of(listed, exposures, outcomes, as_given=as_given)
     used = set(itertools.chain(*wanted))
     entries = [entry for entry in listed if entry in used]
-    with writing(out, "screen", FILES, [manifest, hapmap3, *(entry.path for entry in listed)]):
-        require_references(ld_scores, panel)
-        reference, scores = required_panel(panel), required_ld_scores(ld_scores, hapmap3)
+    files = [*FILES, *FILES_AS_GIVEN * as_given]
+    with writing(out, "screen", files, [manifest, hapmap3, *(entry.path for entry in listed)]):
+        reference, scores = find_references(plan, ld_scores, panel, hapmap3)
+        sites, m = (scores.variants, scores.m) if scores else (None, None)
+        if sites is None and plan.fits_on_genome:
+            first = wanted[0][0]
+            sites = read_listed(first.path, None, **first.options).gwas.variants[SITE_COLUMNS]
 
         with checkpoints(out) as done, connected(executor) as pool:
             with progress.task("Checking the files"):
-                found = gather(*(partial(_checksums_or_failure, entry.path) for entry in entries))
-                sums = dict(zip(entries, found, strict=True))
-                of_panel, of_scores = checksums(reference.files()), checksums(scores.files)
-            sites_key = fingerprint(_digest(scores.variants), scores.m)
+                paths = list(dict.fromkeys(entry.path for entry in entries))
+                found = dict(
+                    zip(paths, gather(*(partial(_checksums_or_failure, path) for path in paths)), strict=True)
+                )
+                sums = {entry: found[entry.path] for entry in entries}
+                of_panel, of_scores = (
+                    checksums(reference.files() if reference else []),
+                    checksums(scores.files if scores else []),
+                )
+            sites_key = None if sites is None else fingerprint(_digest(sites), m)
             keys = {entry: _trait_key(entry, sites_key, sums[entry], of_panel) for entry in entries}
             common = fingerprint(plan, list(of_panel.values()))
             pairs = {
@@ -115,9 +142,9 @@ def screen(
                 ): pair
                 for pair in wanted
             }
-            jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, scores.m, plan, reference)
+            jobs = Jobs(Arrays(done.folder / "arrays"), sites_key, m, plan, reference)
             failures = {keys[entry]: own for entry, own in sums.items() if isinstance(own, str)}
-            results = _Stages(done, pool, jobs, keys, common, failures).finish(pairs, scores.variants)
+            results = Stages(done, pool, jobs, keys, common, failures).finish(pairs, sites)
             ledgers = done.rows(key for key in keys.values() if key in done)
 
         read = {entry.trait: own for entry, own in sums.items() if isinstance(own, dict)}
@@ -129,83 +156,10 @@ def screen(
     return result
 
 
-@dataclass(frozen=True)
-class _Stages:
-    """Does what the checkpoints lack: first the traits, then the panel, then the pairs.
-
-    ``failures`` says why traits could not be read. They are not kept, since a disk's fault may pass.
-    """
-
-    done: Checkpoints
-    pool: Executor
-    jobs: Jobs
-    keys: Mapping[Entry, str]
-    common: str
-    failures: dict[str, str]
-
-    def finish(self, pairs: Pairs, sites: pd.DataFrame) -> pd.DataFrame:
-        """The rows of all pairs."""
-        arrays = self.jobs.arrays
-        if finished := sum(key in self.done for key in pairs):
-            progress.tell(f"Reusing {counted(finished, 'finished pair')} of {len(pairs):,}")
-        if finished < len(pairs):
-            arrays.put_sites(self.jobs.sites_key, sites)
-            self._read(entry for entry, key in self.keys.items() if key not in self.done)
-            needed = dict.fromkeys(itertools.chain(*self._to_fit(pairs).values()))
-            self._read(entry for entry in needed if self.keys[entry] not in arrays)
-            if waiting := self._to_fit(pairs):
-                self._fit(waiting)
-        arrays.clear()
-        failed = [
-            row
-            for key, pair in pairs.items()
-            if key not in self.done
-            for row in self.jobs.failed(key, InputError(self._failure(pair)))
-        ]
-        return pd.concat([self.done.rows(key for key in pairs if key in self.done), pd.DataFrame(failed)])
-
-    def _read(self, entries: Iterable[Entry]) -> None:
-        reads = [
-            partial(self.jobs.read_trait, self.keys[entry], entry)
-            for entry in entries
-            if self.keys[entry] not in self.failures
-        ]
-        if reads:
-            self._run(f"Reading {counted(len(reads), 'trait')}", reads, len(reads))
-
-    def _failure(self, pair: tuple[Entry, Entry]) -> str | None:
-        bad = (entry for entry in pair if self.keys[entry] in self.failures)
-        return next((f"{entry.trait}: {self.failures[self.keys[entry]]}" for entry in bad), None)
-
-    def _to_fit(self, pairs: Pairs) -> Pairs:
-        return {key: pair for key, pair in pairs.items() if key not in self.done and not self._failure(pair)}
-
-    def _fit(self, pairs: Pairs) -> None:
-        exposures = list(dict.fromkeys(self.keys[exposure] for exposure, _ in pairs.values()))
-        panel_key = fingerprint(self.common, exposures)
-        with progress.task("Reading the LD panel"):
-            list(completed(self.pool, [partial(self.jobs.read_panel, panel_key, exposures)]))
-        fits = []
-        for exposure, own in itertools.groupby(pairs.items(), lambda item: item[1][0]):
-            outcomes = ((key, (self.keys[outcome], outcome)) for key, (_, outcome) in own)
-            while block := dict(itertools.islice(outcomes, _PAIRS_PER_JOB)):
-                fits.append(partial(self.jobs.fit_pairs, panel_key, (self.keys[exposure], exposure), block))
-        self._run(f"Fitting {counted(len(pairs), 'pair')}", fits, len(pairs))
-
-    def _run(self, description: str, jobs: Sequence[Callable[[], pd.DataFrame]], total: int) -> None:
-        with progress.task(description, total) as advance:
-            for rows in completed(self.pool, jobs):
-                if "failure" in rows:
-                    self.failures.update(zip(rows["key"], rows["failure"], strict=True))
-                else:
-                    self.done.add(rows)
-                advance(rows["key"].nunique())
-
-
-def _trait_key(entry: Entry, sites_key: str, file_sums: object, panel_sums: Mapping[str, str]) -> str:
+def _trait_key(entry: Entry, sites_key: str | None, file_sums: object, panel_sums: Mapping[str, str]) -> str:
     """A fingerprint of all that a trait's arrays depend on. Only ``effects_for`` consults the panel."""
     alleles = entry.effects_for and [entry.effects_for, *panel_sums.values()]
-    return fingerprint(sites_key, entry.trait, entry.n, entry.accept, alleles, file_sums)
+    return fingerprint(sites_key, entry.options, entry.accept, alleles, file_sums)
 
 
 def _checksums_or_failure(path: Path) -> dict[str, str] | str:
@@ -217,5 +171,5 @@ def _checksums_or_failure(path: Path) -> dict[str, str] | str:
 
 
 def _digest(sites: pd.DataFrame) -> str:
-    columns = id_keys(as_text(sites["snp"])), *(sites[name] for name in ("chrom", "pos", "ld_score"))
+    columns = id_keys(as_text(sites["snp"])), *(sites[name] for name in sites.columns if name != "snp")
     return hashlib.sha256(b"".join(np.asarray(column).tobytes() for column in columns)).hexdigest()
