@@ -197,6 +197,18 @@ def test_allele_coding_row_order_and_units_change_nothing(fit):
     assert other.lrt == pytest.approx(fit.lrt, rel=1e-6)
 
 
+@pytest.mark.parametrize(("strength", "beta"), [(1, 5.0), (10, 0.3), (100, -0.001)])
+def test_very_strong_instruments_and_steep_slopes_without_a_background(strength, beta):
+    random = np.random.default_rng(0)
+    x = strength * (6 + random.exponential(3, 100))
+    effects = {"beta_exposure": random.normal(x), "beta_outcome": random.normal(beta * x)}
+    table = pd.DataFrame(effects).assign(se_exposure=1.0, se_outcome=1.0, ld_score=1.0)
+    fit, ivw = mr.apss(table, selection="clumped"), mr.ivw(table)
+    assert fit.status == "ok"
+    assert fit.beta == pytest.approx(beta, abs=4 * ivw.se)
+    assert np.diff(fit.ci) == pytest.approx(np.diff(ivw.ci), rel=0.5)
+
+
 def test_the_default_follows_the_selection():
     def is_robust(**options):
         return mr.apss.spec.problem(TABLE, BACKGROUND, **options).static["robust"]

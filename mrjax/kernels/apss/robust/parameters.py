@@ -28,8 +28,8 @@ _LARGEST_FOREGROUND_HERITABILITY = 0.9
 _FOREGROUND_COST = 1.5
 # The selection is learned on normal effects, so it describes a sparse trait's background less exactly.
 # The genetic covariance that the pathways leave unexplained therefore gets a further relative error,
-# of this many times the foreground's part of Ω₁₁.
-_SPARSITY_ERROR = 1.5
+# of this many times the foreground's part of Ω₁₁, as far as its effects dwarf the background's.
+_SPARSITY_ERROR = 2.6
 
 
 class Parameters(NamedTuple):
@@ -181,16 +181,19 @@ def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixtur
     for pathway, large in [(0.0, at.large), (share, at.large + at.second_large)]:
         small = pathway - softplus(share) - softplus(large)
         log_odds.append([small + to_prior[0], small + large + to_prior[1]])
-    main, second = ([jnp.exp(value) for value in row] for row in log_odds)
+    # The odds themselves underflow beyond a very strict threshold, so these are relative to the largest.
+    main, second = ([jnp.exp(value - to_prior[0]) for value in row] for row in log_odds)
 
     # Ω is a mean over all variants, the foreground's included. The polygenic covariance is what is left.
     variances = [odds[0] * sizes[0] + odds[1] * sizes[1] for odds in (main, second)]
-    implied = jnp.exp(at.heritability) * sum(variances) / (1 + sum(main + second))
+    implied = jnp.exp(at.heritability) * sum(variances) / sum(main + second)
+    implied *= sigmoid(to_prior[0] + jnp.log(sum(main + second)))
     limit = _LARGEST_FOREGROUND_HERITABILITY
     removed = -limit * omega_xx * jnp.expm1(-implied / (limit * omega_xx + 1e-3))
     mean_slope = slopes[0] + variances[1] / sum(variances) * (slopes[1] - slopes[0])
     (omega_sd, _), (shared_sd, overlap_sd) = sample.uncertainty
-    misfit = _SPARSITY_ERROR * removed / (omega_xx + 1e-3) * (omega_xy - mean_slope * omega_xx)
+    sparsity = removed / (omega_xx + 1e-3) * sizes[1] / (sizes[1] + 10 * (sample.noise + omega_xx))
+    misfit = _SPARSITY_ERROR * sparsity * (omega_xy - mean_slope * omega_xx)
     omega_error = at.omega_error * jnp.sqrt(omega_sd**2 + misfit**2 + 1e-20)
     overlap_error = shared_sd * at.omega_error + overlap_sd * at.overlap_error
     g_xx, g_xy = omega_xx - removed, omega_xy + omega_error - removed * mean_slope
@@ -203,7 +206,9 @@ def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixtur
         for row, slope, direct in zip(log_odds, slopes, directs, strict=True)
         for odds, size in zip(row, sizes, strict=True)
     ]
-    by_size = [[0.0, 0.0, g_xx]] + [[jnp.log(main[i] + second[i]), sizes[i], g_xx] for i in range(2)]
+    by_size = [[0.0, 0.0, g_xx]] + [
+        [one + softplus(other - one), size, g_xx] for one, other, size in zip(*log_odds, sizes, strict=True)
+    ]
     rest = _log_prior(at, sample, hypothesis) - sample.weights.variants.sum() * softplus(at.wide)
     return Mixture(jnp.array(classes), jnp.array(by_size), rest)
 
