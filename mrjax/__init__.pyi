@@ -75,12 +75,14 @@ from .methods.raps.estimator import RapsResult as RapsResult
 from .methods.raps.estimator import raps as raps
 from .methods.result import Result as Result
 from .methods.result import Unfitted as Unfitted
+from .report.html import save_figures as save_figures
 from .report.html import write_report as write_report
 from .simulate.base import Scenario as Scenario
 from .simulate.custom import scenario as scenario
 from .status import Status as Status
 from .workflows.pair.analyse import analyse as analyse
 from .workflows.pair.analysis import Analysis as Analysis
+from .workflows.pair.table import analyse_table as analyse_table
 from .workflows.screen.result import Screen as Screen
 from .workflows.screen.run import screen as screen
 from .workflows.study.result import Study as Study

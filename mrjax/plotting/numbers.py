@@ -38,3 +38,17 @@ def estimate(value: float, low: float, high: float, interval: str = "") -> str:
     digits = min(2 + math.ceil(math.log10(relative)), 8) if 10 < relative < math.inf else 3
     ends = f"{interval} {number(low, digits)} to {number(high, digits)}"
     return f"{number(value, digits)} ({ends.lstrip()})"
+
+
+def odds_ratio(value: float, low: float, high: float, interval: str = "") -> str:
+    """``estimate`` to two decimals, as journals print odds ratios, or to more if the interval is narrow."""
+    if not 0.05 <= low < high < 100:
+        return estimate(value, low, high, interval)
+    decimals = min(max(2, math.ceil(-math.log10((high - low) / 4))), 8)
+    ends = f"{interval} {low:.{decimals}f} to {high:.{decimals}f}"
+    return f"{value:.{decimals}f} ({ends.lstrip()})"
+
+
+def percent(share: float) -> str:
+    """A share, to two significant digits."""
+    return f"{share:.0%}" if share >= 0.1 else f"{number(100 * share, 2)}%"

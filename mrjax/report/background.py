@@ -8,6 +8,7 @@ from scipy import special
 
 from mrjax.columns import EFFECTS
 from mrjax.methods.apss.estimator import ApssResult
+from mrjax.plotting.marks import draw_dots
 from mrjax.plotting.style import BLUE, GREY, ORANGE, ROLES, name_axes, panels
 
 
@@ -15,6 +16,23 @@ def background(fit: ApssResult, ax: Axes | None = None, traits: Sequence[str] = 
     """The instruments' z-scores, and the ellipses that hold 95% of variants without a foreground effect.
 
     The ellipses are for the instruments' median LD score and sample sizes.
+
+    Parameters
+    ----------
+    fit
+        An MR-APSS result.
+    ax
+        The axes to draw on. By default, new ones.
+    traits
+        The names of the exposure and the outcome.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> background(analysis["apss"], traits=analysis.traits)
     """
     ax = ax or panels()
     x, se_x, y, se_y = (fit.instruments[name].to_numpy(float) for name in EFFECTS)
@@ -28,7 +46,7 @@ def background(fit: ApssResult, ax: Axes | None = None, traits: Sequence[str] = 
         ("+ polygenicity", fit.background.c + polygenic, BLUE, "-"),
     ):
         ax.plot(*np.linalg.cholesky(covariance) @ circle, color=colour, linestyle=style, label=label)
-    ax.scatter(x / se_x, y / se_y, s=6, color=GREY, alpha=0.6, linewidths=0, label="Instruments")
+    draw_dots(ax, x / se_x, y / se_y, GREY, 2.2, "Instruments", alpha=0.7)
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.2 * (high - low))
     ax.legend(frameon=False, loc="upper center", ncols=2, fontsize="small", borderaxespad=0)

@@ -45,8 +45,8 @@ _MOST_VECTOR_POINTS = 1500
 class Chart(NamedTuple):
     """A figure that is not yet drawn. Its size and margins are in inches.
 
-    ``draw`` is given the axes, or an array of them if there are several ``rows``, which share their x axis.
-    The margins are fixed because a layout engine draws a figure twice.
+    ``draw`` is given the axes, or an array of them if there are several ``rows`` or ``columns``, which share
+    their x axis. ``fit_labels`` leaves the margins to a layout engine, which draws the figure twice.
     """
 
     draw: Callable[[Any], Any]
@@ -57,6 +57,8 @@ class Chart(NamedTuple):
     bottom: float = 0.55
     top: float = 0.3
     rows: int = 1
+    columns: int = 1
+    fit_labels: bool = False
 
     def figure(self) -> Figure:
         """Draw it. The figure never meets pyplot, so no backend is chosen and no window opens."""
@@ -65,9 +67,11 @@ class Chart(NamedTuple):
         figure.subplots_adjust(
             self.left / width, self.bottom / height, 1 - self.right / width, 1 - self.top / height
         )
-        axes = figure.subplots(self.rows, sharex=True)
+        axes = figure.subplots(self.rows, self.columns, sharex=True)
         for ax in figure.axes:
             ax.locator_params(nbins=5)
+        if self.fit_labels:
+            figure.set_layout_engine("constrained")
         self.draw(axes)
         for points in (points for ax in figure.axes for points in ax.collections):
             points.set_rasterized(np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS)
@@ -100,7 +104,7 @@ def save_charts(charts: Mapping[str, Chart], folder: Path, suffix: str) -> list[
     paths = [folder / f"{name}.{suffix}" for name in charts]
     for chart, path in zip(charts.values(), paths, strict=True):
         with output_file(path, "figure") as scratch:
-            chart.figure().savefig(scratch, dpi=300, bbox_inches="tight")
+            chart.figure().savefig(scratch, dpi=150 if suffix == "png" else 300, bbox_inches="tight")
     return paths
 
 
@@ -122,6 +126,7 @@ def _environment() -> jinja2.Environment:
         "number": numbers.number,
         "pvalue": numbers.pvalue,
         "p_equals": numbers.p_equals,
+        "percent": numbers.percent,
         "whole": "{:,}".format,
         "advice": advice,
     }

@@ -21,7 +21,7 @@ def test_a_method_that_lacks_an_option_keeps_its_row(cli, table):
 
 
 def test_the_default_methods_leave_out_apss_without_a_background(cli, table, monkeypatch):
-    monkeypatch.setattr(registry, "DEFAULT_METHODS", ("apss", "ivw"))
+    monkeypatch.setattr(registry, "DEFAULTS_AS_GIVEN", ("ivw",))
     assert [row["method"] for row in json.loads(cli("fit", table, "--json").out)] == ["ivw"]
 
 

@@ -23,6 +23,7 @@ CALLS = {
     "run": (f"{PAIR} {PANEL} --methods ivw", "run"),
     "demo": ("--methods ivw --no-report", "run"),
     "screen": (f"{PAIR} {PANEL} {SCORES} --methods ivw", "screen"),
+    "fit": ("{table} --methods ivw", None),
     "simulate": ("--scenario model=weak --methods ivw --replicates 5", "study"),
     "cluster": (f"{PAIR} {PANEL} --threshold 1e-20 --n-boot 20 --n-null 0", "cluster"),
     "cate": ("{expression} {samples} --primary group --n-factors 1", "cate"),
@@ -47,6 +48,7 @@ def call(cli, genome, tmp_path, monkeypatch):
     pd.DataFrame(np.random.default_rng(0).normal(size=(12, 40)), names).add_prefix("g").to_csv(
         files["expression"]
     )
+    files["table"] = RELEASED / "run/instruments_ivw.tsv"
     pd.DataFrame({"sample": names, "group": [0, 1] * 6}).to_csv(files["samples"], index=False)
 
     def run(command, out, *more, **other):
@@ -118,7 +120,7 @@ def test_a_run_keeps_the_users_report_and_a_failed_report_keeps_the_earlier_run(
     def fail(*_):
         raise mr.InputError("No report.")
 
-    monkeypatch.setattr(mr, "write_report", fail)
+    monkeypatch.setattr("mrjax.report.pair.page.PairPage.html", fail)
     assert "No report" in call("run", out).err
     assert "results of a run" in call("screen", out).err
     assert snapshot(out) == before

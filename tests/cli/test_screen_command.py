@@ -26,7 +26,12 @@ def test_writes_tables_and_figures_in_which_names_stay_text(cli, traits, tmp_pat
     assert outcome.out.startswith("6 pairs of 3 traits")
     assert "effect allele from effect_allele" in outcome.err
     figures = {path.name for path in (tmp_path / "out").glob("*.png")}
-    assert figures == {"effects.png", "r_g.png", "c12.png", "negative_controls.png"}
+    assert figures == {
+        f"{name}.png" for name in ("effects", "forest", "volcano", "r_g", "c12", "negative_controls")
+    }
+    assert "Effects of 3 exposures on 3 outcomes" in (tmp_path / "out/report.html").read_text(
+        encoding="utf-8"
+    )
     assert pd.read_csv(tmp_path / "out/results.tsv", sep="\t")["exposure"][0] == "'=1+1"
 
     assert cli(*command, "--exposures", "hair", "--no-figures").out.startswith("2 pairs")

@@ -43,7 +43,9 @@ def test_checks_ignore_units_order_and_allele_coding():
     table = simulate(1)
     other = (table * [-7, 7, -0.1, 0.1, 1, 1]).sample(frac=1, random_state=0)
     other.loc[:20, ["beta_exposure", "beta_outcome"]] *= -1
-    assert mr.instrument_strength(other).to_dict() == pytest.approx(mr.instrument_strength(table).to_dict())
+    strength = mr.instrument_strength(table).to_dict()
+    strength["detectable_effect"] *= 0.1 / 7
+    assert mr.instrument_strength(other).to_dict() == pytest.approx(strength)
     first, second = (mr.heterogeneity(each).to_frame().filter(regex="^q_|pvalue") for each in (table, other))
     np.testing.assert_allclose(first, second, rtol=1e-8)
 

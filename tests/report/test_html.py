@@ -1,45 +1,27 @@
-import base64
 import re
 import sys
 from dataclasses import replace
-from html.parser import HTMLParser
 from math import exp, inf, nan
 from xml.etree import ElementTree
 
 import jax
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 
 import mrjax as mr
 from mrjax.errors import TooFewInstruments
 from mrjax.methods.registry import built_in_methods
 from mrjax.methods.result import Unfitted
-from mrjax.report.answer import answer
 from mrjax.report.background import background
 from mrjax.report.funnel import funnel
-from mrjax.report.html import write_report
-from mrjax.report.methods_text import MethodsText
+from mrjax.report.pair.answer import answer
+from mrjax.report.pair.methods_text import MethodsText
 from mrjax.status import HARMLESS, Status
-
-
-class Page(HTMLParser):
-    def __init__(self, analysis, folder):
-        super().__init__()
-        write_report(analysis, folder / "report.html")
-        self.source = (folder / "report.html").read_text(encoding="utf-8")
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(self.source)
-        self.text = " ".join(self.text.split())
-        self.figures = [base64.b64decode(link.partition(",")[2]) for link in self.links]
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
+from tests.report.pages import Page
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +67,8 @@ def test_states_the_results(analysis, page):
 
 
 def test_stands_alone(genome, page):
-    assert len(page.links) == 10
-    assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
+    assert len(page.images) == 12
+    assert all(link.startswith("data:image/svg+xml;base64,") for link in page.images)
     assert not page.tags & {"script", "link", "iframe"} and "url(" not in page.source
     assert genome.exposure.name in page.text and str(genome.exposure.parent) not in page.source
 
@@ -113,8 +95,8 @@ def test_without_apss_or_ld_scores(ivw_alone, tmp_path):
     page = Page(ivw_alone, tmp_path)
     assert "MR-APSS was not run" in page.text and "sample structure were not estimated" in page.text
     methods = MethodsText(ivw_alone)
-    assert methods.references == [mr.ivw.spec.citation] and "APSS" not in methods.paragraph
-    assert len(page.figures) == 5
+    assert methods.references == [mr.ivw.spec.citation] and "APSS" not in " ".join(methods.paragraphs)
+    assert len(page.figures) == 6
 
 
 def test_failed_fits_keep_their_rows(analysis, tmp_path):
@@ -161,12 +143,41 @@ def test_other_scales(analysis):
         analysis.scales, file_units=5.0, liability=2.0, exposure_scale="sd", outcome_scale="log_odds"
     )
     binary = replace(analysis, scales=scales, options=analysis.options | {"prevalence": (None, 0.08)})
-    odds, liability = answer(altered(binary, beta=0.2, ci=(0.1, 0.3))).scales
-    assert f"{exp(1):.2f} (95% CI {exp(0.5):.2f} to {exp(1.5):.2f}) per SD of exposure" in odds
+    said = answer(altered(binary, beta=0.2, ci=(0.1, 0.3)))
+    odds = f"{exp(1):.2f} (95% CI {exp(0.5):.2f} to {exp(1.5):.2f}) per SD of exposure"
+    assert f"raises the odds of outcome: the odds ratio is {odds}" in said.sentence
+    standardised, liability = said.scales
+    assert "0.200 (95% CI 0.100 to 0.300) SD of outcome" in standardised
     assert (
         "0.400 (95% CI 0.200 to 0.600) SD of liability to outcome (prevalence 8%) per SD of exposure"
         in liability
     )
+
+
+@pytest.mark.parametrize(
+    ("slope", "expected"),
+    [
+        (nan, "show no second pathway"),
+        (0.6, "About 12% of the informative instruments follow a second pathway, with a slope of 0.600"),
+        (4.0, "suggests an effect of outcome on exposure, of about 0.25 SD per SD"),
+    ],
+)
+def test_the_answer_says_what_pathways_were_found(analysis, slope, expected):
+    found = {"second_slope": slope, "second_share": 0.12, "breakdown_share": 0.4}
+    said = " ".join(answer(altered(analysis, **found)).pathways)
+    assert expected in said and "at least 40% of the informative instruments" in said
+    assert not answer(altered(analysis, robust=False)).pathways
+
+
+def test_the_scatter_plot_shows_both_pathways(analysis):
+    second = np.arange(analysis["apss"].n_instruments) < 7
+    fit = replace(analysis["apss"], second_slope=-1.5, second_pathway=0.9 * second)
+    ax = fit.plot(Figure().add_subplot())
+    main, other = ax.get_legend_handles_labels()[0]
+    slopes = [line.get_ydata()[1] / line.get_xdata()[1] for line in (main, other)]
+    assert slopes == pytest.approx([fit.beta, -1.5])
+    (dots,) = (own for own in ax.collections if same_color(own.get_facecolor(), other.get_color()))
+    assert np.allclose(dots.get_offsets()[:, 0], fit.instruments["beta_exposure"][second].abs())
 
 
 def test_methods_describe_the_default_run(analysis):
@@ -176,15 +187,15 @@ def test_methods_describe_the_default_run(analysis):
         f"MR-RAPS [4], IVW [5] and MR-Egger [6] used {analysis['ivw'].n_instruments} instruments",
         "taken from the LD score regression",
         "learned by clumping simulated backgrounds",
-        "validated only in simulation",
+        "is mrjax's own, and not the paper's",
     ):
-        assert expected in methods.paragraph
+        assert expected in " ".join(methods.paragraphs)
     assert methods.references[2:] == [method.spec.citation for method in (mr.apss, mr.raps, mr.ivw, mr.egger)]
     assert [name for name, method in built_in_methods().items() if not method.spec.citation] == ["wald_ratio"]
 
 
 def test_methods_follow_the_options(analysis, ivw_alone):
-    text = " ".join(MethodsText(ivw_alone).paragraph.split())
+    text = " ".join(" ".join(MethodsText(ivw_alone).paragraphs).split())
     assert (
         "p ≤ 1 × 10⁻⁶ in a separate GWAS of the exposure, clumped on the reference panel at r² ≤ 0.01 "
         in text
@@ -193,7 +204,9 @@ def test_methods_follow_the_options(analysis, ivw_alone):
 
     with_third = replace(analysis, ledger=ivw_alone.ledger)
     text = " ".join(
-        MethodsText(altered(with_third, selection="threshold", learned=False, r_f=0.25)).paragraph.split()
+        " ".join(
+            MethodsText(altered(with_third, selection="threshold", learned=False, r_f=0.25)).paragraphs
+        ).split()
     )
     assert "p ≤ 5 × 10⁻⁵ in the exposure GWAS" in text and "a correlation of 0.25 between" in text
     assert "learned" not in text
@@ -219,7 +232,33 @@ def test_the_funnel_shows_the_ratio_estimates(analysis):
 
 def test_the_ellipse_holds_95_percent_of_the_background(analysis):
     fit, random = analysis["apss"], np.random.default_rng(0)
-    ellipse = background(fit, Figure().add_subplot()).lines[-1].get_path()
+    ellipse = background(fit, Figure().add_subplot()).lines[2].get_path()
     polygenic = 300_000 * fit.instruments["ld_score"].median() * fit.background.omega
     z = random.multivariate_normal([0, 0], polygenic + fit.background.c, 20_000)
     assert ellipse.contains_points(z).mean() == pytest.approx(0.95, abs=0.006)
+
+
+@pytest.mark.filterwarnings("ignore::mrjax.FitWarning")
+def test_both_directions_equal_two_runs_and_read_each_file_once(cli, genome, tmp_path):
+    x, y, ld_scores, panel = genome
+    options = ["--ld-scores", ld_scores, "--panel", panel, "--methods", "ivw,egger"]
+    binary = ["--outcome-prevalence", 0.1, "--outcome-case-share", 0.3]
+    done = cli("run", x, y, *options, *binary, "--both-directions", "--out", tmp_path / "both")
+    assert [done.err.count(f"Reading {file.name}") for file in (x, y)] == [1, 1]
+    assert "Effect of exposure on outcome" in done.out and "Effect of outcome on exposure" in done.out
+    page = Page(None, tmp_path / "both")
+    for folder, files, role in ("both", (x, y), "outcome"), ("both/reverse", (y, x), "exposure"):
+        own = [str(word).replace("outcome", role) for word in binary]
+        assert cli("run", *files, *options, *own, "--no-report", "--out", tmp_path / role).code == 0
+        alone, together = (pd.read_csv(tmp_path / name / "results.tsv", sep="\t") for name in (role, folder))
+        pd.testing.assert_frame_equal(alone, together)
+        assert f"{alone['beta'][0]:#.3g} (95% CI" in page.text
+    assert cli("run", x, y, "--both-directions", "--as-given", "--out", tmp_path / "no").code == 2
+
+
+def test_an_outcome_without_instruments_keeps_the_first_answer(genome, tmp_path):
+    options = {"ivw": {"threshold": 1e-12}}
+    with pytest.warns(mr.FitWarning, match="In the reverse direction: ivw: too_few_instruments"):
+        both = mr.analyse(*genome, methods="ivw", options=options, both_directions=True)
+    text = Page(both, tmp_path).text
+    assert "exposure raises outcome" in text and "no estimate of the effect of outcome on exposure" in text

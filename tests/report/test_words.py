@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from mrjax.plotting.numbers import estimate, number, p_equals
+from mrjax.plotting.numbers import estimate, number, odds_ratio, p_equals
 from mrjax.report.words import listed
 
 
@@ -20,6 +20,9 @@ from mrjax.report.words import listed
         (estimate(0.5, -inf, inf), "0.500 (−∞ to ∞)"),
         (estimate(0.5, nan, nan), "0.500 (no interval)"),
         (estimate(1.002, 1.0012, 1.0028, "95% CI"), "1.0020 (95% CI 1.0012 to 1.0028)"),
+        (odds_ratio(0.9512, 0.874, 1.036), "0.95 (0.87 to 1.04)"),
+        (odds_ratio(1.002, 1.0012, 1.0028), "1.0020 (1.0012 to 1.0028)"),
+        (odds_ratio(3.0, 0.001, 9000.0), "3.00 (0.00100 to 9.00 × 10³)"),
         (listed(["a"]), "a"),
         (listed(["a", "b", "c"]), "a, b and c"),
     ],

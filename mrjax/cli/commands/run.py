@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mrjax.cli import options
-from mrjax.cli.terminal import note, print_table
+from mrjax.cli import options, results
+from mrjax.cli.terminal import note
 from mrjax.errors import InputError
 
 Name = Annotated[str | None, Option(help="What the results call it.", show_default="the file's name")]
@@ -128,7 +128,11 @@ def run(
     outcome_all_positive: AllPositive = False,
     accept: options.Accept = None,
     seed: options.Seed = 0,
+    both_directions: Annotated[
+        bool, Option("--both-directions", help="Also estimate the outcome's effect on the exposure.")
+    ] = False,
     report: options.Report = True,
+    figure_format: results.FigureFormat = None,
 ) -> None:
     """Estimate a causal effect from two GWAS files, or from a list of instruments and a GWAS.
 
@@ -136,9 +140,9 @@ def run(
     """
     import mrjax as mr
     from mrjax.gwas.options import one_trait
-    from mrjax.methods.result import COLUMNS
     from mrjax.runtime.files import write_table
     from mrjax.runtime.outputs import writing
+    from mrjax.workflows.pair.analysis import REVERSE
 
     options.check_sensitivity(sensitivity, methods or ("ivw" if as_given else options.DEFAULT))
     reading = {
@@ -169,6 +173,7 @@ def run(
         )
     files = files_of_run(methods, report, as_given) + ["sensitivity.tsv"] * sensitivity
     files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
+    files += [f"{REVERSE}/{name}" for name in files if name != "report.html"] * both_directions
     with writing(
         out, "run", files, [exposure, outcome, selection_gwas, hapmap3, exposure_bim, outcome_bim, *others]
     ):
@@ -178,6 +183,7 @@ def run(
             ld_scores,
             panel,
             as_given=as_given,
+            both_directions=both_directions,
             methods=methods,
             options=options.parse_settings(settings),
             selection_gwas=selection_gwas and one_trait(selection_gwas, selection_trait),
@@ -197,11 +203,11 @@ def run(
             seed=seed,
         )
         analysis.save(out)
-        if sensitivity and (varied := options.vary_r_f(analysis["apss"])) is not None:
-            write_table(varied, out / "sensitivity.tsv")
-        if report:
-            mr.write_report(analysis, out / "report.html")
+        for own, folder in ((analysis, out), (analysis.reverse, out / REVERSE)):
+            if own and sensitivity and (varied := options.vary_r_f(own["apss"])) is not None:
+                write_table(varied, folder / "sensitivity.tsv")
+        results.write_pages(analysis, out, report, figure_format)
     for layout in analysis.layouts:
         note(layout)
-    print_table(analysis.to_frame().filter([*COLUMNS, "selection", "odds_ratio", "beta_liability"]))
-    note(f"beta is in outcome SDs per exposure SD. The results are in {out}.")
+    results.print_analysis(analysis)
+    note(f"The results are in {out}.")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mrjax.cli import options
+from mrjax.cli import options, results
 from mrjax.cli.terminal import note
+from mrjax.errors import InputError
 
 Names = Annotated[
     list[str] | None,
@@ -14,6 +15,8 @@ Names = Annotated[
         metavar="NAMES", help="Traits, comma-separated. Repeatable.", show_default="by the manifest's role"
     ),
 ]
+_FIGURES = ("effects", "forest", "volcano", "r_g", "c12", "negative_controls")
+_MOST_LAYOUTS = 50
 
 
 def screen(
@@ -35,7 +38,11 @@ def screen(
     seed: options.Seed = 0,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    figures: Annotated[bool, Option(help="Draw the heat maps and Q-Q plots.")] = True,
+    figures: Annotated[bool, Option(help="Save the report's figures as files too.")] = True,
+    figure_format: Annotated[
+        results.Format | None, Option(case_sensitive=False, help="For those files.", show_default="png")
+    ] = None,
+    report: options.Report = True,
 ) -> None:
     """Test every ordered pair of many traits, or lists of instruments against outcomes.
 
@@ -45,9 +52,11 @@ def screen(
     """
     import mrjax as mr
     from mrjax.runtime.outputs import writing
-    from mrjax.workflows.screen.result import HEAT_MAPS, QQ_PLOTS
 
-    files = [*HEAT_MAPS.values(), QQ_PLOTS] * figures
+    if figure_format and not figures:
+        raise InputError("Give --figure-format or --no-figures, not both.")
+    suffix = (figure_format or results.Format.PNG) if figures else None
+    files = [f"{name}.{suffix}" for name in _FIGURES] * figures + ["report.html"] * report
     with writing(out, "screen", files, manifest), options.executor(workers, scheduler) as executor:
         result = mr.screen(
             manifest if len(manifest) > 1 else manifest[0],
@@ -68,11 +77,14 @@ def screen(
             out=out,
             executor=executor,
         )
-        if figures:
-            from mrjax.report.screen import write_figures
-
-            write_figures(result, out)
-    for layout in result.traits["layout"].dropna():
+        results.write_pages(result, out, report, suffix, figures=".")
+    layouts = result.traits["layout"].dropna()
+    for layout in layouts.head(_MOST_LAYOUTS):
         note(layout)
+    if len(layouts) > _MOST_LAYOUTS:
+        note(f"screen.json says how the other {len(layouts) - _MOST_LAYOUTS:,} files were read.")
     print(result)
-    note(f"beta is in outcome SDs per exposure SD. The results are in {out}.")
+    units = "outcome SDs per exposure SD"
+    if result.results["beta_units"].eq("file").any():
+        units += ", or in the files' own units for a pair without sample sizes"
+    note(f"beta is in {units}. The results are in {out}.")

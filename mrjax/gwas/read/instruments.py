@@ -17,6 +17,7 @@ from mrjax.tables import label_columns, marked_to_keep, usable_rows, with_standa
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high", "p", "mlog10p")
 _FIELDS = {name: field for field in _STATISTICS for name in SYNONYMS[field]}
 _ROLES = {"exposure": "exposure", "exp": "exposure", "outcome": "outcome", "out": "outcome"}
+_UNITS = {"log_odds": r"(log|ln)[ _(-]*(odds|or\b)", "sd": r"sd\b"}
 
 
 def read_instruments(
@@ -82,6 +83,18 @@ def read_pairs(
         names = {role: str(rows[name].iloc[0]) for role, name in shown.items()}
         pairs.append((names, _checked(rows, f"{path} ({' on '.join(names.values())})")))
     return pairs
+
+
+def stated_scale(table: pd.DataFrame, role: str) -> str:
+    """The scale of a trait's effects, from TwoSampleMR's column of units or from a column of odds ratios."""
+    for name in table:
+        if key(name) == f"units{role}":
+            units = table[name].dropna().astype("str").str.strip().str.lower()
+            for scale, pattern in _UNITS.items():
+                if len(units) and units.str.match(pattern).all():
+                    return scale
+    odds_ratios = (name for name in table if _statistic(name) == ("odds_ratio", role))
+    return "log_odds" if any(table[name].notna().any() for name in odds_ratios) else "unknown"
 
 
 def _chosen(table: pd.DataFrame, path: StrPath, *traits: str | None) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Checks of an instrument set: do the instruments agree, and are they strong?"""
 
 from dataclasses import dataclass, fields
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from scipy import special
 
 from mrjax.methods.classic.regression import egger, ivw
 from mrjax.methods.instruments import Instruments
+from mrjax.normal import Z95
 from mrjax.options import number
 
 # Staiger and Stock's rule of thumb.
 _WEAK_F = 10
+# An effect of so many standard errors is found with 80% power at the 5% level.
+DETECTABLE_Z = Z95 + NormalDist().inv_cdf(0.8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,6 +65,8 @@ class Strength(Check):
     """F is an instrument's squared exposure z-score; ``n_weak`` counts those below 10.
 
     Egger's slope is diluted by about the factor ``i2_gx``, which should exceed 0.9.
+    ``detectable_effect`` is the size of effect that IVW finds with 80% power at the 5% level, if all the
+    instruments are valid.
     """
 
     n_instruments: int
@@ -68,6 +74,7 @@ class Strength(Check):
     min_f: float
     n_weak: int
     i2_gx: float
+    detectable_effect: float
 
 
 def heterogeneity(table: pd.DataFrame, *, level: float = 0.05, **options: Any) -> Heterogeneity:
@@ -93,7 +100,7 @@ def heterogeneity(table: pd.DataFrame, *, level: float = 0.05, **options: Any) -
         q_ivw=line.q,
         q_ivw_df=line.q_df,
         q_ivw_pvalue=line.q_pvalue,
-        i2=_excess_share(line.q, line.q_df),
+        i2=i_squared(line.q, line.q_df),
         q_egger=tilted.q,
         q_egger_df=tilted.q_df,
         q_egger_pvalue=tilted.q_pvalue,
@@ -107,7 +114,31 @@ def heterogeneity(table: pd.DataFrame, *, level: float = 0.05, **options: Any) -
 
 
 def instrument_strength(table: pd.DataFrame) -> Strength:
-    """The instruments' F statistics, and I²_GX, which measures their strength for MR-Egger."""
+    """The instruments' F statistics, their strength for MR-Egger, and the effect that they can detect.
+
+    Parameters
+    ----------
+    table
+        Independent instruments.
+
+    Returns
+    -------
+    Strength
+
+    Raises
+    ------
+    InputError
+        If the table is empty or invalid.
+
+    References
+    ----------
+    Bowden et al. (2016). Assessing the suitability of summary data for two-sample Mendelian randomization
+    analyses using MR-Egger regression: the role of the I² statistic. Int J Epidemiol 45, 1961-1974.
+
+    Examples
+    --------
+    >>> mr.instrument_strength(table).detectable_effect
+    """
     instruments = Instruments(table, "instrument_strength", minimum=1)
     x, se_x = instruments.column("beta_exposure"), instruments.positive("se_exposure")
     se_y = instruments.positive("se_outcome")
@@ -119,10 +150,11 @@ def instrument_strength(table: pd.DataFrame) -> Strength:
         mean_f=float(f.mean()),
         min_f=float(f.min()),
         n_weak=int(np.sum(f < _WEAK_F)),
-        i2_gx=_excess_share(float(spread), instruments.count - 1),
+        i2_gx=i_squared(float(spread), instruments.count - 1),
+        detectable_effect=DETECTABLE_Z / np.linalg.norm(scaled).item() if scaled.any() else np.inf,
     )
 
 
-def _excess_share(q: float, df: int) -> float:
-    """Higgins and Thompson's I²."""
+def i_squared(q: float, df: int) -> float:
+    """Higgins and Thompson's I²: the share of a Q statistic that is beyond chance."""
     return float(1 - df / np.maximum(q, df)) if df else np.nan

@@ -86,23 +86,11 @@ def _per_variant(
         require_choice("log_odds", trait, TRAITS)
     if not isinstance(n, tuple | list) or len(n) != 2:
         raise InputError(f"n is a pair: the exposure's sample size and the outcome's; got {n!r}.")
-    r2, sizes = [], []
-    for trait, given in zip(TRAITS, n, strict=True):
-        se = instruments.positive(f"se_{trait}")
-        if trait in binary:
-            # The size at which a study of the liability itself would have this standard error.
-            frequency = instruments.column(f"eaf_{trait}")
-            instruments.require((frequency > 0) & (frequency < 1), f"eaf_{trait}", "between 0 and 1")
-            size = 2 + _LOGISTIC_VARIANCE / (2 * frequency * (1 - frequency) * se**2)
-            instruments.require(size > 3, f"se_{trait}", "that of a log odds ratio")
-        elif given is None:
-            size = instruments.column(f"n_{trait}")
-            instruments.require(size > 3, f"n_{trait}", "above 3")
-        else:
-            size = np.full(instruments.count, number(f"The {trait}'s n", given, above=3))
-        f = (instruments.column(f"beta_{trait}") / se) ** 2
-        r2.append(f / (f + size - 2))
-        sizes.append(size)
+    found = [
+        variance_explained(instruments, trait, size, trait in binary)
+        for trait, size in zip(TRAITS, n, strict=True)
+    ]
+    r2, sizes = map(list, zip(*found, strict=True))
     pvalue = p_of_z(_z(r2, sizes))
     columns = {
         "r2_exposure": r2[0],
@@ -111,6 +99,26 @@ def _per_variant(
         "steiger_pvalue": pvalue,
     }
     return instruments.frame.assign(**columns), sizes
+
+
+def variance_explained(
+    instruments: Instruments, trait: str, n: float | None = None, log_odds: bool = False
+) -> tuple[Floats, Floats]:
+    """The share of one trait's variance that each variant explains, and its sample size."""
+    se = instruments.positive(f"se_{trait}")
+    if log_odds:
+        # The size at which a study of the liability itself would have this standard error.
+        frequency = instruments.column(f"eaf_{trait}")
+        instruments.require((frequency > 0) & (frequency < 1), f"eaf_{trait}", "between 0 and 1")
+        size = 2 + _LOGISTIC_VARIANCE / (2 * frequency * (1 - frequency) * se**2)
+        instruments.require(size > 3, f"se_{trait}", "that of a log odds ratio")
+    elif n is None:
+        size = instruments.column(f"n_{trait}")
+        instruments.require(size > 3, f"n_{trait}", "above 3")
+    else:
+        size = np.full(instruments.count, number(f"The {trait}'s n", n, above=3))
+    f = (instruments.column(f"beta_{trait}") / se) ** 2
+    return f / (f + size - 2), size
 
 
 def _z(r2: list[Floats], sizes: list[Floats]) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from mrjax import progress
-from mrjax.errors import InputError
+from mrjax.errors import InputError, keeping_warnings, warn
 from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
 from mrjax.gwas.harmonise.candidates import NOT_IN_OUTCOME, Candidates
@@ -24,7 +24,7 @@ from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.methods import registry
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.batch import review, solve
-from mrjax.methods.result import Result
+from mrjax.methods.result import Result, concerns
 from mrjax.options import require_choice
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather, thread_pool
@@ -53,6 +53,7 @@ def analyse(
     panel: StrPath | None = None,
     *,
     as_given: bool = False,
+    both_directions: bool = False,
     methods: registry.Methods | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     selection_gwas: Source | None = None,
@@ -83,6 +84,9 @@ def analyse(
     as_given
         Take the exposure's rows, at most 20,000, as the instruments. They are not filtered or clumped, and
         no references or sample sizes are needed. Without both sample sizes, β is in the files' units.
+    both_directions
+        Also estimate the outcome's effect on the exposure, as the result's ``reverse``. Each file is read
+        once, and held whole.
     methods
         Names, ``"all"``, estimators, or your own (see ``mr.method``). By default MR-APSS, RAPS, IVW,
         Egger, debiased IVW, the median and the mode; with ``as_given``, IVW leads and MR-APSS is left out.
@@ -151,25 +155,71 @@ def analyse(
         proxy_r2=proxy_r2,
         only_listed=bool(hapmap3),
     )
-    plan, jointly = whole.with_other_exposures() if other_exposures else (whole, None)
-    for name in (name for name, fit in plan.fits.items() if fit.method.spec.exposures == "several"):
-        raise InputError(f"{name} needs other_exposures= (--other-exposure).")
+    for name, fit in whole.fits.items():
+        if fit.method.spec.exposures == "several" and not other_exposures:
+            raise InputError(f"{name} needs other_exposures= (--other-exposure).")
+    if both_directions and (as_given or selection_gwas is not None or other_exposures):
+        raise InputError(
+            "both_directions (--both-directions) chooses each trait's instruments from its own GWAS, so it "
+            "cannot go with as_given, selection_gwas or other_exposures. Run each direction by itself."
+        )
     if as_given and selection_gwas is not None:
         raise InputError(
             "Instruments as given are not chosen, so leave out selection_gwas (--selection-gwas)."
         )
-    audit, effects_for = Audit(accepted_checks(accept)), checked_effects_for(effects_for)
+    accepted, effects_for = accepted_checks(accept), checked_effects_for(effects_for)
     described = _reading_options(reading, names, n)
-    reference, scores = find_references(plan, ld_scores, panel, hapmap3)
-    reader = partial(Reader, accept=audit.accept, panel=reference)
-    of_exposure, of_outcome = (
+    reference, scores = find_references(whole, ld_scores, panel, hapmap3)
+    reader = partial(Reader, accept=accepted, panel=reference)
+    readers = [
         reader(source, own, effects_for=allele)
         for source, own, allele in zip((exposure, outcome), described, effects_for, strict=True)
-    )
+    ]
+    per_trait: dict[str, Any] = {"n": n, "reading": reading, "effects_for": effects_for}
+    per_trait |= {"prevalence": prevalence, "case_share": case_share}
+    files = {
+        "exposure": _paths(exposure),
+        "outcome": _paths(outcome),
+        "selection_gwas": _paths(selection_gwas),
+        "other_exposures": _paths(*other_exposures),
+        "ld_scores": list(scores.files) if scores else [],
+        "panel": reference.files() if reference else [],
+    }
+    if both_directions:
+        readers = list(map(_in_memory, readers))
     of_third = None if selection_gwas is None else reader(selection_gwas, needs_n=False)
-    genome, first, third, others = _read_exposures(
-        whole, scores, of_exposure, of_third, list(map(reader, other_exposures))
+    analysis = _one_direction(
+        whole, scores, readers, per_trait, files, of_third, list(map(reader, other_exposures))
     )
+    review(list(analysis.results.values()), cautions=False)
+    if not both_directions:
+        return analysis
+
+    per_trait = {name: pair[::-1] for name, pair in per_trait.items()}
+    files = files | {"exposure": files["outcome"], "outcome": files["exposure"]}
+    with keeping_warnings() as messages:
+        reverse = _one_direction(whole, scores, readers[::-1], per_trait, files)
+    # An outcome with no instruments of its own does not cost the first answer.
+    said = [said for name, fit in reverse.results.items() for said in concerns(name, fit, cautions=False)]
+    for message in [*messages, *said]:
+        warn(f"In the reverse direction: {message}")
+    return replace(analysis, reverse=reverse)
+
+
+def _one_direction(
+    whole: Plan,
+    scores: LdScores | None,
+    readers: Sequence[Reader],
+    per_trait: dict[str, Any],
+    files: dict[str, list[Path]],
+    of_third: Reader | None = None,
+    of_others: Sequence[Reader] = (),
+) -> Analysis:
+    """The first reader's effect on the second's. ``per_trait`` has the options that are pairs."""
+    of_exposure, of_outcome = readers
+    reference, audit, as_given = of_exposure.panel, Audit(of_exposure.accept), whole.as_given
+    plan, jointly = whole.with_other_exposures() if of_others else (whole, None)
+    genome, first, third, others = _read_exposures(whole, scores, of_exposure, of_third, of_others)
     sites, m = (genome.sites, genome.m) if genome else (None, None)
 
     def add_proxies(candidates: Candidates) -> Candidates:
@@ -184,7 +234,13 @@ def analyse(
         learned = start(lambda: building().learn())
         second = of_outcome.beside(first, genome)
         builder = building()
-        inputs = builder.build(second, audit, prevalence, case_share, add_proxies if proxy_r2 else None)
+        inputs = builder.build(
+            second,
+            audit,
+            per_trait["prevalence"],
+            per_trait["case_share"],
+            add_proxies if plan.proxy_r2 else None,
+        )
         links = match_other_exposures(builder, others, audit)
         if third:
             check_third_sample(audit, third, (first, second), inputs.pair, m)
@@ -219,7 +275,6 @@ def analyse(
     findings = [
         finding for study in [first, second, *others] for finding in study.excerpt.findings
     ] + audit.findings
-    review(list(results.values()), cautions=False)
     return Analysis(
         results=results,
         traits=(first.name, second.name),
@@ -230,18 +285,9 @@ def analyse(
         scales=scales,
         ledger=ledger,
         checks=StudyChecks(tuple(dict.fromkeys(findings)), builder.frequencies(inputs)),
-        options=whole.to_dict()
-        | {"n": n, "reading": reading, "prevalence": prevalence, "case_share": case_share}
-        | {"effects_for": effects_for, "accept": audit.accept},
-        seed=seed,
-        inputs={
-            "exposure": _paths(exposure),
-            "outcome": _paths(outcome),
-            "selection_gwas": _paths(selection_gwas),
-            "other_exposures": _paths(*other_exposures),
-            "ld_scores": list(scores.files) if scores else [],
-            "panel": reference.files() if reference else [],
-        },
+        options=whole.to_dict() | per_trait | {"accept": audit.accept},
+        seed=whole.seed,
+        inputs=files,
         proxies=proxies_used(candidates) if as_given else None,
         lost=lost,
     )
@@ -273,8 +319,9 @@ def _read_exposures(
     if scores:
         sites = scores.variants
     else:
-        whole = read_listed(exposure.source, None, sampled=True, **exposure.options).gwas
-        exposure, sites = replace(exposure, source=whole, options={}), whole.variants[SITE_COLUMNS]
+        exposure = _in_memory(exposure)
+        assert isinstance(exposure.source, Gwas)
+        sites = exposure.source.variants[SITE_COLUMNS]
     genome = Genome(sites, SnpList(sites), scores.m if scores else None, bool(plan.fits_on_genome))
     optional, threshold = genome._replace(required=False), plan.hit_threshold
     selection = third.along(optional, threshold) if third else None
@@ -286,6 +333,13 @@ def _read_exposures(
         for other, study in zip(others, further, strict=True)
     ]
     return genome, first, selection, further
+
+
+def _in_memory(reader: Reader) -> Reader:
+    """A reader of the same study that will not open its file again."""
+    return replace(
+        reader, source=read_listed(reader.source, None, sampled=True, **reader.options).gwas, options={}
+    )
 
 
 def _paths(*sources: Source | None) -> list[Path]:

@@ -1,7 +1,9 @@
 """What ``mr.analyse`` returns, and the folder that it is saved as."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +15,8 @@ from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.methods.classic.regression import RegressionResult
-from mrjax.methods.result import COLUMNS, Result
+from mrjax.methods.result import Result
+from mrjax.plotting.units import Units, as_shown, leading_columns
 from mrjax.runtime.files import StrPath, checksums, write_json, write_table
 from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
@@ -29,6 +32,7 @@ R = TypeVar("R", bound=Result)
 FORMAT_VERSION = 1
 _FITTED = ["snp", "beta_exposure", "beta_outcome"]
 FILES = ("results.tsv", "instruments.tsv", "ledger.tsv", "background.json", "run.json")
+REVERSE = "reverse"
 FILES_AS_GIVEN = ("proxies.tsv", "lost_instruments.tsv")
 
 
@@ -50,6 +54,8 @@ class Analysis:
         What the checks of the studies found. ``checks.to_frame()`` tabulates it.
     proxies, lost
         For instruments as given: each proxy that stands for one, and each that was lost, with the reason.
+    reverse
+        With ``both_directions``, the analysis of the outcome's effect on the exposure.
     """
 
     results: dict[str, Result]
@@ -66,6 +72,7 @@ class Analysis:
     inputs: dict[str, list[Path]]
     proxies: pd.DataFrame | None = None
     lost: pd.DataFrame | None = None
+    reverse: "Analysis | None" = None
 
     def __getitem__(self, method: str) -> Result:
         if method not in self.results:
@@ -81,23 +88,46 @@ class Analysis:
 
     @property
     def instruments(self) -> pd.DataFrame:
-        """The first method's instruments, with MR-APSS's posterior of each being foreground."""
+        """The first method's instruments, with MR-APSS's posterior of each being on each pathway."""
         first = next(iter(self.results.values()))
-        return (
-            first.instruments.assign(foreground=first.foreground)
-            if hasattr(first, "foreground")
-            else first.instruments
+        names = ["foreground", *["second_pathway"] * getattr(first, "robust", False)]
+        return first.instruments.assign(
+            **{name: getattr(first, name) for name in names if hasattr(first, name)}
         )
 
     def to_frame(self) -> pd.DataFrame:
         """A row per method: the common columns, the estimate on other scales, then each method's details."""
         return results_table(self.results, self.scales)
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        """A row per method and exposure, with the estimate on the other scales that are known."""
+        joint = {self.multivariable.method: self.multivariable} if self.multivariable else {}
+        rows = [row for name, fit in self.results.items() for row in joint.get(name, fit).to_rows()]
+        scaled = self.scales.columns(pd.DataFrame(rows))
+        if self.scales.standardised:  # The other exposures have units of their own.
+            scaled.loc[pd.DataFrame(rows).duplicated("method"), scaled.select_dtypes(float).columns] = (
+                math.nan
+            )
+        return [row | more for row, more in zip(rows, scaled.to_dict("records"), strict=True)]
+
+    def units(self, method: str | None = None) -> Units:
+        """How figures show a method's estimates: as odds ratios if the outcome is in log odds.
+
+        By default they are the first method's. Pass them as a figure's ``units``.
+        """
+        factor = self.scales.to_file_units(method or next(iter(self)))
+        return Units(factor, odds=True) if self._odds_ratios_lead else Units()
+
+    @cached_property
+    def _odds_ratios_lead(self) -> bool:
+        return as_shown(self.to_frame())[1].odds
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """A forest plot of the methods' estimates."""
+        """A forest plot of the methods' estimates: as odds ratios if the outcome is in log odds."""
         from mrjax.plotting.intervals import draw_forest
 
-        return draw_forest(self.to_frame(), [result.label for result in self.results.values()], ax)
+        rows, units = as_shown(self.to_frame())
+        return draw_forest(rows, [result.label for result in self.results.values()], ax, units)
 
     @property
     def input_files(self) -> list[Path]:
@@ -114,6 +144,8 @@ class Analysis:
         """
         with writing(folder, "run", [], self.input_files):
             self._write(Path(folder))
+            if self.reverse:
+                self.reverse._write(Path(folder, REVERSE))
 
     def _write(self, folder: Path) -> None:
         tables, sources = {"instruments.tsv": self.instruments}, []
@@ -148,7 +180,7 @@ class Analysis:
         write_json(record, folder / "run.json")
 
     def __repr__(self) -> str:
-        table = (
-            self.to_frame().filter([*COLUMNS, "effect"]).to_string(index=False, float_format="{:.4g}".format)
-        )
-        return f"Effect of {self.traits[0]} on {self.traits[1]}, in SDs per SD\n{table}"
+        table = leading_columns(self.to_frame()).to_string(index=False, float_format="{:.4g}".format)
+        units = "SDs per SD" if self.scales.standardised else "the files' units"
+        text = f"Effect of {self.traits[0]} on {self.traits[1]}, with beta in {units}\n{table}"
+        return f"{text}\n\n{self.reverse!r}" if self.reverse else text

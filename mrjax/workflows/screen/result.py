@@ -1,6 +1,6 @@
 """What ``mr.screen`` returns, and the folder that it is saved as."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.errors import InputError, warn
-from mrjax.methods.result import COLUMNS
+from mrjax.methods.result import COLUMNS, Unfitted
 from mrjax.options import require_choice
+from mrjax.plotting.units import leading_columns
 from mrjax.runtime.files import StrPath, write_json, write_table
 from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
@@ -22,9 +23,9 @@ from mrjax.workflows.screen.manifest import Entry
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from mrjax.workflows.pair.analysis import Analysis
+
 FORMAT_VERSION = 1
-HEAT_MAPS = {"beta": "effects.png", "r_g": "r_g.png", "c12": "c12.png"}
-QQ_PLOTS = "negative_controls.png"
 FILES = ("results.tsv", "ledger.tsv", "screen.json")
 _PAIR_TABLES = {"instruments": "instruments.tsv", "proxies": "proxies.tsv", "lost": "lost_instruments.tsv"}
 FILES_AS_GIVEN = tuple(_PAIR_TABLES.values())
@@ -83,10 +84,6 @@ class Screen:
         }
         fits = fits.drop(columns=list(tables))
         results = named.join(fits.dropna(axis="columns", how="all").set_index("key"))
-        results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results]))).reset_index(drop=True)
-        by_method = results.groupby("method")["pvalue"]
-        results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
-        results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
 
         ledger = ledgers.reindex(columns=["key", "step", "action", "reason", "variants", "layout"])
         layouts, own = dict(zip(ledger["key"], ledger.pop("layout"), strict=True)), pd.Series(keys.values())
@@ -95,8 +92,40 @@ class Screen:
         traits["accept"] = traits["accept"].map(",".join)
         traits = traits.astype(dict.fromkeys(["path", "effects_for", "accept", "layout", "failure"], "str"))
         ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
-        texts = results.astype({"reason": "str", "warning": "str"})
-        return cls(texts, traits, ledger, plan.to_dict(), plan.seed, inputs, **tables)
+        return cls(
+            _with_adjusted_pvalues(results), traits, ledger, plan.to_dict(), plan.seed, inputs, **tables
+        )
+
+    @classmethod
+    def of_analyses(cls, analyses: "Sequence[Analysis]") -> "Screen":
+        """The analyses of several pairs by the same methods, such as those of a stacked table."""
+
+        def stacked(table_of: "Callable[[Analysis], pd.DataFrame | None]") -> Any:
+            tables = [
+                table.assign(exposure=own.traits[0], outcome=own.traits[1])
+                for own in analyses
+                if (table := table_of(own)) is not None
+            ]
+            return pd.concat(tables, ignore_index=True) if tables else None
+
+        results = _with_adjusted_pvalues(stacked(lambda own: own.to_frame()).assign(negative_control=False))
+        names = list(dict.fromkeys(name for own in analyses for name in own.traits))
+        traits = pd.DataFrame({"trait": names}).reindex(columns=["trait", "path", "layout", "failure"])
+        first = analyses[0]
+        instruments = stacked(
+            lambda own: None if isinstance(own[next(iter(own))], Unfitted) else own.instruments
+        )
+        tables = instruments, stacked(lambda own: own.proxies), stacked(lambda own: own.lost)
+        return cls(results, traits, pd.DataFrame(), first.options, first.seed, {}, *tables)
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The traits' files."""
+        return list(map(Path, self.traits["path"].dropna()))
+
+    def label(self, method: str | None = None) -> str:
+        """A method's name for readers. By default, the first one's."""
+        return self.options["rows"][method or self.methods[0]]["label"]
 
     @property
     def methods(self) -> list[str]:
@@ -118,22 +147,32 @@ class Screen:
         return table.loc[rows, columns]
 
     def plot(self, column: str = "beta", method: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """A heat map of ``"beta"``, ``"r_g"`` or ``"c12"``."""
-        from mrjax.workflows.screen.figures import heat_map
+        """A heat map of ``"beta"``, ``"r_g"`` or ``"c12"``; with one exposure or one outcome, a forest plot.
 
-        require_choice("column", column, HEAT_MAPS)
-        method = method or self.methods[0]
-        return heat_map(
-            lambda name: self.matrix(name, method), column, self.options["rows"][method]["label"], ax
-        )
+        A large screen shows the 50 exposures and outcomes, or the 40 pairs, with the smallest p-values.
+        """
+        from mrjax.workflows.screen.figures import overview
+
+        require_choice("column", column, ("beta", "r_g", "c12"))
+        return overview(self.of_method(method), column, self.label(method), self.traits["trait"].tolist(), ax)
+
+    def plot_forest(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """A forest plot of the 40 pairs with the smallest p-values: of odds ratios, if all have one."""
+        from mrjax.workflows.screen.figures import forest
+
+        return forest(self.of_method(method), self.label(method), ax)
+
+    def plot_volcano(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Every pair's p-value against its estimate, or its odds ratio if all have one."""
+        from mrjax.workflows.screen.figures import volcano
+
+        return volcano(self.of_method(method), self.label(method), ax)
 
     def plot_negative_controls(self, method: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A Q-Q plot of the p-values of effects on the negative controls."""
         from mrjax.workflows.screen.figures import negative_controls
 
-        return negative_controls(
-            self.of_method(method), self.options["rows"][method or self.methods[0]]["label"], ax
-        )
+        return negative_controls(self.of_method(method), self.label(method), ax)
 
     def review(self) -> None:
         """Warn once of each thing that needs care. If no pair could be analysed, raise the first reason."""
@@ -160,7 +199,7 @@ class Screen:
             "seed": self.seed,
             "inputs": self.inputs,
         }
-        with writing(folder, "screen", FILES, self.traits["path"]):
+        with writing(folder, "screen", FILES, self.input_files):
             write_table(self.results, Path(folder, "results.tsv"))
             write_table(self.ledger, Path(folder, "ledger.tsv"))
             for name, file in _PAIR_TABLES.items():
@@ -176,7 +215,9 @@ class Screen:
             f"p-value for {first['pvalue'].count():,}, and finds {len(found):,} "
             "at a false discovery rate of 5%"
         )
-        shown = found[["exposure", "outcome", "beta", "ci_low", "ci_high", "pvalue", "pvalue_fdr", "status"]]
+        shown = leading_columns(found).drop(
+            columns=["method", "se", "n_instruments", "selection"], errors="ignore"
+        )
         table = shown.head(20).to_string(index=False, float_format="{:.3g}".format)
         return f"{head}{'. The first 20' * (len(found) > 20)}:\n{table}" if len(found) else f"{head}."
 
@@ -205,7 +246,16 @@ def _unpacked(cells: pd.Series, named: pd.DataFrame) -> pd.DataFrame:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _with_adjusted_pvalues(results: pd.DataFrame) -> pd.DataFrame:
+    """The pairs' rows under a screen's columns."""
+    results = results.reindex(columns=list(dict.fromkeys([*_LEADING, *results]))).reset_index(drop=True)
+    by_method = results.groupby("method")["pvalue"]
+    results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
+    results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
+    return results.astype({"reason": "str", "warning": "str"})
 
 
 def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:
