@@ -137,7 +137,7 @@ def test_every_methods_details_are_documented():
     fields = [field for kind in family(mr.Result) for field in dataclasses.fields(kind)]
     columns = {field.name for field in fields if field.type in (bool, int, float, str) and field.repr}
     assert {"beta", "lrt", "gof1_pvalue"} <= columns
-    assert not undocumented(columns, OUTPUTS)
+    assert not undocumented(columns, OUTPUTS, ROOT / "docs/clusters.md")
 
 
 def test_the_table_of_statuses_is_the_products():
