@@ -34,6 +34,12 @@ class Status(IntEnum):
     CAP_REACHED = 17, "The number chosen is the largest allowed, so the cap decided it."
     WRONG_DIRECTION = 18, "An effect above 1 SD per SD suggests that it runs the other way."
     AMBIGUOUS_PATHWAY = 30, "Two groups of instruments fit about equally well. The interval spans both."
+    NO_SIGNAL = 31, "No variant of the region is associated with the exposure, so there is no estimate."
+    TOO_FEW_VARIANTS = 32, "The region has too few variants to tell a shared signal from a neighbouring one."
+    LD_MISMATCH = 33, "Many z-scores contradict the panel's LD. Check the alleles and the panel's ancestry."
+    NOT_COLOCALISED = 34, "The outcome's signal is not the exposure's, so it is no evidence of an effect."
+    OUTCOME_TOO_WEAK = 35, "The outcome's signal is too weak to tell whether it is shared with the exposure."
+    SIGNALS_DISAGREE = 36, "A signal colocalises, but the region's signals disagree about the effect."
 
     @property
     def word(self) -> str:

@@ -54,13 +54,16 @@ class Ledger:
 
     def to_frame(self) -> pd.DataFrame:
         """A row per count, with columns step, action (read, dropped, changed, kept), reason and variants."""
+        return pd.DataFrame(self.to_rows(), columns=["step", "action", "reason", "variants"])
+
+    def to_rows(self) -> list[tuple[str, str, str, int]]:
         rows = []
         for step in self.steps:
             rows.append((step.name, "read", "", step.read))
             rows += [(step.name, "dropped", *entry) for entry in step.dropped.items()]
             rows += [(step.name, "changed", *entry) for entry in step.changed.items()]
             rows.append((step.name, "kept", "", step.kept))
-        return pd.DataFrame(rows, columns=["step", "action", "reason", "variants"])
+        return rows
 
     def __repr__(self) -> str:
         lines = []

@@ -2,10 +2,11 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from mrjax.errors import InputError
 from mrjax.options import require_choice
@@ -19,11 +20,12 @@ PLAUSIBLE_N = (10, 1e8)
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The options of ``read_gwas`` that describe the file, and three that only workflows set.
+    """The options of ``read_gwas`` that describe the file, and some that only workflows set.
 
     Without ``replaces_n``, ``n`` is only for a file that has none. A ``sampled`` file also yields an even
     sample of its rows, for the checks, and need have none of the listed variants. A file that is taken as
-    a list of instruments has ``max_rows``.
+    a list of instruments has ``max_rows``. ``wanted`` marks the rows of a batch that lie in some regions.
+    With ``every_trait``, a stacked file's traits are all kept, with the columns that name them.
     """
 
     n: float | None = None
@@ -43,6 +45,8 @@ class ReadOptions:
     replaces_n: bool = True
     sampled: bool = False
     max_rows: int | None = None
+    wanted: Callable[[Any], Any] | None = None
+    every_trait: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in (("scale", SCALES), ("n_kind", N_KINDS), ("build", BUILDS)):

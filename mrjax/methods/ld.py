@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from mrjax.alleles import align, spellings
 from mrjax.errors import InputError
+from mrjax.kernels.region.ld import Ld, LowRank
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.runtime.launcher import empty_aligned
 
 # LD matrices are often saved with three or four decimals.
 _ROUNDING = 1e-3
@@ -27,10 +29,15 @@ def aligned_ld(ld: ArrayLike, instruments: Instruments) -> Floats:
         ld = ld.set_index(ld.columns[0])
     if np.ndim(ld) != 2 or np.shape(ld)[0] != np.shape(ld)[1]:
         raise InputError(f"ld must have one row and one column for each variant; it is {np.shape(ld)}.")
-    labelled = (
-        [axis for axis in ld.axes if _has_names(axis, instruments)] if isinstance(ld, pd.DataFrame) else []
-    )
-    if labelled:
+    axes = ld.axes if isinstance(ld, pd.DataFrame) else []
+    # A matrix from mr.ld_matrix has just the table's IDs, which spares the search for each.
+    ids = pd.Index(instruments.frame["snp"]) if axes and "snp" in instruments else None
+    is_ordered = ids is not None and all(map(ids.equals, axes)) and not ids.hasnans
+    labelled = [axis for axis in axes if not is_ordered and _has_names(axis, instruments)]
+    if is_ordered:
+        rows = columns = np.arange(instruments.count)
+        signs = np.ones(instruments.count)
+    elif labelled:
         (rows, row_signs), (columns, signs) = (_locate(labelled[end], instruments) for end in (0, -1))
         # If only one axis names the alleles, they hold for both.
         signs = signs if (signs < 0).any() else row_signs
@@ -40,13 +47,48 @@ def aligned_ld(ld: ArrayLike, instruments: Instruments) -> Floats:
     else:
         raise InputError(f"ld must be {size} by {size} to match the table; it is {np.shape(ld)}.")
     try:
-        matrix = np.asarray(ld)[np.ix_(rows, columns)].astype(np.float64)
+        matrix = np.asarray(ld)
+        if not all(np.array_equal(places, np.arange(len(matrix))) for places in (rows, columns)):
+            matrix = matrix.take(rows, axis=0).take(columns, axis=1)
+        matrix = matrix.astype(np.float64, copy=False)
     except ValueError as error:
         raise InputError(f"ld must hold numbers: {error}.") from error
-    faults = abs(matrix - matrix.T).max(), abs(matrix.diagonal() - 1).max(), abs(matrix).max() - 1
+    _require_correlations(matrix)
+    return matrix * np.outer(signs, signs) if (signs < 0).any() else matrix
+
+
+def region_ld(ld: Ld, instruments: Instruments) -> Ld:
+    """``aligned_ld`` for the methods that also take the factor of a matrix, in the order of the table."""
+    if not isinstance(ld, LowRank):
+        return aligned_ld(ld, instruments)
+    factor = np.asarray(ld.factor, dtype=np.float64)
+    if factor.ndim != 2 or len(factor) != len(instruments.given):
+        raise InputError(f"The factor of ld must have a row for each of {len(instruments.given)} variants.")
+    if not np.abs(np.einsum("ij,ij->i", factor, factor) - 1).max() <= _ROUNDING:
+        raise InputError("Each row of the factor of ld must have length 1.")
+    return LowRank(factor if len(factor) == instruments.count else factor[instruments.positions()])
+
+
+def padded_ld(ld: Ld, size: int) -> Ld:
+    """An aligned matrix, or its factor, with rows of zeros up to ``size``."""
+    is_factor = isinstance(ld, LowRank)
+    values = ld.factor if is_factor else ld.T if ld.flags.f_contiguous else ld
+    if len(values) == size:
+        return ld
+    rows, columns = values.shape
+    padded = empty_aligned(size, columns if is_factor else size)
+    padded[:rows, :columns], padded[:rows, columns:], padded[rows:] = values, 0, 0
+    return LowRank(padded) if is_factor else padded
+
+
+def _require_correlations(matrix: Floats) -> None:
+    # Comparing a large matrix with its transpose is slow. Two products tell whether that is needed.
+    probe = np.cos(np.arange(len(matrix)))
+    is_symmetric = np.abs(matrix @ probe - probe @ matrix).max() < 1e-9
+    asymmetry = 0 if is_symmetric else abs(matrix - matrix.T).max()
+    faults = asymmetry, abs(matrix.diagonal() - 1).max(), matrix.max() - 1, -1 - matrix.min()
     if not np.max(faults) <= _ROUNDING:
         raise InputError("ld must be a complete, symmetric matrix of correlations, with 1 on its diagonal.")
-    return matrix * np.outer(signs, signs)
 
 
 def _ids(instruments: Instruments) -> list[str]:

@@ -65,14 +65,18 @@ class Chromosome:
 
     def write(self, sites: pa.Table, folder: Path, people: int, random: np.random.Generator) -> None:
         """Its LD scores and its panel, at the ``reference_paths`` of ``folder``."""
-        from bed_reader import to_bed
-
-        ld_scores, panel = reference_paths(folder)
+        ld_scores = reference_paths(folder)[0]
         scores = pa.table({name: sites[column] for name, column in _LD_SCORES.items()})
         write_gzipped(ld_scores / f"{self.number}.l2.ldscore.gz", scores)
         with output_file(ld_scores / f"{self.number}.l2.M_5_50", _KIND) as path:
             path.write_text(f"{len(sites)}\n")
-        prefix = f"{panel}{self.number}"
+        self.write_panel(sites, folder, people, random)
+
+    def write_panel(self, sites: pa.Table, folder: Path, people: int, random: np.random.Generator) -> None:
+        """Its panel alone."""
+        from bed_reader import to_bed
+
+        prefix = f"{reference_paths(folder)[1]}{self.number}"
         with ExitStack() as stack:
             fam, bim, bed = (stack.enter_context(output_file(prefix + end, _KIND)) for end in _PLINK_SUFFIXES)
             properties = {name: sites[column].to_numpy() for name, column in _BIM.items()}

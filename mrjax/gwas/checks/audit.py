@@ -17,6 +17,7 @@ ACCEPTABLE = {
     "sample_size": "n is right",
     "truncation": "no variant was left out for its p-value",
     "selection": "you mean to select with it anyway",
+    "build": "the region is on the exposure's genome build",
 }
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -60,30 +60,30 @@ class Scales:
 
     def columns(self, results: pd.DataFrame) -> pd.DataFrame:
         """The estimates and intervals of ``results`` on every scale that is known."""
-        values = results[["beta", "ci_low", "ci_high"]]
-        factors = np.array(
-            [[self.to_file_units(method)] for method in results.get("method", [""] * len(results))]
-        )
-        with np.errstate(over="ignore"):
-            scaled = {
-                "beta_file_units": values * factors,
-                "odds_ratio": np.exp(values * factors),
-                "beta_liability": values * self.liability,
-            }
-        known = {
-            "beta_file_units": not np.isnan(factors).all(),
-            "odds_ratio": not np.isnan(factors).all() and self.outcome_scale == "log_odds",
-            "beta_liability": not math.isnan(self.liability),
-        }
+        factors = np.array([self.to_file_units(name) for name in results.get("method", [""] * len(results))])
+        return pd.DataFrame(self._scaled(results, factors), index=results.index)
+
+    def of_row(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """``columns`` for one result's ``to_dict()``."""
+        return self._scaled(row, self.to_file_units(row["method"]))
+
+    def _scaled(self, results: Any, factors: Any) -> dict[str, Any]:
+        values = np.array([results[name] for name in ("beta", "ci_low", "ci_high")], dtype=float)
+        scaled = {}
+        if not np.isnan(factors).all():
+            scaled["beta_file_units"] = values * factors
+            if self.outcome_scale == "log_odds":
+                with np.errstate(over="ignore"):
+                    scaled["odds_ratio"] = np.exp(values * factors)
+        if not math.isnan(self.liability):
+            scaled["beta_liability"] = values * self.liability
         columns = {
-            f"{name}{suffix}": table[source]
-            for name, table in scaled.items()
-            for suffix, source in (("", "beta"), ("_low", "ci_low"), ("_high", "ci_high"))
-            if known[name]
+            f"{name}{suffix}": column
+            for name, own in scaled.items()
+            for suffix, column in zip(("", "_low", "_high"), own, strict=True)
         }
         described = {name: value for name, value in vars(self).items() if name.endswith(("_scale", "_kind"))}
-        described["beta_units"] = "sd" if self.standardised else "file"
-        return pd.DataFrame(columns | described, index=results.index)
+        return columns | described | {"beta_units": "sd" if self.standardised else "file"}
 
 
 def find_scales(pair: Pair, prevalence: PerTrait, case_share: PerTrait) -> Scales:

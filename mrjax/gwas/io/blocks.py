@@ -126,6 +126,11 @@ class TextTable:
         return b"\n".join(lines)
 
 
+def text_blocks(path: Path) -> Iterator[bytes]:
+    """A file that is not one table, decompressed, in blocks of whole lines."""
+    return _blocks(path, BLOCK_BYTES, lambda _: None)
+
+
 def _blocks(path: Path, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
     """The decompressed bytes of a file, cut at line ends."""
     with path.open("rb") as raw:

@@ -30,8 +30,8 @@ from mrjax.gwas.read.rounding import PRINTED_SE, restore_errors, restore_z
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.read.sample_size import sample_size, with_given_n
 from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, strongest
-from mrjax.gwas.read.stream import Scan, too_long_a_list
-from mrjax.gwas.read.traits import TraitFilter
+from mrjax.gwas.read.stream import OUTSIDE, NothingWanted, Scan, too_long_a_list
+from mrjax.gwas.read.traits import LABELS, TraitFilter
 from mrjax.gwas.study import COLUMNS, Gwas
 from mrjax.runtime.files import StrPath
 
@@ -232,7 +232,8 @@ def _scan(
         else:
             decimal, sample = table.dialect.decimal, table.dialect.sample
     header, notes = recognise(path, names, sample, options), read_notes(path, preamble, names)
-    traits = TraitFilter(header, options.trait) if header.fields.keys() & {"trait", "gene"} else None
+    traits = TraitFilter(header, options.trait) if header.fields.keys() & LABELS else None
+    traits = None if options.every_trait else traits
     if traits or (isinstance(table, VcfTable) and table.stacked):
         options = replace(options, name=options.name or options.trait)
     elif options.trait not in (None, "", saved.get("name")) and not (header.layout.trait or is_vcf(names)):
@@ -260,6 +261,8 @@ def _require_rows(path: Path, rows: Scan, selection: ListMatcher | None, build: 
     if rows.columns and len(rows.columns["z"]):
         return
     dropped = +rows.dropped
+    if dropped[OUTSIDE]:
+        raise NothingWanted(f"{path} has no usable variant in the region.")
     if selection and rows.skipped > dropped.total():
         selection.refuse(trait_name(path), build)
     causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common())
@@ -292,6 +295,8 @@ def _to_gwas(
     variants = pd.DataFrame({name: columns.pop(name, missing) for name in COLUMNS}, copy=False)
     if PRINTED_SE in columns:
         variants[PRINTED_SE] = columns.pop(PRINTED_SE)
+    for name in (name for name in LABELS if name in columns):
+        variants[name] = columns.pop(name).dictionary_encode().to_pandas()
     ledger = Ledger().step(f"read {options.name or trait_name(path)}", rows.read, rows.dropped, rows.changed)
     if saved:
         earlier = saved["ledger"]

@@ -15,11 +15,16 @@ from mrjax.gwas.read.checks import repeated_rows
 from mrjax.gwas.read.effects import z_from_mlog10p
 from mrjax.gwas.read.rows import Batch
 from mrjax.gwas.read.snp_list import ListMatcher, least_mlog10p
-from mrjax.gwas.read.traits import TraitFilter
+from mrjax.gwas.read.traits import LABELS, TraitFilter
 from mrjax.runtime.threads import prefetch_map
 
+OUTSIDE = "outside the region"
 _FIRST_CAPACITY = 1 << 22
 _MAX_NAMED_FAULTS = 1000
+
+
+class NothingWanted(InputError):
+    """None of a file's variants lies in the regions that were asked for."""
 
 
 class _BatchResult(NamedTuple):
@@ -71,6 +76,7 @@ class Scan:
         self.changed: Counter[str] = Counter()
         self._selection, self._least_mlog10p, self._test = selection, least_mlog10p(below), options.test
         self._traits, self._sample_step, self._max_rows = traits, sample_step, options.max_rows
+        self._wanted, self._labels = options.wanted, LABELS * options.every_trait
         self.unusable: list[tuple[str, str]] = []
         self._text: dict[str, list[pa.Array]] = {}
         self._numbers: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
@@ -106,6 +112,8 @@ class Scan:
         batch.require_rivals_equal()
         if self._traits:
             rejected["another trait"] = self._traits.others(batch)
+        if self._wanted:
+            rejected[OUTSIDE] = ~self._wanted(batch)
         results, reasons = sift(len(batch), rejected)
         chosen, found = self._chosen(batch, first=number == 0)
         if self._sample_step:
@@ -119,6 +127,7 @@ class Scan:
 
         columns, faults, changes = batch.where(wanted).convert()
         columns |= {name: values[wanted] for name, values in found.items()}
+        columns |= {name: batch.text(name).filter(wanted) for name in self._labels if name in batch}
         usable, reasons = sift(len(columns["z"]), faults)
         dropped.update(reasons)
         changed = {reason: int(np.count_nonzero(rows & usable)) for reason, rows in changes.items()}

@@ -13,6 +13,7 @@ from mrjax.gwas.io.cells import Mask, mask
 from mrjax.gwas.options import TraitNotChosen
 from mrjax.gwas.read.rows import Batch
 
+LABELS = ("trait", "gene")
 _MOST_STACKED_GENES = 1000
 
 
@@ -20,7 +21,7 @@ class TraitFilter:
     """Follows the labels in a file's column of traits or genes, as batches pass on any number of threads."""
 
     def __init__(self, header: Header, asked: str | None) -> None:
-        self._fields = [field for field in ("trait", "gene") if field in header.fields]
+        self._fields = [field for field in LABELS if field in header.fields]
         self._column, self._asked = header.column(self._fields[0]), asked
         self._may_annotate = self._fields == ["gene"]
         self._seen: set[str] = set()
@@ -58,11 +59,15 @@ class TraitFilter:
             raise TraitNotChosen(path, self._chosen.values(), None, self._column)
 
     def _is_asked(self, labels: pa.Array) -> Mask:
-        asked, distinct = label_key(self._asked), pc.unique(labels).drop_null()
-        # Ensembl's IDs may carry a version, as in ENSG00000169174.10.
-        keys = map(label_key, distinct.to_pylist())
-        hits = [key == asked or (key.startswith("ens") and key.split(".")[0] == asked) for key in keys]
+        distinct = pc.unique(labels).drop_null()
+        hits = [is_label_of(self._asked, label) for label in distinct.to_pylist()]
         return mask(pc.is_in(labels, distinct.filter(np.array(hits, dtype=bool))))
+
+
+def is_label_of(trait: object, label: object) -> bool:
+    """Whether a file's label names a trait. Ensembl's IDs may carry a version, as in ENSG00000169174.10."""
+    asked, key = label_key(trait), label_key(label)
+    return key == asked or (key.startswith("ens") and key.split(".")[0] == asked)
 
 
 def _gives_a_variant_several_effects(batch: Batch) -> bool:

@@ -113,6 +113,15 @@ class Panel:
         genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
         return Extract(sites, genotypes)
 
+    def variants_at(self, contains: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> pd.DataFrame:
+        """The ``snp``, ``chrom`` and ``pos`` of the variants at the site keys that ``contains`` marks."""
+        batches = [
+            batch.filter(contains(site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())))
+            for fileset in self.filesets
+            for batch in read_bim(fileset.variants)
+        ]
+        return pa.Table.from_batches(batches).select(["snp", "chrom", "pos"]).to_pandas()
+
     def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
         """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
         sites, parts = self._read(_by_id_or_site(variants), lambda dosage: allele_frequency(pack(dosage)))

@@ -1,0 +1,1 @@
+"""Kernels for one gene region: fine-mapping, the check of alleles against LD, and PC-GMM."""

@@ -1,0 +1,1 @@
+"""Methods for the correlated variants of one gene region."""

@@ -1,0 +1,1 @@
+"""One gene region, from GWAS files to a verdict."""
