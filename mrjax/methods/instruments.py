@@ -1,5 +1,6 @@
 """A checked instrument table, and its columns as padded arrays."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,6 +59,13 @@ class Instruments:
         fewer = Instruments(self.frame[keep], self.method, 0)
         fewer._why_few = f"Only those count whose {condition}."
         return fewer
+
+    def with_columns(self, **columns: Floats) -> "Instruments":
+        """The same rows, with further columns that need no checking."""
+        wider = copy.copy(self)
+        wider.frame = self.frame.assign(**columns)
+        wider.names, wider._numbers = wider.frame.columns.tolist(), Numbers(wider.frame)
+        return wider
 
     def selected(self, threshold: float) -> "Instruments":
         """The rows whose ``pval_selection`` is at most ``threshold``."""

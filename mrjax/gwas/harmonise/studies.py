@@ -1,5 +1,6 @@
 """Putting an exposure's and an outcome's effects on the same allele."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -13,6 +14,7 @@ from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
 from mrjax.gwas.checks.frequencies import check_two_tables
 from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
 from mrjax.gwas.harmonise.pairing import Variants, on_one_build, pair
+from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED, Study, harmonise_several
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.checks import require_signs
@@ -22,8 +24,6 @@ from mrjax.options import require_choice
 from mrjax.runtime.files import StrPath
 
 PALINDROMES = ("infer", "drop", "keep")
-_PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")
-_SHARED = ("snp", "chrom", "pos", "effect_allele", "other_allele")
 _MIN_OUTCOME_ROWS = 30  # A shorter table may be a choice of variants, whatever their p-values.
 _REPEATED = "the variant has several rows"
 
@@ -44,8 +44,8 @@ class Harmonised:
 
 
 def harmonise(
-    exposure: StrPath | Gwas | pd.DataFrame,
-    outcome: StrPath | Gwas | pd.DataFrame,
+    exposure: Study | Sequence[Study] | Mapping[str, Study],
+    outcome: Study,
     *,
     palindromes: str = "infer",
     across_builds: bool = False,
@@ -57,7 +57,8 @@ def harmonise(
     ----------
     exposure, outcome
         Paths, results of ``read_gwas``, or tables with its columns: at least snp, effect_allele, and z or
-        both beta and se. Variants match by ID, or by position where one has no rsID.
+        both beta and se. Variants match by ID, or by position where one has no rsID. Several exposures
+        are given as a list, or as a dict from their names, and all take the first one's effect allele.
     palindromes
         What to do with A/T and C/G variants. ``"infer"`` takes the strand from the frequencies, and drops
         the variant if either is missing or between 0.42 and 0.58. ``"drop"`` drops them all. ``"keep"``
@@ -74,6 +75,8 @@ def harmonise(
         ``variants`` has snp, chrom, pos, effect_allele and other_allele; eaf, beta, se, z, mlog10p and n
         with the suffixes _exposure and _outcome; and the exposure's other columns as they were.
         ``ledger`` counts each study's rows: kept, dropped by reason, swapped or flipped.
+        With several exposures, their suffixes are _exposure_NAME. ``mlog10p_exposure`` and
+        ``pval_selection`` are then those of the strongest, by which ``mr.clump`` ranks the variants.
 
     Raises
     ------
@@ -90,18 +93,29 @@ def harmonise(
     --------
     >>> hits = mr.read_gwas("lipid_hits.tsv", trait="LDL")
     >>> mr.ivw(mr.harmonise(hits, "chd.regenie").variants)
+    >>> lipids = mr.harmonise({"ldl": "ldl.tsv.gz", "hdl": "hdl.tsv.gz"}, "chd.regenie")  # doctest: +SKIP
     """
     require_choice("palindromes", palindromes, PALINDROMES)
     audit = Audit(accepted_checks(accept))
-    if isinstance(outcome, str | PathLike):
-        outcome = read_gwas(outcome)
-    first, second = _side(exposure, "exposure", palindromes), _side(outcome, "outcome", palindromes)
-    matched = match(first, second, audit, palindromes, across_builds=across_builds, outcome=outcome)
-    if matched.variants.empty:
-        dropped = matched.ledger.steps[-1].dropped
-        causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
-        raise InputError(f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}.")
-    return matched
+
+    def harmonised(one: Study, other: Study, role: str) -> Harmonised:
+        other = read_gwas(other) if isinstance(other, str | PathLike) else other
+        first, second = _side(one, "exposure", palindromes), _side(other, role, palindromes)
+        whole = role == "outcome"
+        matched = match(
+            first, second, audit, palindromes, across_builds=across_builds, outcome=other, whole=whole
+        )
+        if matched.variants.empty:
+            dropped = matched.ledger.steps[-1].dropped
+            causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
+            raise InputError(
+                f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}."
+            )
+        return matched
+
+    if isinstance(exposure, Sequence | Mapping) and not isinstance(exposure, str):
+        return Harmonised(*harmonise_several(exposure, outcome, harmonised))
+    return harmonised(exposure, outcome, "outcome")
 
 
 def match(
@@ -191,12 +205,12 @@ def match(
     for name in ("beta", "z"):
         np.negative(y[name], out=y[name], where=turned)
     columns = _identity(first, second, left[keep], right[keep], across_builds)
-    alleles = pd.CategoricalDtype(np.sort(pd.concat([cases[name] for name in _SHARED[3:]]).dropna().unique()))
-    columns |= {name: pd.Categorical(cases[name], dtype=alleles).take(case[keep]) for name in _SHARED[3:]}
-    columns |= {f"{name}_exposure": x[name] for name in _PER_TRAIT}
-    columns |= {f"{name}_outcome": y[name] for name in _PER_TRAIT}
+    alleles = pd.CategoricalDtype(np.sort(pd.concat([cases[name] for name in SHARED[3:]]).dropna().unique()))
+    columns |= {name: pd.Categorical(cases[name], dtype=alleles).take(case[keep]) for name in SHARED[3:]}
+    columns |= {f"{name}_exposure": x[name] for name in PER_TRAIT}
+    columns |= {f"{name}_outcome": y[name] for name in PER_TRAIT}
     for name in first.table:
-        if name not in columns and name not in _PER_TRAIT:
+        if name not in columns and name not in PER_TRAIT:
             columns[name] = first.table[name].array.take(left[keep])
     return Harmonised(pd.DataFrame(columns, copy=False), ledger, reasons)
 
@@ -253,10 +267,10 @@ def _statistics(table: pd.DataFrame, rows: Rows) -> dict[str, Floats]:
             name: table[name].to_numpy(np.float64, na_value=np.nan)[rows]
             if name in table
             else np.full(len(rows), np.nan)
-            for name in _PER_TRAIT
+            for name in PER_TRAIT
         }
     except (TypeError, ValueError) as error:
-        raise InputError(f"The columns {', '.join(_PER_TRAIT)} must hold numbers: {error}.") from None
+        raise InputError(f"The columns {', '.join(PER_TRAIT)} must hold numbers: {error}.") from None
     if np.isnan(values["z"]).any():
         values["z"] = filled(values["z"], values["beta"] / np.where(values["se"] > 0, values["se"], np.nan))
     values["mlog10p"] = completed_mlog10p(values["mlog10p"], values["z"])
@@ -281,7 +295,7 @@ def alignments(
 
 def _allele_pairs(table: pd.DataFrame, rows: Rows) -> tuple[Rows, list[Pair]]:
     codes, names = [], []
-    for name in _SHARED[3:]:
+    for name in SHARED[3:]:
         column = pd.Categorical(table[name] if name in table else np.full(len(table), np.nan))
         codes.append(column.codes[rows].astype(np.int64) + 1)
         names.append([None, *spellings(column.categories.tolist())])

@@ -106,6 +106,7 @@ def read_bim(path: Path, *, details: bool = False) -> Iterator[pa.RecordBatch]:
     """
     table, names = _table(path, _BIM_COLUMNS, ["CHROM", "POS", "ID", "REF", "ALT"], range(6, 7))
     wanted = ["CHROM", "ID", "POS", "ALT", "REF", *["CM"] * (details and "CM" in names)]
+    cells = None
     for cells in table.batches([names.index(name) for name in wanted]):
         chrom, snp, pos, first, second, *genetic = map(trimmed, cells)
         values, unreadable = parse(pos, table.dialect.decimal)
@@ -124,6 +125,8 @@ def read_bim(path: Path, *, details: bool = False) -> Iterator[pa.RecordBatch]:
             columns["cm"] = parse(genetic[0], table.dialect.decimal).values if genetic else np.zeros(len(pos))
         batch = pa.record_batch(columns)
         yield batch if variant.all() else batch.filter(variant)
+    if cells is None:
+        raise InputError(f"{path} has a header but no variants.")
 
 
 def read_founders(path: Path) -> NDArray[np.bool_]:
@@ -169,7 +172,7 @@ def _table(
     """A table and its columns' names, which are in a header or else in this ``order``."""
     if {".pvar", ".psam"} & set(path.suffixes[-2:]):
         table = TextTable(path, lambda name: name.lstrip("# ").upper() in order, _MOST_COLUMNS)
-        names = tuple(name.upper() for name in table.dialect.names)
+        names = tuple(name.lstrip("#").upper() for name in table.dialect.names)
         if table.dialect.preamble.strip() == "#IID":  # A header of one name looks like a comment.
             table.dialect, names = replace(table.dialect, start=0), ("IID",)
         if set(names) & set(order):

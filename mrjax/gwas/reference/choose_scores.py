@@ -31,25 +31,30 @@ _MIN_MAF = 0.01
 _FETCHED_PEOPLE = 379
 
 
+def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
+    """The LD scores given, or else the fetched ones, cut to the fetched HapMap3 list."""
+    if source:
+        return read_ld_scores(source, hapmap3)
+    if fetched := cached_ld_scores():
+        return read_ld_scores(fetched, hapmap3 or cached_hapmap3())
+    raise InputError(
+        "LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once. For another "
+        "ancestry than European, `mrjax ld-scores` computes them from a panel."
+    )
+
+
 def find_ld_scores(
-    source: StrPath | LdScores | None, hapmap3: StrPath | None, panel: Panel | None, *, required: bool = True
+    source: StrPath | LdScores | None, hapmap3: StrPath | None, panel: Panel, *, required: bool = True
 ) -> LdScores | None:
     """The LD scores given; else the fetched ones, if they suit the panel; else the panel's own.
 
     A panel's own are computed only if scores are ``required``. They are kept in the user's cache.
     """
-    if source:
-        return read_ld_scores(source, hapmap3)
     fetched, why = cached_ld_scores(), "No LD scores were given"
-    if fetched and not (panel and _is_other_ancestry(panel, fetched)):
-        return read_ld_scores(fetched, hapmap3 or cached_hapmap3())
+    if source or (fetched and not _is_other_ancestry(panel, fetched)):
+        return required_ld_scores(source, hapmap3)
     if not required:
         return None
-    if not panel:
-        raise InputError(
-            "LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once. For another "
-            "ancestry than European, `mrjax ld-scores` computes them from a panel."
-        )
     if fetched:
         why = "The fetched LD scores are European, and the panel's allele frequencies are not"
     progress.tell(f"{why}, so the panel's own are used")

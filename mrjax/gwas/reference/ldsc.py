@@ -17,8 +17,8 @@ from mrjax.gwas.harmonise.pair import OUTSIZED, Pair, pair_up
 from mrjax.gwas.harmonise.trait import ABSENT, Source, Trait, load_trait
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.snp_list import SnpList
-from mrjax.gwas.reference.fetch import cached_hapmap3, cached_ld_scores
-from mrjax.gwas.reference.ld_scores import LdScores, read_ld_scores
+from mrjax.gwas.reference.choose_scores import required_ld_scores
+from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.kernels.reference.ldsc_model import BLOCKS, NUMPY, Line, Variants, in_blocks, solve
 from mrjax.runtime.files import StrPath
 from mrjax.status import Status, advice
@@ -164,15 +164,6 @@ def check_heritability(audit: Audit, trait: Trait, sites: pd.DataFrame, m: float
             f"(SE {fit.covariance_se[0, 0]:.2f}), which is impossible: n is too small."
         )
         audit.fail("sample_size", study.name, problem, N_REMEDY)
-
-
-def required_ld_scores(source: StrPath | LdScores | None, hapmap3: StrPath | None) -> LdScores:
-    """The LD scores given, or else those in the user's cache, cut to its HapMap3 list."""
-    if source:
-        return read_ld_scores(source, hapmap3)
-    if cached := cached_ld_scores():
-        return read_ld_scores(cached, hapmap3 or cached_hapmap3())
-    raise InputError("LD scores are needed: give ld_scores= (--ld-scores), or run mrjax fetch once.")
 
 
 def regress(pair: Pair, m: float, *, compiled: bool = True) -> Ldsc:

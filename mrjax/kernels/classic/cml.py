@@ -109,7 +109,7 @@ def _search(data: Effects, slopes: Array, penalty: Scalar) -> tuple[Array, Array
     return jnp.minimum(misfit, penalty).sum(axis=1), jnp.sum(misfit > penalty, axis=1)
 
 
-def _fit_tests(observed_variance: Scalar, copies: Model) -> Float[Array, "2"]:
+def fit_tests(observed_variance: Scalar, copies: Model) -> Float[Array, "2"]:
     """Two z statistics for whether the model's variance agrees with the spread of the perturbed fits."""
     count, variance = len(copies.beta), copies.beta.var(ddof=1)
     fourth = jnp.mean((copies.beta - copies.beta.mean()) ** 4)
@@ -179,7 +179,7 @@ def fit_with(
             rows += [
                 Path(others.beta.mean(), others.beta.var(ddof=1), others.deviance.mean() + count * penalty)
             ]
-            fit_z = jnp.where(better, _fit_tests(fits.variance[0], others), fit_z)
+            fit_z = jnp.where(better, fit_tests(fits.variance[0], others), fit_z)
         paths = jax.tree.map(lambda path, *row: path.at[:, count].set(jnp.stack(row)), paths, *rows)
         return (
             jnp.minimum(low, count),

@@ -7,37 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mrjax.kernels.base import PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Scalar, require_float64
+from mrjax.kernels.multivariable.traits import PerExposure, Traits
 from mrjax.kernels.numerics.robust import Loss, named_loss, reweighted_step
 from mrjax.kernels.numerics.roots import largest_variance
 from mrjax.status import Status
 
-PerExposure = Float[Array, "exposures"]
-
 _MAX_STEPS = 5000
 # The last step must be shorter than this many standard errors.
 _TOLERANCE = 1e-10
-
-
-class Traits(NamedTuple):
-    """The exposures and then the outcome. ``correlation`` is that of their errors."""
-
-    effect: Float[Array, "traits variants"]
-    se: Float[Array, "traits variants"]
-    correlation: Float[Array, "traits traits"]
-    weight: PerVariant
-
-    def residual(self, beta: PerExposure) -> tuple[PerVariant, PerVariant, Array]:
-        """e = y − xᵀβ, its variance without τ², and c, the covariance of −e with each exposure."""
-        contrast = jnp.append(beta, -1)
-        coupling = self.se * (self.correlation @ (contrast[:, None] * self.se))
-        return -contrast @ self.effect, contrast @ coupling, coupling[:-1]
-
-    def strength(self, beta: PerExposure, tau2: Scalar) -> tuple[PerVariant, Array]:
-        """t, and h = −∂t/∂β: the estimated true effects on the exposures, in the units of t."""
-        error, variance, coupling = self.residual(beta)
-        scale = jax.lax.rsqrt(variance + tau2)
-        return error * scale, (self.effect[:-1] + coupling * error * scale**2) * scale
 
 
 class Fit(NamedTuple):

@@ -4,19 +4,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mrjax.kernels.base import PerVariant
+from mrjax.kernels.multivariable.traits import Traits
 from mrjax.status import Status
 
 MIN_CONDITIONAL_F = 10
 
 
-def conditional_f(
-    effect: Float[Array, "exposures variants"],
-    se: Float[Array, "exposures variants"],
-    correlation: Float[Array, "exposures exposures"],
-    weight: PerVariant,
-) -> Float[Array, "exposures"]:
+def conditional_f(traits: Traits) -> Float[Array, "exposures"]:
     """Each exposure's mean squared standardised residual about its least-squares regression on the others."""
+    effect, se, correlation = traits.effect[:-1], traits.se[:-1], traits.correlation[:-1, :-1]
+    weight = traits.weight
     # Row i of the inverse Gram matrix is, up to a factor that cancels, the contrast of that regression.
     length = jnp.sqrt(effect**2 @ weight)
     unit = effect / length[:, None]

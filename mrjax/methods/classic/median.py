@@ -1,22 +1,29 @@
 """The weighted median."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import ArrayLike
+
+from mrjax.errors import InputError
 from mrjax.kernels.base import Effects
 from mrjax.kernels.classic import median as kernel
 from mrjax.kernels.classic.canonical import canonical
+from mrjax.kernels.multivariable import median as joint_kernel
+from mrjax.kernels.multivariable.traits import Traits
 from mrjax.kernels.numerics.draws import Seed
 from mrjax.kernels.numerics.ratios import WEIGHTINGS
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
-from mrjax.methods.result import Result
+from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
+from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.options import checked_seed, require_choice, whole_number
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class MedianResult(Result):
+class MedianResult(ExposuresResult):
     """``se`` comes from ``n_boot`` draws made with ``seed``."""
 
     weighting: str
@@ -30,26 +37,44 @@ def _estimate(effects: Effects, seed: Seed, *, weighting: str, n_boot: int) -> E
     return Estimate(fit.beta, fit.se, status=fit.status, n_instruments=ordered.weight.sum())
 
 
+def _estimate_jointly(traits: Traits, seed: Seed, *, n_boot: int) -> Estimate:
+    fit = joint_kernel.fit(traits.canonical()[0], seed, n_boot=n_boot)
+    return joint_estimate(traits, {"beta": fit.beta, "se": fit.se}, fit.status, {})
+
+
 @estimator(
     "Weighted median",
     citation="Bowden J, Davey Smith G, Haycock PC, Burgess S. Consistent estimation in Mendelian "
     "randomization with some invalid instruments using a weighted median estimator. Genet Epidemiol "
     "2016;40:304–314. doi:10.1002/gepi.21965",
     min_instruments=kernel.MINIMUM,
+    exposures="any",
+    needs=("correlation",),
 )
 def weighted_median(
-    table: Instruments | None, *, weighting: str = "second_order", n_boot: int = 1000, seed: int = 0
+    table: Instruments | None,
+    *,
+    weighting: str | None = None,
+    n_boot: int = 1000,
+    seed: int = 0,
+    exposures: Sequence[str] | None = None,
+    correlation: ArrayLike | None = None,
 ) -> Steps[MedianResult]:
     """The weighted median of the ratio estimates, consistent if valid instruments hold half of the weight.
+
+    With several exposures it is the median regression, with the weights 1/se_outcome².
 
     Parameters
     ----------
     table
         Independent instruments. Those with an exposure effect of exactly 0 are left out.
     weighting
-        ``"second_order"`` or ``"first_order"`` inverse variances, or ``"equal"`` for the simple median.
+        ``"second_order"`` (the default) or ``"first_order"`` inverse variances, or ``"equal"`` for the simple
+        median. It is for one exposure only.
     n_boot, seed
         The parametric bootstrap behind the standard error.
+    exposures, correlation
+        As for ``ivw``. The bootstrap draws the errors with this correlation.
 
     Returns
     -------
@@ -61,19 +86,31 @@ def weighted_median(
     InputError
         If the table or an option is invalid, or there are too few instruments.
 
+    References
+    ----------
+    Grant and Burgess (2021). Pleiotropy robust methods for multivariable Mendelian randomization. Statistics
+    in Medicine 40, 5813-5830.
+
     Examples
     --------
     >>> mr.weighted_median(table, n_boot=5000).ci
     """
-    require_choice("weighting", weighting, WEIGHTINGS)
-    static: dict[str, Any] = {"weighting": weighting, "n_boot": whole_number("n_boot", n_boot, 2)}
-    seed, usable = checked_seed(seed), table and table.with_ratios()
+    seed, draws = checked_seed(seed), {"n_boot": whole_number("n_boot", n_boot, 2)}
+    named = Exposures.of(table, exposures, correlation)
+    if named and (len(named.names) > 1 or correlation is not None):
+        if weighting is not None:
+            raise InputError("weighting is for one exposure. With several, leave it out.")
+        settings = draws | {"weighting": "outcome", "seed": seed}
+        return named.steps(_estimate_jointly, MedianResult, (seed,), draws, settings=settings, width=n_boot)
+    static: dict[str, Any] = {"weighting": "second_order" if weighting is None else weighting, **draws}
+    require_choice("weighting", static["weighting"], WEIGHTINGS)
+    table = named.table if named else table
     return Steps(
         _estimate,
         MedianResult,
         (seed,),
         static,
         settings=static | {"seed": seed},
-        instruments=usable,
+        instruments=table and table.with_ratios(),
         width=n_boot,
     )

@@ -1,79 +1,40 @@
 """The Wald ratio, IVW and MR-Egger, also with correlated variants or several exposures."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from mrjax.errors import InputError
 from mrjax.kernels.base import Effects, bucket
 from mrjax.kernels.classic import regression as kernel
-from mrjax.kernels.multivariable.strength import conditional_f, unless_weak
+from mrjax.kernels.multivariable.traits import Traits
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import ChiSquareTest, Estimate, WaldTest
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.ld import aligned_ld
-from mrjax.methods.multivariable.exposures import checked_correlation
+from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
+from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.methods.result import Result
 from mrjax.options import require_choice
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 R = TypeVar("R")
 
-_BETA, _SE = "beta_exposure_", "se_exposure_"
 # With LD the work grows with the cube of the size, so tables are padded less than for other methods.
 _LD_SIZES = (64, 128, 256, 512, 1024, 1536)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class RegressionResult(Result):
-    """``q`` tests for heterogeneity about the fit: Cochran's Q for IVW, Rücker's Q′ for Egger.
-
-    With several exposures, ``beta`` is the first one's direct effect and ``exposures`` has a row for each,
-    with its ``conditional_f``.
-    """
+class RegressionResult(ExposuresResult):
+    """``q`` tests for heterogeneity about the fit: Cochran's Q for IVW, Rücker's Q′ for Egger."""
 
     q: float
     q_df: int
     q_pvalue: float
-    exposures: pd.DataFrame | None
-
-    @property
-    def is_direct(self) -> bool:
-        return self.exposures is not None and len(self.exposures) > 1
-
-    def to_dict(self) -> dict[str, Any]:
-        first = (
-            {}
-            if self.exposures is None
-            else {"conditional_f": float(self.exposures["conditional_f"].iloc[0])}
-        )
-        return super().to_dict() | first
-
-    def to_rows(self) -> list[dict[str, Any]]:
-        own = [{}] if self.exposures is None else self.exposures.to_dict("records")
-        return [self.to_dict() | row for row in own]
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Outcome effects, less those that pass through other exposures, against exposure effects."""
-        table = self.instruments
-        if self.exposures is not None:
-            others = self.exposures.iloc[1:]
-            indirect = table[_BETA + others["exposure"]].to_numpy(float) @ others["beta"].to_numpy()
-            table = table.assign(beta_outcome=table["beta_outcome"].astype(float) - indirect)
-        return Result.plot(dataclasses.replace(self, instruments=table), ax)
-
-    def __repr__(self) -> str:
-        table = "" if self.exposures is None else "\n" + self.exposures.to_string(index=False)
-        return super().__repr__() + table
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -222,14 +183,13 @@ def egger(
 def _estimate(
     effects: Effects,
     ld: Array | None,
-    exposures: tuple[Array, Array, Array] | None,
+    traits: Traits | None,
     *,
     intercept: bool,
     random_effects: bool,
     student: bool,
 ) -> Estimate:
-    """``exposures`` holds all the exposures' effects and errors, and the errors' correlation."""
-    others = exposures[0][1:].T if exposures and len(exposures[0]) > 1 else None
+    others = traits.for_regression()[1] if traits else None
     fit = kernel.fit(effects, others, ld, intercept=intercept, random_effects=random_effects)
     q_df = effects.weight.sum().astype(int) - len(fit.beta)
     df, first = q_df if student else None, int(intercept)
@@ -237,12 +197,10 @@ def _estimate(
     if intercept:
         test = WaldTest(fit.beta[0], fit.se[0], df)
         details |= {"intercept": test.beta, "intercept_se": test.se, "intercept_pvalue": test}
-    status, slopes = fit.status, None
-    if exposures:
-        strength = conditional_f(*exposures, effects.weight)
-        status = unless_weak(status, strength) if others is not None else status
-        slopes = fit.beta[first:], fit.se[first:], strength
-    return Estimate(fit.beta[first], fit.se[first], status=status, details=details, df=df, aux=slopes)
+    if traits:
+        slopes = {"beta": fit.beta[first:], "se": fit.se[first:]}
+        return joint_estimate(traits, slopes, fit.status, details, df=df)
+    return Estimate(fit.beta[first], fit.se[first], status=fit.status, details=details, df=df)
 
 
 def _regression(
@@ -253,46 +211,19 @@ def _regression(
     correlation: ArrayLike | None,
     static: dict[str, Any],
 ) -> Steps[R]:
-    plain = table is None or (exposures is None and "beta_exposure" in table)
-    names = [] if table is None or plain else table.exposures(exposures)
-    if correlation is not None and not names:
-        raise InputError("correlation is for several exposures. With one, leave it out.")
-    matrix = several = None
+    matrix = None
     if table and ld is not None:
         table.size = bucket(table.count, _LD_SIZES)
         matrix = np.pad(aligned_ld(ld, table), (0, table.size - table.count))
-    if table and names:
-        x = np.array([table.column(_BETA + name) for name in names])
-        # Only the conditional F statistics need the other exposures' errors.
-        se = np.full(x.shape, np.nan)
-        for row, name in enumerate(names):
-            if row == 0 or _SE + name in table:
-                se[row] = table.positive(_SE + name, or_zero=True)
-        errors = checked_correlation(correlation, [*names, "outcome"])[:-1, :-1]
-        several = table.pad(x.T, 0).T, table.pad(se.T, 1).T, errors
-        size, table = (
-            table.size,
-            Instruments(table.frame.assign(beta_exposure=x[0], se_exposure=se[0]), table.method, 0),
-        )
-        table.size = size
-
-    def finish(estimate: Estimate) -> dict[str, Any]:
-        if not names:
-            return {"exposures": None}
-        beta, se, strength = estimate.aux
-        tests = WaldTest(beta, se, estimate.df)
-        low, high = tests.interval()
-        columns = {"exposure": names, "beta": beta, "se": se, "ci_low": low, "ci_high": high}
-        return {"exposures": pd.DataFrame(columns | {"pvalue": tests.pvalue(), "conditional_f": strength})}
-
-    coefficients = static["intercept"] + max(1, len(names))
+    named = Exposures.of(table, exposures, correlation, needs_se=False)
+    coefficients = static["intercept"] + (len(named.names) if named else 1)
     return Steps(
         _estimate,
         result,
-        (matrix, several),
+        (matrix, named.traits if named else None),
         static,
-        finish=finish,
-        instruments=table,
+        finish=(lambda estimate: {"exposures": named.frame(estimate)}) if named else None,
+        instruments=named.table if named else table,
         min_instruments=coefficients + (coefficients > 1),
         exact_exposure=True,
     )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mrjax.errors import InputError
 from mrjax.kernels.multivariable import raps as kernel
 from mrjax.kernels.multivariable.strength import conditional_f, unless_weak
+from mrjax.kernels.multivariable.traits import Traits
 from mrjax.kernels.raps.score import checked_loss
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate, wald
@@ -19,7 +20,6 @@ from mrjax.methods.multivariable.exposures import checked_correlation
 from mrjax.methods.raps.estimator import ChecksSelection
 from mrjax.methods.result import Result
 from mrjax.options import p_threshold
-from mrjax.plotting.style import BLUE, GREY, panels
 from mrjax.status import advice
 
 if TYPE_CHECKING:
@@ -86,13 +86,9 @@ class MultivariableResult(ChecksSelection):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each exposure's effect with its 95% interval."""
-        rows = self.to_frame()
-        ax = ax or panels(size=(6, 1.2 + 0.5 * len(rows)))
-        ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.errorbar(rows["beta"], rows.index, xerr=rows["ci_high"] - rows["beta"], fmt="o", color=BLUE)
-        ax.set_yticks(rows.index, rows["exposure"], parse_math=False)
-        ax.set(xlabel="Direct effect on the outcome", ylim=(len(rows) - 0.5, -0.5))
-        return ax
+        from mrjax.methods.multivariable.figures import draw_effects
+
+        return draw_effects(self.to_frame(), self.beta.index, "Direct effect on the outcome", ax)
 
     def __repr__(self) -> str:
         rows = self.to_frame().drop(columns=["method", "n_instruments", "status", "tau2"])
@@ -145,9 +141,9 @@ def _null_correlation(everything: Instruments, columns: dict[str, tuple[str, str
     return z @ z.T
 
 
-def _estimate(traits: kernel.Traits, loss: Any, overdispersion: bool) -> Estimate:
+def _estimate(traits: Traits, loss: Any, overdispersion: bool) -> Estimate:
     fit = kernel.fit(traits, loss, overdispersion)
-    strength = conditional_f(traits.effect[:-1], traits.se[:-1], traits.correlation[:-1, :-1], traits.weight)
+    strength = conditional_f(traits)
     details = {"tau2": fit.tau2, "tau2_se": fit.tau2_se}
     status = unless_weak(fit.status, strength)
     return Estimate(fit.beta[0], fit.cov[0, 0] ** 0.5, status=status, details=details, aux=(fit, strength))
@@ -231,6 +227,6 @@ def raps_multivariable(
         }
 
     weight = used.pad(np.ones(used.count), 0)
-    data = kernel.Traits._make([used.pad(effect, 0).T, used.pad(se, 1).T, matrix, weight])
+    data = Traits._make([used.pad(effect, 0).T, used.pad(se, 1).T, matrix, weight])
     arrays = checked_loss(loss, k), bool(overdispersion)
     return Steps(_estimate, _result, arrays, finish=finish, instruments=used, effects=data)

@@ -106,7 +106,7 @@ class Plan:
         """The fits that can only give a total effect, and those that then give a direct one."""
         alone = {name: fit for name, fit in self.fits.items() if fit.method.spec.exposures == "one"}
         joint = {
-            name: fit._replace(label=f"Multivariable {fit.label}") if fit.method.spec.general else fit
+            name: fit._replace(label=_multivariable(fit.label)) if fit.method.spec.general else fit
             for name, fit in self.fits.items()
             if name not in alone
         }
@@ -190,6 +190,10 @@ def wanted_proxy_r2(
     if asked or (as_given and panel and proxies is None):
         return checked_r2(PROXY_R2 if proxy_r2 is None else proxy_r2)
     return None
+
+
+def _multivariable(label: str) -> str:
+    return f"Multivariable {label.lower() if label == label.capitalize() else label}"
 
 
 def find_references(
