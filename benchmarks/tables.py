@@ -62,6 +62,18 @@ def two_exposures(size: int) -> pd.DataFrame:
     )
 
 
+def three_exposures(size: int) -> pd.DataFrame:
+    """Related exposures, and a tenth of invalid instruments. The reference has 415, for lipids and CAD."""
+    if (table := _table("multivariable/lipids_cad.tsv", size)) is not None:
+        return table
+    random = np.random.default_rng(0)
+    x = random.normal(0, 8 * _SE, (3, size)) + random.normal(0, 4 * _SE, size)
+    y = [0.3, 0, 0.1] @ x + random.normal(0, 5 * _SE, size) * (random.random(size) < 0.1)
+    se = _SE * random.lognormal(0, 0.15, (4, size))
+    names, beta = ["exposure_a", "exposure_b", "exposure_c", "outcome"], random.normal([*x, y], se)
+    return pd.DataFrame([*beta, *se], [f"{kind}_{name}" for kind in ("beta", "se") for name in names]).T
+
+
 def for_cause(size: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Variants and nuisance parameters. The reference has 526, for BMI and type 2 diabetes."""
     if (table := _table("comparators/cause_bmi_t2d.tsv", size)) is not None:

@@ -65,6 +65,8 @@ from .methods.diagnostics.sensitivity import sensitivity as sensitivity
 from .methods.diagnostics.steiger import steiger as steiger
 from .methods.diagnostics.steiger import steiger_filter as steiger_filter
 from .methods.estimate import Estimate as Estimate
+from .methods.multivariable.mediation import Mediation as Mediation
+from .methods.multivariable.mediation import mediation as mediation
 from .methods.multivariable.raps import MultivariableResult as MultivariableResult
 from .methods.multivariable.raps import raps_multivariable as raps_multivariable
 from .methods.posterior.result import Posterior as Posterior

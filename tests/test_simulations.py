@@ -10,6 +10,7 @@ from simulations import (
     cate_calibration,
     clumping_calibration,
     cluster_bootstrap,
+    mediation_coverage,
     raps_coverage,
 )
 
@@ -53,6 +54,12 @@ def test_raps_coverage():
     table = raps_coverage.main(quick=True).set_index(["scenario", "method"])
     assert (table.xs("raps", level="method")["coverage"] > 0.87).all()
     assert table["median"]["default", "ivw"] < 0.35 < table["median"]["default", "raps"] < 0.45
+
+
+def test_mediation_coverage():
+    usual = mediation_coverage.main(quick=True).loc["usual"]
+    assert usual[list(mediation_coverage.EFFECTS)].min() >= 90
+    assert usual["power"] == 100
 
 
 def test_cate_calibration():

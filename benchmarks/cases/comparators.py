@@ -25,6 +25,19 @@ def _function(name, *, batch=None, size=160, peer=None, times=None, work=None, *
     )
 
 
+def _joint(name, seconds=None, **options):
+    """``mr.name`` with three exposures, beside the ``seconds`` that R takes."""
+    return Case(
+        f"mr.{name}",
+        "{:,} SNPs, three exposures" + ", no perturbation" * ("n_perturb" in options),
+        lambda size: partial(getattr(mr, name), tables.three_exposures(size), **options),
+        415,
+        4150,
+        peer=seconds and Peer("MendelianRandomization", seconds),
+        targets=(Target("warm", times=20),) if seconds else (),
+    )
+
+
 def _four(size):
     table, methods = tables.instruments(size), [getattr(mr, name) for name in _FOUR]
     return lambda: [method(table) for method in methods]
@@ -79,6 +92,11 @@ CASES = [
     _function("presso", batch=100, peer=Peer("MRPRESSO", 152.0), times=1000),
     _function("contamination_mixture", batch=500),
     _function("lasso", batch=200),
+    _joint("weighted_median", 0.845),
+    _joint("lasso", 0.123),
+    _joint("cml", 0.98, n=180_000, n_perturb=0),
+    _joint("cml", n=180_000),
+    _joint("mediation"),
     Case(
         "mr.cause",
         "{:,} SNPs",

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -134,7 +135,11 @@ def test_other_exposures_give_the_direct_effect(genome, studies, tmp_path):
     other = recoded(exposure, -z)
     both = changed(outcome, z=outcome.variants["z"] + 0.5 * z * turned)
     result = mr.analyse(
-        exposure, both, *genome[2:], methods="raps,ivw,egger", other_exposures=[replace(other, name="other")]
+        exposure,
+        both,
+        *genome[2:],
+        methods="raps,ivw,egger,lasso",
+        other_exposures=[replace(other, name="other")],
     )
     overlap = mr.ldsc(exposure, other, genome.ld_scores).background.overlap
     assert result.multivariable.beta.to_dict() == pytest.approx({"exposure": 0.2, "other": 0.5}, abs=0.07)
@@ -142,9 +147,23 @@ def test_other_exposures_give_the_direct_effect(genome, studies, tmp_path):
     assert result["raps_multivariable"].beta < 0.3 < 0.4 < result["raps"].beta
     result.save(tmp_path)
     rows = pd.read_csv(tmp_path / "multivariable.tsv", sep="\t", index_col=["method", "exposure"])
-    assert len(rows) == 6 and rows.loc["ivw", "beta"].tolist() == pytest.approx([0.2, 0.5], abs=0.07)
+    assert len(rows) == 8 and rows.loc["ivw", "beta"].tolist() == pytest.approx([0.2, 0.5], abs=0.07)
     assert result["ivw"].beta == pytest.approx(rows.loc[("ivw", "exposure"), "beta"])
-    assert result.to_frame()["effect"].tolist() == ["total", "direct", "direct", "direct"]
+    assert result.to_frame()["effect"].tolist() == ["total", *["direct"] * 4]
+
+
+def test_a_panel_alone_supplies_the_ld_scores_even_without_rsids(genome, studies, tmp_path):
+    panel = shutil.copytree(genome.panel.parent, tmp_path / "panel")
+    for bim in panel.glob("*.bim"):
+        rows = pd.read_csv(bim, sep=r"\s+", header=None)
+        rows[1] = rows[0].astype("str") + ":" + rows[3].astype("str")
+        rows.to_csv(bim, sep="\t", header=False, index=False)
+    given, own = (
+        mr.analyse(*studies, *references, methods="apss") for references in (genome[2:], (None, panel))
+    )
+    assert own["apss"].status == given["apss"].status
+    assert own["apss"].beta == pytest.approx(given["apss"].beta, abs=given["apss"].se / 2)
+    assert own.inputs["ld_scores"][0].parent.name == "computed_ld_scores"
 
 
 def test_no_heritability_reaches_the_result(genome, studies):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.reader import Gwas, read_gwas
 from mrjax.runtime.files import StrPath
 
-Study = StrPath | Gwas | pd.DataFrame
+GwasLike: TypeAlias = StrPath | Gwas | pd.DataFrame
 
 SHARED = ("snp", "chrom", "pos", "effect_allele", "other_allele")
 PER_TRAIT = ("eaf", "beta", "se", "z", "mlog10p", "n")
@@ -22,9 +22,9 @@ _ROW = "row of the first exposure"
 
 
 def harmonise_several(
-    exposures: Sequence[Study] | Mapping[str, Study],
-    outcome: Study,
-    pairwise: Callable[[Study, Study, str], Any],
+    exposures: Sequence[GwasLike] | Mapping[str, GwasLike],
+    outcome: GwasLike,
+    pairwise: Callable[[GwasLike, GwasLike, str], Any],
 ) -> tuple[pd.DataFrame, Ledger]:
     """The variants that every study has, with each exposure's columns under its name.
 
@@ -62,7 +62,7 @@ def harmonise_several(
     ), ledger
 
 
-def _named(exposures: Sequence[Study] | Mapping[str, Study]) -> dict[str, Any]:
+def _named(exposures: Sequence[GwasLike] | Mapping[str, GwasLike]) -> dict[str, Any]:
     """The studies, read, under their keys, their own names, or else their places in the list."""
     given = exposures.values() if isinstance(exposures, Mapping) else exposures
     studies = [read_gwas(study) if isinstance(study, str | PathLike) else study for study in given]

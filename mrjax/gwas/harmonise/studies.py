@@ -14,7 +14,7 @@ from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
 from mrjax.gwas.checks.frequencies import check_two_tables
 from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
 from mrjax.gwas.harmonise.pairing import Variants, on_one_build, pair
-from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED, Study, harmonise_several
+from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED, GwasLike, harmonise_several
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.checks import require_signs
@@ -44,8 +44,8 @@ class Harmonised:
 
 
 def harmonise(
-    exposure: Study | Sequence[Study] | Mapping[str, Study],
-    outcome: Study,
+    exposure: GwasLike | Sequence[GwasLike] | Mapping[str, GwasLike],
+    outcome: GwasLike,
     *,
     palindromes: str = "infer",
     across_builds: bool = False,
@@ -98,7 +98,7 @@ def harmonise(
     require_choice("palindromes", palindromes, PALINDROMES)
     audit = Audit(accepted_checks(accept))
 
-    def harmonised(one: Study, other: Study, role: str) -> Harmonised:
+    def harmonised(one: GwasLike, other: GwasLike, role: str) -> Harmonised:
         other = read_gwas(other) if isinstance(other, str | PathLike) else other
         first, second = _side(one, "exposure", palindromes), _side(other, role, palindromes)
         whole = role == "outcome"

@@ -52,7 +52,7 @@ class Fileset(NamedTuple):
         """
         if is_founder is None:
             is_founder = read_founders(self.people)
-        step = max(1, _GENOTYPES_AT_ONCE // np.count_nonzero(is_founder))
+        step = max(1, _GENOTYPES_AT_ONCE // int(is_founder.sum()))
         batches = [rows[start : start + step] for start in range(0, len(rows), step)]
         read = self._read_pgen if self.genotypes.suffix == ".pgen" else self._read_bed
         return read(batches, count, is_founder)

@@ -124,7 +124,7 @@ def _is_other_ancestry(panel: Panel, scores: Path) -> bool:
         maf = minor(np.concatenate([allele_frequency(pack(batch)) for batch in dosages]))
         european, unknown = european.iloc[shared], np.full(len(shared), np.nan)
         agreement = compare(
-            Frequencies("the panel", unknown, maf, np.count_nonzero(read_founders(fileset.people))),
+            Frequencies("the panel", unknown, maf, int(read_founders(fileset.people).sum())),
             Frequencies("the LD scores", unknown, european["MAF"].to_numpy(float), _FETCHED_PEOPLE),
             european["CHR"].to_numpy(),
             european["BP"].to_numpy(),

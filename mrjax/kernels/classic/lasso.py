@@ -11,14 +11,12 @@ from jaxtyping import Array, Float, Int
 
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select
 from mrjax.kernels.classic import regression
-from mrjax.kernels.multivariable.traits import residuals, weighted_step
 from mrjax.kernels.numerics import draws, ratios
+from mrjax.kernels.numerics.linear import Slopes, residuals, weighted_step
 from mrjax.status import Status
 
 MINIMUM = 3
 _PENALTIES, _BISECTIONS, _MAX_STEPS = 100, 60, 500
-
-Slopes = Float[Array, "exposures"]
 
 
 class Fit(NamedTuple):

@@ -14,8 +14,9 @@ from jaxtyping import Array, Bool, Float, Int
 from mrjax.kernels.base import Scalar, require_float64
 from mrjax.kernels.classic import regression
 from mrjax.kernels.classic.cml import Model, fit_tests
-from mrjax.kernels.multivariable.traits import PerExposure, Traits, weighted_step
+from mrjax.kernels.multivariable.traits import PerExposure, Traits
 from mrjax.kernels.numerics import draws, ratios
+from mrjax.kernels.numerics.linear import weighted_step
 from mrjax.status import Status
 
 _MAX_STEPS, _TOLERANCE = 200, 1e-8

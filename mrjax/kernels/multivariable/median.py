@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Int
 
 from mrjax.kernels.base import PerVariant, require_float64, select
 from mrjax.kernels.classic import regression
-from mrjax.kernels.multivariable.traits import PerExposure, PerTrait, Traits, residuals, weighted_step
+from mrjax.kernels.multivariable.traits import PerExposure, PerTrait, Traits
 from mrjax.kernels.numerics import draws, ratios
+from mrjax.kernels.numerics.linear import residuals, weighted_step
 from mrjax.status import Status
 
 # Beyond this many rows, each bootstrap draw is fitted by reweighting, which takes a third of the time.
@@ -74,7 +75,7 @@ def _reweighted(rows: PerTrait, spread: PerVariant, start: PerExposure) -> PerEx
         move = _STRETCH * weighted_step(rows[:-1], weight, weight * error)[0] + _MOMENTUM * state[1]
         return (state[0] + move, move), None
 
-    return jax.lax.scan(step, (start, jnp.zeros_like(start)), _ROUNDING)[0][0]
+    return jax.lax.scan(step, (start, jnp.zeros_like(start)), jnp.asarray(_ROUNDING))[0][0]
 
 
 @partial(jax.jit, static_argnames="n_boot")

@@ -1,6 +1,5 @@
-"""Instruments for several exposures as arrays, and the small linear algebra that their estimators share."""
+"""Instruments for several exposures as arrays."""
 
-import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,14 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar, sums
-from mrjax.kernels.numerics.newton import ascent
+from mrjax.kernels.base import Effects, PerVariant, Scalar
 
 PerExposure = Float[Array, "exposures"]
 PerTrait = Float[Array, "traits variants"]
-
-# Up to this many rows, sums of products are fastest in one fused pass. Beyond, that takes long to compile.
-_MOST_FUSED = 6
 
 
 class Traits(NamedTuple):
@@ -54,27 +49,3 @@ class Traits(NamedTuple):
         order = jnp.lexsort((self.se[-1], *effect[::-1], -self.weight))
         ordered = Traits(effect[:, order], self.se[:, order], self.correlation, self.weight[order])
         return ordered, lambda values: jnp.empty_like(values).at[order].set(values)
-
-
-def residuals(rows: PerTrait, beta: PerExposure) -> PerVariant:
-    """The last row, less the others times ``beta``."""
-    if len(rows) > _MOST_FUSED:
-        return rows[-1] - beta @ rows[:-1]
-    return rows[-1] - sum(slope * row for slope, row in zip(beta, rows[:-1], strict=True))
-
-
-def weighted_step(
-    x: Float[Array, "exposures variants"], weight: PerVariant, pull: PerVariant
-) -> tuple[PerExposure, Scalar]:
-    """The step that solves (Σ weight·xxᵀ) step = Σ pull·x, and its squared length in that matrix."""
-    count = len(x)
-    if count >= _MOST_FUSED:
-        matrix, gradient = (x * weight) @ x.T, x @ pull
-    else:
-        pairs = list(itertools.combinations_with_replacement(range(count), 2))
-        products, pulls = sums(({(i, j): weight * x[i] * x[j] for i, j in pairs}, [pull * row for row in x]))
-        matrix = jnp.array([[products[min(i, j), max(i, j)] for j in range(count)] for i in range(count)])
-        gradient = jnp.array(pulls)
-    unit = jax.lax.rsqrt(jnp.diagonal(matrix))  # The exposures may be in any units.
-    step = unit * ascent(unit * gradient, -matrix * unit * unit[:, None], jnp.zeros(count, bool))[0]
-    return step, jnp.sum(step * gradient)

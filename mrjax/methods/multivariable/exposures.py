@@ -68,7 +68,9 @@ class Exposures(NamedTuple):
         self,
         estimate: Callable[..., Estimate],
         result: Callable[..., R],
-        *options: Any,
+        arrays: tuple[Any, ...],
+        static: dict[str, Any] | None = None,
+        *,
         finish: Callable[[Estimate], dict[str, Any]] = lambda _: {},
         **more: Any,
     ) -> Steps[R]:
@@ -76,7 +78,8 @@ class Exposures(NamedTuple):
         return Steps(
             estimate,
             result,
-            *options,
+            arrays,
+            static or {},
             finish=lambda found: finish(found) | {"exposures": self.frame(found)},
             instruments=self.table,
             effects=self.traits,

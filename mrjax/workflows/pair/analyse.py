@@ -80,7 +80,8 @@ def analyse(
         Summary statistics: paths, or what ``mr.read_gwas`` returns. MR-APSS and CAUSE need genome-wide ones.
     ld_scores, panel
         A folder of LD scores and the prefix of a PLINK panel. By default, those that ``mr.fetch`` stored.
-        Only MR-APSS cannot do without LD scores.
+        Only MR-APSS cannot do without LD scores. If none suit the panel's ancestry, they are computed from
+        it, once, and kept in the user's cache.
     as_given
         Take the exposure's rows, at most 20,000, as the instruments. They are not filtered or clumped, and
         no references or sample sizes are needed. Without both sample sizes, β is in the files' units.
@@ -97,8 +98,8 @@ def analyse(
         A GWAS of the exposure in other people. It then chooses the instruments, which removes the winner's
         curse, for all methods but MR-APSS and CAUSE.
     other_exposures
-        GWAS of further exposures. IVW and Egger then give the direct effect, holding them fixed,
-        as does ``raps_multivariable``, which is added. The other methods still give the total effect.
+        GWAS of further exposures. IVW, Egger, the median, the lasso and cML then give the direct effect,
+        holding them fixed, as does ``raps_multivariable``, which is added. The others give the total effect.
     window_kb
         How far either side of an index variant clumping looks.
     proxies, proxy_r2

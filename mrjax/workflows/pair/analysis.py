@@ -14,7 +14,7 @@ from mrjax.gwas.harmonise.consistency import StudyChecks
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import Ldsc
-from mrjax.methods.classic.regression import RegressionResult
+from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.methods.result import Result
 from mrjax.plotting.units import Units, as_shown, leading_columns
 from mrjax.runtime.files import StrPath, checksums, write_json, write_table
@@ -157,7 +157,7 @@ class Analysis:
             sources.append(next(same, f"instruments_{label}.tsv"))
             tables.setdefault(sources[-1], own)
         tables["results.tsv"] = self.to_frame().assign(instruments_file=sources)
-        direct = [fit for fit in self.results.values() if isinstance(fit, RegressionResult) and fit.is_direct]
+        direct = [fit for fit in self.results.values() if isinstance(fit, ExposuresResult) and fit.is_direct]
         if frames := [fit.to_frame() for fit in (self.multivariable, *direct) if fit]:
             tables["multivariable.tsv"] = pd.concat(frames, ignore_index=True)
         tables["ledger.tsv"] = self.ledger.to_frame()
