@@ -18,7 +18,7 @@ from jaxtyping import Array, Float
 
 from mrjax.kernels.apss.scaled import Curve, Scaled, blend, blend_derivatives
 from mrjax.kernels.apss.selection import Learned, Selection
-from mrjax.kernels.apss.shares import Normaliser, Share
+from mrjax.kernels.apss.selection.shares import Normaliser, Share
 from mrjax.kernels.base import Effects, PerVariant, Scalar, sums
 from mrjax.kernels.numerics.newton import Taylor
 

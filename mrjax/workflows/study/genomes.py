@@ -81,12 +81,12 @@ class Sparse(HostScenario):
 
     def genome(self) -> SparseGenome:
         numbers = self.numbers()
-        paired = {
+        paired: dict[str, Any] = {
             name: (numbers[f"{name}_exposure"], numbers[f"{name}_outcome"])
             for name in ("n", "h2", "n_causal")
         }
         single = {name: numbers[name] for name in SparseGenome.__dataclass_fields__ if name not in paired}
-        return SparseGenome(**paired, **single)
+        return SparseGenome(**(single | paired))
 
     def replicates(self, entropy: np.ndarray, numbers: range) -> Iterator["_Replicate"]:
         for number in numbers:

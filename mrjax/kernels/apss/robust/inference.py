@@ -87,7 +87,7 @@ def fit_robust(
     other_sign = jnp.where(rival.beta * best.beta < 0, rival.value, -jnp.inf)
     lrt = 2 * jnp.maximum(top - jnp.maximum(_height(sample, null, _at_held_beta(null, r_f)), other_sign), 0)
 
-    ci, breakdown = jnp.full(2, jnp.nan), jnp.nan
+    ci, breakdown = jnp.full(2, jnp.nan), jnp.full((), jnp.nan)
     at, weight = Parameters(*point), data.weight
     posterior = densities(sample, best.classes).posterior
     foreground, second = posterior[MAIN].sum(axis=0), best.two_pathways * posterior[SECOND].sum(axis=0)
@@ -133,7 +133,7 @@ def fit_robust(
         second_slope=jnp.where(best.two_pathways, unit * jnp.sinh(at.second_slope), jnp.nan),
         second_share=jnp.where(best.two_pathways, second_share, jnp.nan),
         second_pathway=second,
-        breakdown_share=jnp.asarray(breakdown),
+        breakdown_share=breakdown,
         maximum=best.maximum,
     )
 

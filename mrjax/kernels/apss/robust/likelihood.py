@@ -194,20 +194,19 @@ def _moments(sample: Sample, classes: Array, parts: Densities) -> dict[tuple[int
     ]
     # The coefficients themselves move with the columns that change the variance of x or the covariance.
     second: dict[tuple[int, int], dict[int, Array | float]] = {}
-    for (i, j), scale, moved in [
-        ((XX, XX), 1.0, 0.0),
-        ((XX, G_XX), ld, shift),
-        ((G_XX, G_XX), ld**2, 2 * ld * shift),
-    ]:
-        second[i, j] = {0: scale * (0.5 - z2) * precision_x, 1: slope * (2 * scale * lever - moved)}
-        second[i, j][2] = -scale * slope**2
-    for (i, j), scale, moved in [
-        ((XX, XY), 1.0, 0.0),
-        ((XX, G_XY), ld, 0.0),
-        ((XY, G_XX), ld, shift),
-        ((G_XX, G_XY), ld**2, ld * shift),
-    ]:
-        second[i, j] = {1: moved - scale * lever, 2: scale * slope}
+    one, zero = jnp.ones(()), jnp.zeros(())
+    by_variances = {(XX, XX): (one, zero), (XX, G_XX): (ld, shift), (G_XX, G_XX): (ld**2, 2 * ld * shift)}
+    for pair, (scale, moved) in by_variances.items():
+        of_variance = scale * (0.5 - z2) * precision_x
+        second[pair] = {0: of_variance, 1: slope * (2 * scale * lever - moved), 2: -scale * slope**2}
+    by_both = {
+        (XX, XY): (one, zero),
+        (XX, G_XY): (ld, zero),
+        (XY, G_XX): (ld, shift),
+        (G_XX, G_XY): (ld**2, ld * shift),
+    }
+    for pair, (scale, moved) in by_both.items():
+        second[pair] = {1: moved - scale * lever, 2: scale * slope}
     second |= {(XY, XY): {2: -1.0}, (XY, G_XY): {2: -ld}, (G_XY, G_XY): {2: -(ld**2)}}
 
     def moment(i: int, j: int) -> PerClass:

@@ -178,7 +178,7 @@ def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixtur
     to_prior = [at.foreground + log_passing(0.0) - log_passing(size) for size in sizes]
     share = jnp.where(hypothesis.two_pathways, at.second_share, -60.0)
     log_odds = []
-    for pathway, large in [(0.0, at.large), (share, at.large + at.second_large)]:
+    for pathway, large in [(jnp.zeros(()), at.large), (share, at.large + at.second_large)]:
         small = pathway - softplus(share) - softplus(large)
         log_odds.append([small + to_prior[0], small + large + to_prior[1]])
     # The odds themselves underflow beyond a very strict threshold, so these are relative to the largest.

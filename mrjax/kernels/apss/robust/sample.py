@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrjax.kernels.apss.chance import Chance
 from mrjax.kernels.apss.likelihood import without_padding
 from mrjax.kernels.apss.selection import Learned, Selection
+from mrjax.kernels.apss.selection.chance import Chance
 from mrjax.kernels.base import Effects, PerVariant, Scalar, sums
 
 _LD_NODES, _ERROR_NODES = 16, 6

@@ -36,8 +36,8 @@ def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
 
 
 def by_lbfgs(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
-    bounds, model = box(hypothesis, start), {"sample": sample, "hypothesis": hypothesis}
-    value, expansion = partial(penalised_likelihood, **model), partial(objective, **model)
+    bounds, expansion = box(hypothesis, start), partial(objective, sample=sample, hypothesis=hypothesis)
+    value = partial(penalised_likelihood, sample=sample, hypothesis=hypothesis)
     return _finished(first_order.lbfgs(value, expansion, start, bounds, _LBFGS_STEPS, _TOLERANCE), bounds)
 
 
@@ -49,7 +49,7 @@ def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
 
 
 def accelerated_em_step(sample: Sample, hypothesis: Hypothesis, bounds: Box, point: Vector) -> Vector:
-    """Two generalised EM steps and an extrapolation from them, which never lowers the likelihood.
+    """Four generalised EM steps and an extrapolation, which never lowers the likelihood.
 
     The latent variables are each variant's class and tail. The M step has no closed form, so it is one
     Newton step on the expected log-likelihood (Lange 1995), and the extrapolation is SQUAREM's (Varadhan
@@ -75,15 +75,17 @@ def accelerated_em_step(sample: Sample, hypothesis: Hypothesis, bounds: Box, poi
 
     def em_step(point: Vector, _: None) -> tuple[Vector, Vector]:
         gradient = jax.grad(expected)(point, point)
-        step, _ = newton.ascent(gradient, hessian, newton.blocked(point, gradient, bounds))
+        step = newton.ascent(gradient, hessian, newton.blocked(point, gradient, bounds))[0]
         step /= jnp.maximum(1, jnp.abs(step).max())
         moved = best(partial(expected, given=point), point + jnp.array([[1], [0.25], [0.02], [0]]) * step)
         return moved, moved
 
-    *_, before, once, twice = jax.lax.scan(em_step, point, length=4)[1]
-    change, bend = once - before, twice - 2 * once + before
-    lengths = jnp.sqrt(change @ change / (bend @ bend + 1e-300)) ** jnp.array([[0], [0.5], [0.8], [1]])
-    trials = before + 2 * lengths * change + lengths**2 * bend
+    before, once, twice = jax.lax.scan(em_step, point, length=4)[1][1:]
+    change, acceleration = once - before, twice - 2 * once + before
+    lengths = jnp.sqrt(change @ change / (acceleration @ acceleration + 1e-300)) ** jnp.array(
+        [[0], [0.5], [0.8], [1]]
+    )
+    trials = before + 2 * lengths * change + lengths**2 * acceleration
     return best(partial(penalised_likelihood, sample=sample, hypothesis=hypothesis), trials)
 
 

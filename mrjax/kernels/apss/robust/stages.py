@@ -250,7 +250,7 @@ def solve(solver: Solver, sample: Sample, r_f: Scalar, *, interval: bool) -> Cli
         search = partial(starts.with_second_pathway, sample, one.maximum.point, one.classes)
         return jax.lax.map(search, jnp.stack(slopes))
 
-    def run(state: tuple[Climb, Array], step: tuple[Array, Array]) -> tuple[tuple[Climb, Array], None]:
+    def run(state: tuple[Climb, Array], step: Any) -> tuple[tuple[Climb, Array], None]:
         (done, candidates), (stage, plan) = state, step
         candidates = jax.lax.cond(stage == TWO, second_pathways, lambda _, kept: kept, done, candidates)
         task = jax.lax.switch(plan, distinct, done, stage, candidates)

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from mrjax.kernels.apss.chance import LearnedChance, PowerChance
 from mrjax.kernels.apss.scaled import Scaled
-from mrjax.kernels.apss.shares import AfterSelection, BeforeSelection
+from mrjax.kernels.apss.selection.chance import LearnedChance, PowerChance
+from mrjax.kernels.apss.selection.shares import AfterSelection, BeforeSelection
 from mrjax.kernels.base import PerVariant, Scalar
 
 _NODES = 16

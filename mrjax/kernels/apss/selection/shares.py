@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from mrjax.kernels.apss.chance import LearnedChance, PowerChance
 from mrjax.kernels.apss.scaled import Curve, Derivatives, Scaled, blend, blend_derivatives
+from mrjax.kernels.apss.selection.chance import LearnedChance, PowerChance
 from mrjax.kernels.base import PerVariant, Scalar
 
 # Odds before selection are scaled so that π is about the selected share at a foreground this large.
