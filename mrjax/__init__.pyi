@@ -75,6 +75,12 @@ from .methods.raps.diagnostics import RapsDiagnostics as RapsDiagnostics
 from .methods.raps.diagnostics import raps_diagnostics as raps_diagnostics
 from .methods.raps.estimator import RapsResult as RapsResult
 from .methods.raps.estimator import raps as raps
+from .methods.region.coloc import ColocResult as ColocResult
+from .methods.region.coloc import coloc as coloc
+from .methods.region.pcgmm import PcgmmResult as PcgmmResult
+from .methods.region.pcgmm import pcgmm as pcgmm
+from .methods.region.susie import SusieResult as SusieResult
+from .methods.region.susie import susie as susie
 from .methods.result import Result as Result
 from .methods.result import Unfitted as Unfitted
 from .report.html import save_figures as save_figures
@@ -85,6 +91,8 @@ from .status import Status as Status
 from .workflows.pair.analyse import analyse as analyse
 from .workflows.pair.analysis import Analysis as Analysis
 from .workflows.pair.table import analyse_table as analyse_table
+from .workflows.region.cis import cis as cis
+from .workflows.region.result import CisAnalysis as CisAnalysis
 from .workflows.screen.result import Screen as Screen
 from .workflows.screen.run import screen as screen
 from .workflows.study.result import Study as Study

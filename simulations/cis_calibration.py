@@ -29,7 +29,7 @@ DESIGNS = {
 }
 
 
-def regions(genotypes: np.ndarray, chrom: np.ndarray, random: np.random.Generator) -> Iterator[tuple]:
+def stretches(genotypes: np.ndarray, chrom: np.ndarray, random: np.random.Generator) -> Iterator[tuple]:
     """Random stretches: standardised dosages in both halves, and the studies' allele frequencies."""
     while True:
         start = random.integers(len(chrom) - VARIANTS)
@@ -73,24 +73,24 @@ def replicate(region: tuple, design: tuple, random: np.random.Generator) -> dict
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("panel")
-    parser.add_argument("--regions", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    panel, random = Panel.find(options.panel), np.random.default_rng(options.seed)
-    whole = panel.extract(panel.variants_at(lambda sites: sites > 0))
-    stream = regions(whole.genotypes, whole.sites["chrom"].to_numpy(), random)
+def main(panel: str, regions: int = 1000, seed: int = 1) -> pd.DataFrame:
+    reference, random = Panel.find(panel), np.random.default_rng(seed)
+    whole = reference.extract(reference.variants_at(lambda sites: sites > 0))
+    stream = stretches(whole.genotypes, whole.sites["chrom"].to_numpy(), random)
     rows = [
         {"design": name} | replicate(region, design, random)
-        for region, _ in zip(stream, range(options.regions), strict=False)
+        for region, _ in zip(stream, range(regions), strict=False)
         for name, design in DESIGNS.items()
     ]
     means = pd.DataFrame(rows).set_index("design").astype(float).groupby("design", sort=False).mean()
     means["sets that hold a cause"] /= means["sets"]
     print(means.T.round(3).to_string())
+    return means.T
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("panel")
+    parser.add_argument("--regions", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    main(**vars(parser.parse_args()))

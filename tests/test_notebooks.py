@@ -56,6 +56,13 @@ CLAIMS = {
         "np.quantile(draws['mean'], 0.025) < np.mean(true_betas) < np.quantile(draws['mean'], 0.975)",
         "(high - low < alone.ci_high - alone.ci_low).all()",
     ],
+    "6-drug-targets": [
+        "real.status == 'ok' and real.headline.ci[0] < files.truth.beta[0] < real.headline.ci[1]",
+        "real.coloc.sensitivity().loc[5e-7:, 'h4'].min() > 0.5",
+        "neighbour.headline.pvalue < 0.05 and neighbour.status == 'not_colocalised'",
+        "(results.query('truth == \"distinct\"').pvalue_fdr < 0.05).all()",
+        'results.eval(\'(pvalue_fdr < 0.05 and status == "ok") == (truth == "shared")\').all()',
+    ],
 }
 
 

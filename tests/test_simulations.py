@@ -8,6 +8,7 @@ from simulations import (
     apss_misspecified,
     apss_thresholds,
     cate_calibration,
+    cis_calibration,
     clumping_calibration,
     cluster_bootstrap,
     mediation_coverage,
@@ -72,3 +73,9 @@ def test_cluster_bootstrap():
     directional = table.loc["one effect", "directional"]
     assert abs(directional["plurality_bias"]) < directional["ivw_bias"]
     assert table.loc["margins", "none"]["rejected"] == 1
+
+
+def test_gene_regions(genome):
+    rates = cis_calibration.main(genome.panel, regions=12)
+    assert rates.loc["ivw ok", "effect, z = 6"] > 0.7 > 0.1 > rates.loc["ivw ok", "own variant, z = 6"]
+    assert rates.loc["flip found", "effect, one flipped allele"] > 0.8

@@ -26,6 +26,7 @@ for _name in (
     "run",
     "demo",
     "screen",
+    "cis",
     "fit",
     "fetch",
     "format",

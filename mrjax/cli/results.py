@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mrjax.workflows.pair.analysis import Analysis
+    from mrjax.workflows.region.result import CisAnalysis
     from mrjax.workflows.screen.result import Screen
 
 
@@ -27,7 +28,11 @@ FigureFormat = Annotated[
 
 
 def write_pages(
-    subject: "Analysis | Screen", out: Path, report: bool, figure_format: str | None, figures: str = "figures"
+    subject: "Analysis | Screen | CisAnalysis",
+    out: Path,
+    report: bool,
+    figure_format: str | None,
+    figures: str = "figures",
 ) -> None:
     """Write ``report.html``, and the figures in the subfolder ``figures``, as far as they are wanted."""
     if report or figure_format:

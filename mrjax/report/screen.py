@@ -191,17 +191,20 @@ class ScreenPage:
     @cached_property
     def methods(self) -> str:
         options, said = self.screen.options, []
+        is_clumped = "window_kb" in options and not options["as_given"]
         for name in options["methods"]:
             row = options["rows"][name]
             rule = f" (p ≤ {number(row['rule']['threshold'], None)}, r² ≤ {row['rule']['r2']:g})"
-            said.append(
-                row["label"] + self.citations.cite(row["citation"]) + rule * (not options["as_given"])
+            said.append(row["label"] + self.citations.cite(row["citation"]) + rule * is_clumped)
+        chosen = "Each exposure's instruments were taken as given." * options["as_given"]
+        if is_clumped:
+            chosen = f"Instruments were clumped at those thresholds within {options['window_kb']:,g} kb."
+        if rule := options.get("cis"):
+            chosen += (
+                f" In gene regions, IVW took variants with p ≤ {number(rule['threshold'], None)} at "
+                f"r² ≤ {rule['r2']:g}, with their LD. An estimate counted only if SuSiE's signals "
+                "colocalised, and the exposure's signals agreed about it."
             )
-        chosen = (
-            "Each exposure's instruments were taken as given."
-            if options["as_given"]
-            else f"Instruments were clumped at those thresholds within {options['window_kb']:,g} kb."
-        )
         return (
             f"We tested {counted(len(self.ranked), 'pair')} of traits by Mendelian randomisation from GWAS "
             f"summary statistics, with mrjax {__version__}, using {listed(said)}. {chosen} P-values were "

@@ -29,6 +29,7 @@ CALLS = {
     "cate": ("{expression} {samples} --primary group --n-factors 1", "cate"),
     "clump": (f"{{exposure}} {PANEL}", "single/index.tsv"),
     "ldsc": (f"{PAIR} {SCORES}", "single/background.json"),
+    "cis": (f"{PAIR} {PANEL} --region 1:1-4000000 --threshold 1e-300 --no-report", None),
     "ld-scores": (PANEL, None),
     "format": ("{exposure}", "single/x.sumstats.gz"),
 }

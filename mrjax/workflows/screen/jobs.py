@@ -177,7 +177,9 @@ class Jobs:
                 next(iter(inputs.selected.values())).table,
                 lost_instruments(*studies, inputs.candidates),
             )
-            tables = packed_tables(instruments, proxies_used(inputs.candidates), lost)
+            tables = packed_tables(
+                instruments=instruments, proxies=proxies_used(inputs.candidates), lost=lost
+            )
             try:
                 require_instruments(*studies, inputs.candidates)
             except InputError as error:

@@ -17,15 +17,18 @@ from mrjax.gwas.harmonise.trait import EFFECTS_FOR
 from mrjax.gwas.io.text import read_cells, typed
 from mrjax.gwas.options import ReadOptions
 from mrjax.gwas.read.reader import trait_name
+from mrjax.gwas.read.regions import Region
 from mrjax.runtime.files import StrPath
 
 Manifest: TypeAlias = StrPath | pd.DataFrame | Mapping[str, StrPath] | Sequence[StrPath]
 Names = str | Iterable[str] | None
 
 MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
+# In place of a region: every gene or protein of a stacked file, with all of its rows.
+EVERY_GENE = "all"
 _LARGEST_FILE = 1 << 25
 _READING_TEXTS = ("scale", "n_kind", "build", "effect_allele", "sheet")
-_TEXTS = ("trait", "path", "role", "negative_control", "effects_for", "accept", *_READING_TEXTS)
+_TEXTS = ("trait", "path", "role", "negative_control", "effects_for", "accept", "region", *_READING_TEXTS)
 _NUMBERS = ("n", "prevalence", "case_share", "cases", "controls")
 _OTHER_NAMES = {"name": "trait", "file": "path", "filename": "path", "sample_size": "n"}
 _FLAGS = dict.fromkeys(["true", "yes", "y", "x", "1", "1.0"], True) | dict.fromkeys(
@@ -48,6 +51,7 @@ class Entry:
     effects_for: str | None = None
     accept: tuple[str, ...] = ()
     reading: tuple[tuple[str, Any], ...] = ()
+    region: str = ""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -87,7 +91,10 @@ def pairs_of(
     entries: list[Entry], exposures: Names, outcomes: Names, *, as_given: bool = False
 ) -> list[tuple[Entry, Entry]]:
     """Every exposure with every other outcome. Names given here take the place of the manifest's roles."""
-    first, second = _chosen(entries, exposures, "exposure"), _chosen(entries, outcomes, "outcome")
+    first, second = (
+        chosen_entries(entries, exposures, "exposure"),
+        chosen_entries(entries, outcomes, "outcome"),
+    )
     if as_given:
         first, second = _lists_apart(first, second, exposures is not None, outcomes is not None)
     if (count := len(first) * len(second) - len(set(first) & set(second))) > MOST_PAIRS:
@@ -114,7 +121,7 @@ def _lists_apart(
     return lists, second if outcomes_named else [entry for entry in second if entry not in named]
 
 
-def _chosen(entries: list[Entry], names: Names, role: str) -> list[Entry]:
+def chosen_entries(entries: list[Entry], names: Names, role: str) -> list[Entry]:
     if names is None:
         return [entry for entry in entries if entry.role in (role, "both")]
     by_name, chosen = {entry.trait: entry for entry in entries}, []
@@ -189,6 +196,8 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
     try:
         accept = accepted_checks(row.get("accept"))
         ReadOptions(**reading)
+        region = str(row.get("region", "")).strip().lower()
+        region = region if region in ("", EVERY_GENE) else str(Region.parse(region))
     except InputError as error:
         raise InputError(f"{origin}, in the row of {trait}: {error}") from None
     return Entry(
@@ -206,4 +215,5 @@ def _entry(row: dict[str, Any], folder: Path, origin: str) -> Entry:
         ),
         accept,
         tuple(reading.items()),
+        region,
     )

@@ -1,7 +1,7 @@
 """What ``mr.screen`` returns, and the folder that it is saved as."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,6 @@ from mrjax.runtime.files import StrPath, write_json, write_table
 from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
 from mrjax.status import HARMLESS, Status
-from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.screen.manifest import Entry
 
 if TYPE_CHECKING:
@@ -28,7 +27,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 FILES = ("results.tsv", "ledger.tsv", "screen.json")
 _PAIR_TABLES = {"instruments": "instruments.tsv", "proxies": "proxies.tsv", "lost": "lost_instruments.tsv"}
-FILES_AS_GIVEN = tuple(_PAIR_TABLES.values())
+FILES_AS_GIVEN, FILES_OF_REGIONS = tuple(_PAIR_TABLES.values()), ("coloc.tsv", "credible_sets.tsv")
+_PAIR_TABLES |= {name.removesuffix(".tsv"): name for name in FILES_OF_REGIONS}
 _LEADING = (
     *("exposure", "outcome", *COLUMNS, "pvalue_bonferroni", "pvalue_fdr", "negative_control"),
     *("r_g", "r_g_se", "c12", "c12_se", "h2_exposure", "h2_outcome", "reason", "warning"),
@@ -50,6 +50,8 @@ class Screen:
     instruments, proxies, lost
         For lists that were taken as given: those tables of every pair's ``Analysis``, one below another,
         with the columns ``exposure`` and ``outcome``.
+    coloc, credible_sets
+        For exposures with a region: likewise, those tables of every pair's ``CisAnalysis``.
     """
 
     results: pd.DataFrame
@@ -61,6 +63,8 @@ class Screen:
     instruments: pd.DataFrame | None = None
     proxies: pd.DataFrame | None = None
     lost: pd.DataFrame | None = None
+    coloc: pd.DataFrame | None = None
+    credible_sets: pd.DataFrame | None = None
 
     @classmethod
     def assembled(
@@ -70,7 +74,8 @@ class Screen:
         ledgers: pd.DataFrame,
         failures: Mapping[str, str],
         keys: Mapping[Entry, str],
-        plan: Plan,
+        options: dict[str, Any],
+        seed: int,
         inputs: dict[str, Any],
     ) -> "Screen":
         """From the rows that the jobs returned, by key."""
@@ -92,9 +97,7 @@ class Screen:
         traits["accept"] = traits["accept"].map(",".join)
         traits = traits.astype(dict.fromkeys(["path", "effects_for", "accept", "layout", "failure"], "str"))
         ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
-        return cls(
-            _with_adjusted_pvalues(results), traits, ledger, plan.to_dict(), plan.seed, inputs, **tables
-        )
+        return cls(_with_adjusted_pvalues(results), traits, ledger, options, seed, inputs, **tables)
 
     @classmethod
     def of_analyses(cls, analyses: "Sequence[Analysis]") -> "Screen":
@@ -126,6 +129,24 @@ class Screen:
     def label(self, method: str | None = None) -> str:
         """A method's name for readers. By default, the first one's."""
         return self.options["rows"][method or self.methods[0]]["label"]
+
+    def joined(self, regions: "Screen") -> "Screen":
+        """This screen of genome-wide exposures, followed by one of ``regions``."""
+        results, traits, ledger = (
+            pd.concat([getattr(screen, name) for screen in (self, regions)], ignore_index=True)
+            for name in ("results", "traits", "ledger")
+        )
+        rows = regions.options["rows"] | self.options["rows"]
+        return replace(
+            self,
+            results=_with_adjusted_pvalues(results),
+            traits=traits.drop_duplicates("trait", ignore_index=True),
+            ledger=ledger,
+            options=self.options | {"cis": regions.options["cis"], "rows": rows},
+            inputs=self.inputs | {"traits": self.inputs["traits"] | regions.inputs["traits"]},
+            coloc=regions.coloc,
+            credible_sets=regions.credible_sets,
+        )
 
     @property
     def methods(self) -> list[str]:
@@ -210,6 +231,8 @@ class Screen:
     def __repr__(self) -> str:
         first = self.of_method()
         found = first[first["pvalue_fdr"] < 0.05].sort_values("pvalue")
+        if "region" in found:  # An estimate from a region is no finding unless its signals colocalise.
+            found = found[found["region"].isna() | found["status"].isin(HARMLESS)]
         head = (
             f"{counted(len(first), 'pair')} of {len(self.traits):,} traits. {self.methods[0]} gives a "
             f"p-value for {first['pvalue'].count():,}, and finds {len(found):,} "
@@ -222,14 +245,13 @@ class Screen:
         return f"{head}{'. The first 20' * (len(found) > 20)}:\n{table}" if len(found) else f"{head}."
 
 
-def packed_tables(*tables: pd.DataFrame) -> dict[str, bytes]:
-    """A pair's instruments, proxies and lost instruments as cells, to be stored along with its results."""
+def packed_tables(**tables: pd.DataFrame | Mapping[str, Any]) -> dict[str, bytes]:
+    """Some of a pair's tables, or their columns, as cells, to be stored along with its results."""
     cells = {}
-    for name, table in zip(_PAIR_TABLES, tables, strict=True):
-        rows, sink = (
-            pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata(),
-            pa.BufferOutputStream(),
-        )
+    for name, table in tables.items():
+        if isinstance(table, pd.DataFrame):
+            table = pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata()
+        rows, sink = pa.table(table), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, rows.schema) as stream:
             stream.write_table(rows)
         cells[name] = sink.getvalue().to_pybytes()

@@ -1,0 +1,1 @@
+"""The screen of exposures that have a region, such as a proteome."""
