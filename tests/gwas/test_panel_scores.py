@@ -79,10 +79,16 @@ def expected(coordinate, window):
 )
 def test_scores_follow_the_definition(panel, options, column, window, monkeypatch):
     monkeypatch.setattr("mrjax.gwas.io.plink._GENOTYPES_AT_ONCE", 70 * PEOPLE)
+    monkeypatch.setattr("mrjax.gwas.reference.panel_scores._MOST_KEPT", 0)
     scores = mr.ld_scores(panel, **options)
     wanted = expected(column and sites()[column].to_numpy(), window)
     assert scores.variants["ld_score"].to_numpy() == pytest.approx(wanted, abs=1e-4)
     assert len(wanted) == SITES - 3
+
+
+def test_a_panel_kept_in_memory_gives_the_same(panel):
+    wanted = expected(sites()["cm_position"].to_numpy(), 1)
+    assert mr.ld_scores(panel).variants["ld_score"].to_numpy() == pytest.approx(wanted, abs=1e-4)
 
 
 def test_they_equal_ldsc_on_a_real_chromosome(shared, tmp_path):

@@ -1,6 +1,6 @@
 """LD scores computed from a reference panel, and written as LDSC writes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
-from mrjax.gwas.io.cells import Floats, Mask
+from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.keys import chromosomes
 from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
 from mrjax.gwas.read.snp_list import SnpList, read_snp_list
@@ -30,6 +30,8 @@ from mrjax.runtime.threads import prefetch_map, single_threaded_blas
 AUTOSOMES = range(1, 23)
 _KIND, _ENDINGS = "LD scores", ("ldscore.gz", "M", "M_5_50")
 _COMMON = 0.05
+# Up to this many genotypes of a file are kept in memory. More are read twice.
+_MOST_KEPT = 1 << 26
 # Below this, the scores of ordinary human LD cannot tell heritability from the intercept.
 _LEAST_MEAN_SCORE, _LEAST_PEOPLE = 3.0, 50
 # A human map has about 1 cM a megabase. Far less, over a long stretch, is a map in Morgans or none.
@@ -204,7 +206,10 @@ def _score_fileset(window: Window, listed: SnpList | None, min_maf: float, files
     is_founder = read_founders(fileset.people)
     if (people := int(np.count_nonzero(is_founder))) < 3:
         raise InputError(f"{fileset.people} has only {people} founders, from whom LD cannot be estimated.")
+    read: Callable[[Rows], Iterator[NDArray[np.int8]]]
     read = partial(fileset.dosages, count=len(sites), is_founder=is_founder)
+    if len(sites) * people <= _MOST_KEPT:
+        read = partial(_rows_of, np.concatenate(list(read(np.arange(len(sites))))))
     # The windows count only variants that vary, so a first pass finds those.
     varies, maf = map(np.concatenate, zip(*map(_variation, read(order)), strict=True))
     order, maf = order[varies], maf[varies]
@@ -223,6 +228,12 @@ def _score_fileset(window: Window, listed: SnpList | None, min_maf: float, files
             yield Scored(table, int(chrom[rows[0]]), len(rows), int(np.sum(maf[own] > _COMMON)), people)
 
     return list(parts()) if len(order) else []
+
+
+def _rows_of(dosages: NDArray[np.int8], rows: Rows) -> Iterator[NDArray[np.int8]]:
+    """Some rows, in batches that stay in the processor's cache."""
+    step = max(1, (1 << 19) // dosages.shape[1])
+    return (dosages[rows[start : start + step]] for start in range(0, len(rows), step))
 
 
 def _variation(dosages: NDArray[np.int8]) -> tuple[Mask, Floats]:

@@ -162,7 +162,7 @@ def mediation(
                 f"mediation needs at least {_LEAST_PER_TRAIT} instruments for each trait, but {name} has "
                 f"{count} with a p-value below {threshold:g}. Add its instruments, or loosen threshold."
             )
-    used = passes.any(axis=0)
+    used = np.logical_or.reduce(passes)
     checked.subset(used, f"p-value for a trait is below {threshold:g}").require_at_least(len(names) + 2)
 
     fit = launch(kernel.fit, named.traits, float(least_z))
