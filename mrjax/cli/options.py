@@ -53,6 +53,7 @@ Palindromes = Annotated[
         help="A/T and C/G variants: infer their strand from frequencies, drop them, or trust it.",
     ),
 ]
+Sheet = Annotated[str | None, Option(help="Which sheet of a workbook, if several hold a table.")]
 Settings = Annotated[
     list[str] | None,
     Option(

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -60,8 +61,8 @@ class ReadOptions:
                 raise InputError(f"{name} = {value:g} is not a plausible number of people.")
 
 
-READING_OPTIONS = tuple(item.name for item in fields(ReadOptions))[:-3]
-"""The options that describe a file."""
+READING_OPTIONS = tuple(takewhile("replaces_n".__ne__, (item.name for item in fields(ReadOptions))))
+"""The options that describe a file, which come before those of the workflows."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ def fit(
     ] = None,
     exposure: Annotated[str | None, Option(help="In a table of several pairs: only this exposure.")] = None,
     outcome: Annotated[str | None, Option(help="In a table of several pairs: only this outcome.")] = None,
+    sheet: options.Sheet = None,
     exposure_name: Name = None,
     outcome_name: Name = None,
     exposure_scale: Scale = None,
@@ -91,7 +92,7 @@ def fit(
     options.check_sensitivity(sensitivity, ",".join(plan.methods))
     files = ["results.tsv", *["report.html"] * report, *["sensitivity.tsv"] * sensitivity]
     with writing(out, "fit", files, [table, background, nuisance, ld]):
-        pairs = read_pairs(table, exposure, outcome)
+        pairs = read_pairs(table, exposure, outcome, sheet)
         if len(pairs) > 1 and (background or nuisance):
             raise InputError(
                 f"--background and --nuisance describe one pair of traits, and {table} has {len(pairs)}. "

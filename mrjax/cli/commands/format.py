@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mrjax.errors import InputError
+from mrjax.cli import options
 
 
 def format(
@@ -36,6 +36,7 @@ def format(
         str | None, typer.Option(help="Which trait, or Pan-UK Biobank ancestry, to read.")
     ] = None,
     test: Annotated[str, typer.Option(help="The rows of the TEST column to read.")] = "ADD",
+    sheet: options.Sheet = None,
     name: Annotated[str | None, typer.Option(help="What to call the trait in results.")] = None,
     all_positive: Annotated[
         bool, typer.Option("--all-positive", help="The alleles were ordered to give every effect one sign.")
@@ -58,8 +59,7 @@ def format(
     from mrjax.gwas.reference.liftover import liftover as lift
     from mrjax.runtime.outputs import writing_file
 
-    if unclear := [entry for entry in column or () if "=" not in entry]:
-        raise InputError(f"--column takes FIELD=NAME, as in beta=b_meta; got {unclear[0]}.")
+    columns = options.parse_columns(column)
     with writing_file(out and checked_name(out), KIND, [file, keep, bim, liftover]):
         listed = read_snp_list(keep) if keep else None
         # The list's positions are those of the new build, so a file is lifted over before it is cut.
@@ -75,12 +75,13 @@ def format(
             scale=scale,
             build=build,
             effect_allele=effect_allele,
-            columns=dict(entry.split("=", 1) for entry in column or ()),
+            columns=columns,
             bim=bim,
             trait=trait,
             test=test,
             name=name,
             all_positive=all_positive,
+            sheet=sheet,
         )
         if liftover:
             gwas = lift(gwas, liftover)

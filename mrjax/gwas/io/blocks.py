@@ -16,6 +16,7 @@ from pyarrow import csv
 from mrjax.errors import InputError
 from mrjax.gwas.io.cells import MISSING
 from mrjax.gwas.io.dialect import first_lines, sniff, split
+from mrjax.gwas.io.workbook import is_workbook, sheet_text
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
@@ -41,22 +42,36 @@ def existing(path: StrPath) -> Path:
 
 
 class TextTable:
-    """A table in a text file. ``known`` tells the column names that help to find its header."""
+    """A table in a text file or a workbook. ``known`` tells the column names that help to find its header.
 
-    def __init__(self, path: Path, known: Callable[[str], bool], most_columns: int) -> None:
-        self.path = path
-        with path.open("rb") as file:
-            if file.read(4) == b"PK\x03\x04":
-                raise InputError(f"{path} is a zip archive or a workbook. Unzip it, or save it as CSV.")
-        with closing(_blocks(path, _HEAD_BYTES, lambda _: None)) as blocks:
+    ``sheet`` and ``trait`` are as for ``sheet_text``, and so is ``chose_trait``.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        known: Callable[[str], bool],
+        most_columns: int,
+        sheet: str | None = None,
+        trait: str | None = None,
+    ) -> None:
+        self.path, self._content, self.chose_trait = path, b"", False
+        if is_workbook(path):
+            self._content, self.chose_trait = sheet_text(path, known, sheet, trait)
+        elif sheet:
+            raise InputError(f"{path} is not a workbook, so it has no sheet {sheet}.")
+        with closing(self._blocks(_HEAD_BYTES, lambda _: None)) as blocks:
             self.dialect = sniff(path, first_lines(blocks), known, most_columns)
+
+    def _blocks(self, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
+        yield from [self._content] if self._content else _blocks(self.path, size, advance)
 
     def batches(
         self, columns: Sequence[int], advance: Callable[[float], None] = lambda _: None
     ) -> Iterator[list[pa.Array]]:
         """The cells of some columns, a few megabytes at a time. ``advance`` is told the bytes read."""
         size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(self.dialect.names)), 256 << 20)
-        with closing(_blocks(self.path, size, advance)) as blocks:
+        with closing(self._blocks(size, advance)) as blocks:
             for table in prefetch_map(partial(self._table, columns), _without(self.dialect.start, blocks)):
                 if table.num_rows:
                     yield [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]

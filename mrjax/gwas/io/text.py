@@ -33,25 +33,29 @@ class Cells(NamedTuple):
         return self.text.slice(index * self.rows, self.rows)
 
 
-def read_table(path: StrPath) -> pd.DataFrame:
-    """Read a table with a header line.
+def read_table(path: StrPath, sheet: str | None = None) -> pd.DataFrame:
+    """Read a table with a header line, from text or from a ``sheet`` of a workbook.
 
     Tabs, commas, semicolons or spaces may separate the fields, and the file may be compressed. Titles,
     comments, blank rows, repeated headers and a last row of totals are left out. A column whose cells
     are all numbers is numeric, unless they look like labels (``007``). A column with no heading is named
     ``Unnamed: 0`` by its place, as in pandas.
     """
-    return typed(read_cells(path))
+    return typed(read_cells(path, sheet=sheet))
 
 
 def read_cells(
-    path: StrPath, known: Callable[[str], bool] = lambda _: False, *, totals: bool = False
+    path: StrPath,
+    known: Callable[[str], bool] = lambda _: False,
+    *,
+    totals: bool = False,
+    sheet: str | None = None,
 ) -> Cells:
     """Read a whole table as text. ``known`` tells the column names that help to find its header.
 
-    ``totals`` keeps a last row that is labelled as one.
+    ``totals`` keeps a last row that is labelled as one. ``sheet`` chooses among a workbook's.
     """
-    source = TextTable(existing(path), known, _MOST_COLUMNS)
+    source = TextTable(existing(path), known, _MOST_COLUMNS, sheet)
     return _tidied(source, list(source.batches(range(len(source.dialect.names)))), totals)
 
 

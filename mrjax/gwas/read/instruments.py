@@ -21,7 +21,7 @@ _UNITS = {"log_odds": r"(log|ln)[ _(-]*(odds|or\b)", "sd": r"sd\b"}
 
 
 def read_instruments(
-    path: StrPath, *, exposure: str | None = None, outcome: str | None = None
+    path: StrPath, *, exposure: str | None = None, outcome: str | None = None, sheet: str | None = None
 ) -> pd.DataFrame:
     """Read a table of instruments, with a row per variant and its effects on both traits.
 
@@ -33,9 +33,11 @@ def read_instruments(
     Parameters
     ----------
     path
-        A text table, plain or compressed.
+        A text table, plain or compressed, or a workbook.
     exposure, outcome
         The name or ID of the trait to read, if the table stacks several pairs of traits.
+    sheet
+        Which sheet of a workbook, if several hold such a table.
 
     Returns
     -------
@@ -60,14 +62,14 @@ def read_instruments(
     >>> table = mr.read_instruments("harmonised.csv", exposure="LDL")
     >>> mr.ivw(table)
     """
-    return _checked(_chosen(_read(path), path, exposure, outcome), path)
+    return _checked(_chosen(_read(path, sheet), path, exposure, outcome), path)
 
 
 def read_pairs(
-    path: StrPath, exposure: str | None = None, outcome: str | None = None
+    path: StrPath, exposure: str | None = None, outcome: str | None = None, sheet: str | None = None
 ) -> list[tuple[dict[str, str], pd.DataFrame]]:
     """Each pair of traits that a table stacks: its names by role, and its instruments."""
-    table = _chosen(_read(path), path, exposure, outcome)
+    table = _chosen(_read(path, sheet), path, exposure, outcome)
     labels = {role: label_columns(table, role) for role in TRAITS}
     columns = [name for names in labels.values() for name in names]
     if all(table[name].nunique() <= 1 for name in columns):
@@ -114,8 +116,10 @@ def _checked(table: pd.DataFrame, source: object) -> pd.DataFrame:
     return (pd.concat([usable, rejected]).sort_index() if len(rejected) else usable).reset_index(drop=True)
 
 
-def _read(path: StrPath) -> pd.DataFrame:
-    cells = read_cells(path, lambda name: standard_name(name) != name or _statistic(name) is not None)
+def _read(path: StrPath, sheet: str | None) -> pd.DataFrame:
+    cells = read_cells(
+        path, lambda name: standard_name(name) != name or _statistic(name) is not None, sheet=sheet
+    )
     table = with_standard_names(typed(cells), path)
     names = [standard_name(name) for name in cells.names]
     cells = cells._replace(names=names)

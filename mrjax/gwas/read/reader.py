@@ -11,27 +11,27 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from mrjax import progress
-from mrjax.errors import InputError, warn
+from mrjax.errors import InputError
 from mrjax.gwas.checks.audit import thinning
-from mrjax.gwas.formats.builds import SiteCounts, named_in
 from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
 from mrjax.gwas.formats.parquet import ParquetTable, is_parquet
-from mrjax.gwas.formats.recognise import Header, is_known, recognise, unused_lookalikes
+from mrjax.gwas.formats.recognise import Header, is_known, recognise
 from mrjax.gwas.formats.vcf import VcfTable, is_vcf
 from mrjax.gwas.io.blocks import TextTable, existing
-from mrjax.gwas.io.keys import as_text, at_id_positions, site_keys
+from mrjax.gwas.io.keys import as_text
 from mrjax.gwas.io.plink import other_alleles
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.options import OneTrait, ReadOptions, TraitNotChosen, remedy
 from mrjax.gwas.read import checks
 from mrjax.gwas.read.effects import completed_mlog10p
-from mrjax.gwas.read.rounding import PRINTED_SE, restore_errors, restore_z
+from mrjax.gwas.read.rounding import PRINTED_SE
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.read.sample_size import sample_size, with_given_n
 from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, strongest
 from mrjax.gwas.read.stream import OUTSIDE, NothingWanted, Scan, too_long_a_list
 from mrjax.gwas.read.traits import LABELS, TraitFilter
+from mrjax.gwas.read.whole_file import check_statistics, with_build
 from mrjax.gwas.study import COLUMNS, Gwas
 from mrjax.runtime.files import StrPath
 
@@ -60,8 +60,11 @@ def read_gwas(
     test: str = "ADD",
     name: str | None = None,
     all_positive: bool = False,
+    sheet: str | None = None,
 ) -> Gwas:
-    """Read a GWAS file: text, compressed text, GWAS-VCF or Parquet. A known layout needs no options.
+    """Read a GWAS file: text, compressed text, GWAS-VCF, Parquet or a workbook.
+
+    A known layout needs no options.
 
     Parameters
     ----------
@@ -97,6 +100,8 @@ def read_gwas(
         also chooses one if ``trait`` does not.
     all_positive
         Accept effects that all have one sign, because each variant's alleles were ordered to give it.
+    sheet
+        Which sheet of a workbook, if several hold such a table.
 
     Returns
     -------
@@ -135,6 +140,7 @@ def read_gwas(
         test,
         name,
         all_positive,
+        sheet,
     )
     gwas, rows, selection = _read(path, keep, keep_below, options)
     gwas.variants["mlog10p"] = completed_mlog10p(
@@ -151,8 +157,10 @@ def as_gwas(source: StrPath | Gwas, **options: Any) -> Gwas:
         return read_gwas(source, **options)
     keep, below = options.pop("keep", None), options.pop("keep_below", None)
     given = ReadOptions(**{name: value for name, value in options.items() if value is not None})
-    if given.effect_allele or given.columns or given.trait or given.test != ReadOptions.test:
-        raise InputError("effect_allele, columns, trait and test apply when a file is read: pass its path.")
+    if given.effect_allele or given.columns or given.trait or given.sheet or given.test != ReadOptions.test:
+        raise InputError(
+            "effect_allele, columns, trait, sheet and test apply when a file is read: pass its path."
+        )
     gwas = _with_options(source, given)
     if keep is not None:
         return cut(gwas, keep, below).gwas
@@ -216,12 +224,15 @@ def _scan(
     table: ParquetTable | TextTable | VcfTable | CatalogTable
     decimal: str | None = "."
     sample: Sequence[Sequence[str]] = ()
-    preamble, saved = "", {}
-    if is_parquet(path):
+    preamble, saved, narrowed = "", {}, False
+    if is_parquet(path) and not options.sheet:
         table = ParquetTable(path)
         names, saved = table.names, table.facts
+        narrowed = bool(selection and below is None and table.narrow_to(*selection.wanted()))
     else:
-        table = TextTable(path, is_known, _MOST_COLUMNS)
+        table = TextTable(path, is_known, _MOST_COLUMNS, options.sheet, options.trait or options.name)
+        if table.chose_trait:
+            options = replace(options, trait=None, name=options.name or options.trait)
         names, preamble = table.dialect.names, table.dialect.preamble
         if is_vcf(names):
             table = VcfTable(table, options.trait)
@@ -247,8 +258,10 @@ def _scan(
             Batch(path, header, decimal, dict(zip(wanted, cells, strict=True)), int(notes.zero_based))
             for cells in table.batches(wanted, advance)
         )
-        step = options.sampled * (1 + path.stat().st_size // _BYTES_PER_SAMPLE_STEP)
+        step = options.sampled * (1 if narrowed else 1 + path.stat().st_size // _BYTES_PER_SAMPLE_STEP)
         rows = Scan(batches, selection, below, options, traits, step)
+    if isinstance(table, ParquetTable):
+        rows.read, rows.skipped = rows.read + table.unread, rows.skipped + table.unread
     if traits and rows.read:
         traits.finish(path)
     _require_rows(path, rows, selection, options.build or notes.build or header.layout.build)
@@ -285,7 +298,7 @@ def _to_gwas(
     if columns.keys() & {"eaf", "maf", "frequency"}:
         columns["eaf"], columns["maf"] = checks.frequencies(path, columns)
     if not saved:
-        _check_statistics(path, header, rows, options)
+        check_statistics(path, header, rows, options)
     columns["snp"] = pd.array(columns["snp"], dtype="str")
     columns["effect_allele"], columns["other_allele"] = checks.allele_categories(
         columns["effect_allele"], columns["other_allele"]
@@ -304,7 +317,7 @@ def _to_gwas(
             variants, path=path, **{**saved, "ledger": earlier + ledger if +rows.dropped else earlier}
         )
     in_id = header.fields["effect_allele"] == header.fields.get("other_allele")
-    variants, build = _with_build(variants, header, notes, options)
+    variants, build = with_build(variants, header, notes, options)
     return Gwas(
         variants,
         layout=header.layout.name,
@@ -319,38 +332,6 @@ def _to_gwas(
         remarks=size.remarks,
         unusable=tuple(rows.unusable),
     )
-
-
-def _check_statistics(path: Path, header: Header, rows: Scan, options: ReadOptions) -> None:
-    """Restore what rounding lost, and refuse columns that contradict each other."""
-    columns = rows.columns
-    rows.changed["beta and se are rounded, so z is taken from the file's p or z"] = restore_z(
-        columns, keep_printed=options.sampled
-    )
-    rows.changed.update(restore_errors(path, columns))
-    checks.require_consistent(path, header, columns, options)
-    if "mlog10p" in columns:
-        columns["mlog10p"], rows.changed["p was 0 or at a floor, and is taken from z"] = (
-            checks.trusted_mlog10p(columns["mlog10p"], columns["z"])
-        )
-    if not options.all_positive:  # A short table of betas may well give each trait-raising allele.
-        checks.require_signs(path, path, columns["z"], least_weak=200 if "beta" in columns else 15)
-    for message in unused_lookalikes(path, header, options):
-        warn(message)
-
-
-def _with_build(
-    variants: pd.DataFrame, header: Header, notes: Notes, options: ReadOptions
-) -> tuple[pd.DataFrame, str | None]:
-    """The variants, and the genome build of their positions."""
-    first_id = variants["snp"].iloc[0]
-    # UKB-PPP has GRCh38 positions beside UK Biobank's IDs, which spell out GRCh37 ones.
-    if first_id.endswith(":imp:v1") and (respelled := at_id_positions(variants)) is not None:
-        return (respelled, "GRCh37") if options.build == "GRCh37" else (variants, "GRCh38")
-    seen = SiteCounts().add(site_keys(variants["chrom"].to_numpy(), variants["pos"].to_numpy())).build
-    labels = [header.column(field) for field in ("pos", "site") if field in header.fields]
-    named = named_in(labels[0] if labels else "") or (None if "pos" in header.fields else named_in(first_id))
-    return variants, seen or named or notes.build or header.layout.build
 
 
 def _with_options(gwas: Gwas, options: ReadOptions) -> Gwas:
@@ -373,4 +354,6 @@ def _with_options(gwas: Gwas, options: ReadOptions) -> Gwas:
 
 
 def trait_name(path: Path) -> str:
-    return re.sub(r"(?i)(\.(b?gz|bz2|xz|tsv|csv|txt|tbl|vcf|parquet|sumstats|regenie))+$", "", path.name)
+    return re.sub(
+        r"(?i)(\.(b?gz|bz2|xz|tsv|csv|txt|tbl|vcf|parquet|xls[xmb]?|ods|sumstats|regenie))+$", "", path.name
+    )

@@ -49,7 +49,7 @@ class SnpList:
         self.names = as_text(table["snp"])
         self.sites = site_keys(*table_sites(table))
         self.site_counts = SiteCounts().add(self.sites)
-        ids = tidy_ids(self.names)
+        self.ids = ids = tidy_ids(self.names)
         self.by_id = Lookup(id_keys(ids))
         # These are found by position even in a file that has rsIDs.
         self.unnamed = np.flatnonzero(~is_rsid(ids) & (self.sites > 0))
@@ -84,6 +84,10 @@ class ListMatcher:
         self._rows = 0
         self._lead_of_ids = 0  # How many more variants the positions in IDs found than the file's own.
         self._counting = threading.Lock()
+
+    def wanted(self) -> tuple[pa.Array, Rows, Rows]:
+        """The list's IDs, its sites, and the sites of its variants that have no rsID."""
+        return self._list.ids, self._list.sites, self._list.sites[self._list.unnamed]
 
     def find(self, ids: pa.Array, sites: Callable[[Mask], Rows]) -> tuple[Rows, Mask]:
         """Each variant's row in the list or -1, and whether its ID found it. ``sites`` reads positions."""

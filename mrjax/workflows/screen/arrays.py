@@ -52,7 +52,8 @@ class Arrays:
     def put_excerpt(self, key: str, excerpt: Excerpt) -> None:
         facts = {name: getattr(excerpt.study, name) for name in (*_FACTS, "all_positive", "unusable")}
         numbers = {name: getattr(excerpt, name) for name in (*_NUMBERS, "layout", "rounded")}
-        described = {"study": facts, "numbers": numbers, "sample": excerpt.sample.to_dict("list")}
+        sample = {name: excerpt.sample[name].to_numpy().tolist() for name in excerpt.sample}
+        described = {"study": facts, "numbers": numbers, "sample": sample}
         table = pa.Table.from_pandas(excerpt.variants, preserve_index=False, nthreads=1)
         self._write(key, table.replace_schema_metadata({"excerpt": json.dumps(described)}))
 

@@ -15,6 +15,7 @@ from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.gwas.checks.audit import Accept, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
+from mrjax.gwas.formats.parquet_index import footer_checksum
 from mrjax.gwas.io.blocks import existing
 from mrjax.gwas.io.keys import as_text, id_keys
 from mrjax.gwas.read.reader import read_listed
@@ -214,7 +215,9 @@ def _trait_key(entry: Entry, sites_key: str | None, file_sums: object, panel_sum
 def _checksums_or_failure(path: Path) -> dict[str, str] | str:
     """Of a GWAS and its metadata file, or why they cannot be opened."""
     try:
-        return checksums(with_notes(existing(path)))
+        if footer := footer_checksum(existing(path)):  # Hashing all of it would take longer than a look-up.
+            return {str(path): footer}
+        return checksums(with_notes(path))
     except (InputError, OSError) as error:
         return str(error)
 
