@@ -69,7 +69,7 @@ def replicate(region: tuple, design: tuple, random: np.random.Generator) -> dict
         "sets that hold a cause": len(sets) - len(false),
         "variants set aside": fit.contradicts.sum(),
         "flip found": fit.contradicts[flipped] if flip else np.nan,
-        "flip makes a signal": any(flipped in rows and len(rows) == 1 for rows in false) if flip else np.nan,
+        "flip makes a signal": any(flipped in rows for rows in false) if flip else np.nan,
     }
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mrjax.simulate.cis import write_proteome
 from simulations import (
     apss_convergence,
     apss_figure2,
@@ -75,7 +76,7 @@ def test_cluster_bootstrap():
     assert table.loc["margins", "none"]["rejected"] == 1
 
 
-def test_gene_regions(genome):
-    rates = cis_calibration.main(genome.panel, regions=12)
+def test_gene_regions(tmp_path):
+    rates = cis_calibration.main(write_proteome(tmp_path, panel_size=400).panel, regions=12)
     assert rates.loc["ivw ok", "effect, z = 6"] > 0.7 > 0.1 > rates.loc["ivw ok", "own variant, z = 6"]
     assert rates.loc["flip found", "effect, one flipped allele"] > 0.8

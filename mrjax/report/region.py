@@ -29,7 +29,7 @@ class RegionPage:
         analysis, signals = self.analysis, self.analysis.signals
         charts = {
             "loci": Chart(analysis.plot, 10, 5.4, right=1.6, top=0.15, rows=2),
-            "prior": Chart(partial(analysis.coloc.plot, comparison=analysis.fit.verdict.decisive)),
+            "prior": Chart(partial(analysis.coloc.plot, comparison=analysis.fit.verdict.decisive), top=0.65),
         }
         if len(signals) > 1:
             margin = Z95 * signals["se"]
@@ -37,7 +37,7 @@ class RegionPage:
             draw = partial(
                 draw_forest, rows.assign(status="ok"), signals["snp"], units=self.units, numbers=False
             )
-            charts["signals"] = Chart(draw, left=1.5)
+            charts["signals"] = Chart(partial(draw, red=[False] * len(rows)), left=1.5, top=0.65)
         return charts
 
     def html(self) -> str:

@@ -45,7 +45,7 @@ class _State(NamedTuple):
     product: PerTrait
     removed: Float[Array, "removals variants"]
     left: Bool[Array, "variants"]
-    count: Array
+    removals: Array
     evidence: PerVariant
 
 
@@ -82,15 +82,15 @@ def check(z: PerTrait, weight: PerVariant, ld: LowRank) -> Check:
             state._replace(
                 diagonal=state.diagonal - column**2,
                 product=state.product - jnp.outer(state.product[:, worst] / column[worst], column),
-                removed=state.removed.at[state.count].set(column),
+                removed=state.removed.at[state.removals].set(column),
                 left=state.left.at[worst].set(False),
-                count=state.count + 1,
+                removals=state.removals + 1,
             )
         )
 
     removed = jnp.zeros((max(16, len(weight) // 16), len(weight)))
     state = jax.lax.while_loop(
-        lambda state: (state.evidence.max() > 0) & (state.count < len(removed)),
+        lambda state: (state.evidence.max() > 0) & (state.removals < len(removed)),
         remove,
         judged(_State(diagonal, product, removed, weight > 0, jnp.array(0), weight)),
     )

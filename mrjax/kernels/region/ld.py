@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -9,6 +10,7 @@ from mrjax.kernels.base import bucket
 
 # The work grows with the square of the size, so regions are padded less than tables of instruments.
 _SIZES = (64, 192, 512, 1024, 2048, 3072)
+_BLOCK = 64
 
 
 class LowRank(NamedTuple):
@@ -31,6 +33,24 @@ def padded_size(variants: int) -> int:
 def times(ld: Ld, values: Any) -> Any:
     """The product of the LD matrix with a vector, or with a matrix that has a row for each variant."""
     return ld.factor @ (values.T @ ld.factor).T if isinstance(ld, LowRank) else ld @ values
+
+
+def times_sparse(ld: Ld, values: Array) -> Array:
+    """``times``, for a vector that is mostly negligible. Only the rows of the matrix that matter are read."""
+    if isinstance(ld, LowRank) or len(values) % _BLOCK or len(values) < 8 * _BLOCK:
+        return times(ld, values)
+    blocks, rows = values.reshape(-1, _BLOCK), ld.reshape(-1, _BLOCK, len(values))
+    matters = jnp.abs(blocks).max(axis=1) > 1e-14
+    (chosen,) = jnp.nonzero(matters, size=len(matters))
+
+    def add(index: Array, total: Array) -> Array:
+        return total + blocks[chosen[index]] @ rows[chosen[index]]
+
+    return jax.lax.cond(
+        3 * matters.sum() < len(matters),
+        lambda: jax.lax.fori_loop(0, matters.sum(), add, jnp.zeros_like(values)),
+        lambda: ld @ values,
+    )
 
 
 def rough_gram(factor: Array) -> Array:

@@ -6,7 +6,7 @@ same correlations. Each effect is therefore fitted at a variance that grows with
 which keeps the error of LD beside a strong signal from passing for a second one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.base import PerVariant, Scalar, materialise, require_float64
 from mrjax.kernels.numerics.roots import largest_variance
-from mrjax.kernels.region.ld import Ld, times
+from mrjax.kernels.region.ld import Ld, times_sparse
 from mrjax.status import Status
 
 PerEffect = Float[Array, "effects variants"]
 
 _MAX_SWEEPS = 500
+# No effect is added from this sweep on. With the error of LD, a marginal one can come and go for ever.
+_LAST_ADDITION = 40
 # The sweeps end when no effect's fitted z-scores move by more than this many standard errors.
-_TOLERANCE = 2e-3
+_TOLERANCE = 5e-3
 
 
 class Fit(NamedTuple):
@@ -42,7 +44,7 @@ class _State(NamedTuple):
     exhausted: Bool[Array, ""]
 
 
-def log_bayes_factor(chi2: Array, variance: Array) -> Array:
+def log_bayes_factor(chi2: Any, variance: Any) -> Any:
     """Wakefield's factor, in JAX or NumPy. ``variance`` is the prior's over the estimate's."""
     log1p = (variance + chi2).__array_namespace__().log1p
     return (chi2 * (variance / (1 + variance)) - log1p(variance)) / 2
@@ -76,7 +78,7 @@ def fit(z: PerVariant, weight: PerVariant, ld: Ld, ld_variance: Scalar, *, effec
         chi2 = residual**2 / (1 + ld_variance * jnp.maximum(strength, 0))
         variance, probability = _single_effect(chi2, weight)
         mean = probability * residual * variance / (1 + variance)
-        fitted = jax.lax.cond(variance > 0, lambda: times(ld, mean), lambda: jnp.zeros_like(mean))
+        fitted = jax.lax.cond(variance > 0, lambda: times_sparse(ld, mean), lambda: jnp.zeros_like(mean))
         return _State(
             state.log_bayes_factors.at[index].set(log_bayes_factor(chi2, variance)),
             state.variance.at[index].set(variance),
@@ -86,11 +88,11 @@ def fit(z: PerVariant, weight: PerVariant, ld: Ld, ld_variance: Scalar, *, effec
             variance == 0,
         )
 
-    def update(index: Array, state: _State) -> _State:
-        is_settled = state.exhausted & (state.variance[index] == 0)
-        return jax.lax.cond(is_settled, lambda: state, lambda: refit(index, state))
-
     def sweep(loop: tuple[_State, Array]) -> tuple[_State, Array]:
+        def update(index: Array, state: _State) -> _State:
+            is_settled = (state.exhausted | (loop[1] >= _LAST_ADDITION)) & (state.variance[index] == 0)
+            return jax.lax.cond(is_settled, lambda: state, lambda: refit(index, state))
+
         return jax.lax.fori_loop(0, effects, update, loop[0]._replace(change=jnp.zeros(()))), loop[1] + 1
 
     def unfinished(loop: tuple[_State, Array]) -> Array:

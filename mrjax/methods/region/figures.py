@@ -12,7 +12,7 @@ from mrjax.columns import TRAITS
 from mrjax.plotting.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
 
 # The bands of r² that LocusZoom made usual, in colours that also differ in lightness.
-_BANDS = {"< 0.2": "#2B3A8C", "0.2": "#56B4E9", "0.4": GREEN, "0.6": ORANGE, "≥ 0.8": RED}
+_BANDS = {"0–0.2": "#2B3A8C", "0.2–0.4": "#56B4E9", "0.4–0.6": GREEN, "0.6–0.8": ORANGE, "0.8–1": RED}
 _NO_LD = "#C4C4C4"
 _HYPOTHESES = {
     "h0": ("neither trait", _NO_LD),
@@ -51,7 +51,7 @@ def draw_loci(
         ax.text(0.01, 1, short(name), transform=ax.transAxes, va="top", weight="bold", parse_math=False)
     bottom.set_xlabel(f"Position on chromosome {chromosome} (Mb)")
     bottom.ticklabel_format(axis="x", style="plain", useOffset=False)
-    keys = [(f"r² {label}" + "+" * label[0].isdigit(), colour, "o") for label, colour in _BANDS.items()]
+    keys = [(f"r² {label}", colour, "o") for label, colour in _BANDS.items()]
     keys = [(short(lead).replace("$", ""), PURPLE, "D"), *keys[::-1]]
     keys += [("no LD", _NO_LD, "o")] * bool(np.isnan(r2[~flipped]).any())
     keys += [("left out", "black", "x")] * bool(flipped.any())
@@ -71,5 +71,5 @@ def draw_prior_sensitivity(posteriors: pd.DataFrame, used: float, ax: Axes | Non
     ax.axvline(used, color="black", linewidth=0.8, linestyle=":")
     ax.set(xscale="log", ylim=(-0.03, 1.03), ylabel="Posterior probability")
     ax.set_xlabel("Prior probability of a shared variant (p₁₂)")
-    ax.legend(frameon=False, loc="center left")
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, borderaxespad=0)
     return ax

@@ -1,6 +1,7 @@
 """PC-GMM, the estimate from all the correlated variants of a region."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -34,7 +35,11 @@ class PcgmmResult(Result):
 
 def _estimate(effects: Effects, ld: Ld | None, share: Scalar, *, robust: bool) -> Estimate:
     fit = kernel.fit(effects, ld, share, robust=robust)
-    details = {"components": fit.components, "overdispersion": fit.overdispersion, "mean_f": fit.f}
+    details: dict[str, Any] = {
+        "components": fit.components,
+        "overdispersion": fit.overdispersion,
+        "mean_f": fit.f,
+    }
     details |= {"q": fit.q, "q_df": fit.components - 1, "q_pvalue": ChiSquareTest(fit.q, fit.components - 1)}
     return Estimate(fit.beta, fit.se, status=fit.status, details=details)
 

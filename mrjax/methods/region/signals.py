@@ -82,7 +82,7 @@ def fine_map(
     for effect in np.argsort(-evidence.max(axis=1), kind="stable"):
         own = probability[effect]
         descending = np.sort(own)[::-1]
-        last = descending[min(np.searchsorted(np.cumsum(descending), coverage), count - 1)]
+        last = descending[min(int(np.searchsorted(np.cumsum(descending), coverage)), count - 1)]
         rows, hit = np.flatnonzero(own >= last * (1 - 1e-7)), best_variant(evidence[effect], ranks)
         purity = _purity(ld, hit, rows, min_purity)
         if purity >= min_purity and not any(np.array_equal(rows, signal.rows) for signal in signals):

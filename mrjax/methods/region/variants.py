@@ -67,7 +67,7 @@ def tie_ranks(table: Instruments) -> Floats:
     return position if (position > 0).all() else variant_names(table).argsort().argsort().astype(float)
 
 
-def best_variant(evidence: Floats, ranks: Floats) -> int:
+def best_variant(evidence: Floats, ranks: np.ndarray) -> int:
     """The row with the most ``evidence``, whatever the order of the rows."""
     top = evidence.max()
     tied = np.flatnonzero(evidence >= top - 1e-9 * abs(top))

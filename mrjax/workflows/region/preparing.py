@@ -79,7 +79,7 @@ def prepare_region(
     if 2 * len(rows) < len(variants):
         warn(f"The panel has only {len(rows):,} of the region's {len(variants):,} variants.")
     if dosages.shape[1] > (size := padded_size(len(rows))):  # A narrower factor gives the same LD.
-        narrower = np.linalg.qr(dosages.T, mode="r").T
+        narrower = np.transpose(np.linalg.qr(dosages.T, mode="r"))
         dosages = np.pad(narrower, [(0, 0), (0, size - len(rows))])
 
     frequency = np.full(len(variants), np.nan)

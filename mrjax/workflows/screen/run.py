@@ -138,7 +138,7 @@ def screen(
                 names = ([entry.trait for entry in own] for own in (others, against))
                 first = genome_wide(*names)
             else:
-                unused = {"as_given": as_given, "proxies": proxies, "hapmap3": hapmap3}
+                unused: dict[str, object] = {"as_given": as_given, "proxies": proxies, "hapmap3": hapmap3}
                 unused |= {"proxy_r2": proxy_r2, "window_kb": window_kb != WINDOW_KB}
                 _refuse_in_regions(unused | {f"an option of {name}": True for name in options})
                 if ld_scores:
