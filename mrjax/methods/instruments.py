@@ -15,6 +15,7 @@ from mrjax.tables import Numbers, marked_to_keep, usable_rows, with_standard_nam
 
 Floats = NDArray[np.float64]
 
+LOOSEN = "Try a looser p-value threshold."
 _PADDING = np.array(PADDING)[:, None]
 
 
@@ -33,7 +34,7 @@ class Instruments:
         self.given, self.frame, self.method, self.names = named, frame, method, frame.columns.tolist()
         self.count = len(frame)
         self.size = bucket(self.count)
-        self._why_few = "Try a looser p-value threshold."
+        self._why_few = LOOSEN
         if self.count < len(named) and (removed := np.count_nonzero(~marked_to_keep(named))):
             self._why_few = f"mr_keep removed {'every row' if removed == len(table) else f'{removed} more'}."
         self.require_at_least(minimum)

@@ -105,6 +105,20 @@ def test_with_sample_sizes_beta_is_in_sds_and_the_files_units_do_not_move(saved)
     assert mr.ivw(found.instruments).beta == pytest.approx(found["ivw"].beta)
 
 
+def test_a_list_of_z_scores_gives_an_odds_ratio_per_sd(saved):
+    hits, outcome = studies()
+    scores = hits.assign(Z=hits["beta"] / hits["se"], N=250_000).drop(columns=["beta", "se"])
+    row = mr.analyse(*saved(scores, outcome), **IVW, reading=(None, {"scale": "log_odds"})).to_frame().iloc[0]
+    assert row["exposure_scale"] == "sd"
+    assert np.log(row["odds_ratio"]) == pytest.approx(least_squares(hits, outcome)[0], rel=1e-3)
+
+
+def test_an_instrument_listed_on_both_of_its_alleles_counts_once(saved):
+    hits, outcome = studies()
+    found = mr.analyse(*saved(pd.concat([hits, turned(hits[:2], np.ones(2, bool))]), outcome), **IVW)
+    assert found["ivw"].beta == pytest.approx(least_squares(hits, outcome)[0], rel=1e-10)
+
+
 def test_rounded_errors_are_used_as_printed(saved):
     hits, outcome = studies()
     p = p_of_z((outcome["beta"] / outcome["se"]).to_numpy())

@@ -131,23 +131,27 @@ def check_candidates(
         to_panel = [frequencies.compare(source, reference, chrom, pos) for source in sources]
     for agreement in (between, *to_panel):
         frequencies.check_ancestry(audit, agreement)
-    for side, agreement in _suspects(between, to_panel).items():
+    folded = [frequencies.never_above_half(study.variants["eaf"].to_numpy()) for study in studies]
+    for side, agreement in _suspects(between, to_panel, folded).items():
         whose = "one of the two" if agreement is between else sources[side].name
         problem = f"{frequencies.describe(agreement)} The effect allele or the frequency of {whose} is wrong."
-        likely = "other" if agreement.opposite > 0.9 * agreement.compared else "frequency"
-        likely = "minor" if frequencies.never_above_half(sources[side].eaf) else likely
+        everywhere = agreement.opposite > 0.9 * agreement.compared
+        likely = "other" if everywhere else "minor" if folded[side] else "frequency"
         audit.fail("alleles", sources[side].name, problem, allele_remedy(roles[side], likely))
     for agreement in (between, *to_panel):
         frequencies.record_alleles(audit, agreement)
     return not (between.distant or between.exchanged or "alleles" in audit.accept)
 
 
-def _suspects(between: Agreement, to_panel: list[Agreement]) -> dict[int, Agreement]:
-    """Which study, 0 or 1, seems to have its alleles wrong. Two that agree pair up rightly in any case."""
+def _suspects(between: Agreement, to_panel: list[Agreement], folded: list[bool]) -> dict[int, Agreement]:
+    """Which study, 0 or 1, seems to have its alleles wrong. Two that agree pair up rightly in any case.
+
+    A ``folded`` study has no frequency above one half.
+    """
     if between.compared and not between.exchanged:
         return {}
     suspects = {side: agreement for side, agreement in enumerate(to_panel) if agreement.exchanged}
-    return suspects or ({1: between} if between.exchanged else {})
+    return suspects or ({int(folded[1] or not folded[0]): between} if between.exchanged else {})
 
 
 def without_clashes(candidates: Candidates) -> Candidates:

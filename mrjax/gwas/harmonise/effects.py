@@ -6,11 +6,13 @@ the same answer as on the files themselves, and its result is still in SDs per S
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mrjax.gwas.harmonise.candidates import Candidates
 from mrjax.gwas.harmonise.excerpt import Excerpt
 from mrjax.gwas.io.cells import Floats
 from mrjax.gwas.read.effects import filled, typical
@@ -45,13 +47,32 @@ def has_effects(study: Excerpt) -> bool:
     return study.variants.empty or bool(study.variants["se"].notna().any())
 
 
-def require_units(*studies: Excerpt) -> bool:
-    """Whether the studies' effects can be standardised. If not, each must have effects of its own."""
-    standardised = not any(math.isnan(study.typical_n) for study in studies)
-    if not standardised and not all(map(has_effects, studies)):
+def have_sample_sizes(*studies: Excerpt) -> bool:
+    """Whether the studies' effects can be standardised."""
+    return not any(math.isnan(study.typical_n) for study in studies)
+
+
+def require_units(*studies: Excerpt) -> None:
+    """Refuse studies that can neither be standardised nor be fitted in their own units."""
+    if not have_sample_sizes(*studies) and not all(map(has_effects, studies)):
         for study in studies:
             study.study.require("n", "An analysis of a file with z-scores but no effects")
-    return standardised
+
+
+def can_estimate_effects(exposure: Excerpt, outcome: Excerpt) -> bool:
+    """Whether an exposure with only z-scores can be given effects per allele, to go with the outcome's."""
+    has_frequencies = any(study.variants["eaf"].notna().any() for study in (exposure, outcome))
+    return not has_effects(exposure) and has_effects(outcome) and has_frequencies and exposure.typical_n > 0
+
+
+def with_estimated_effects(candidates: Candidates, typical_n: float) -> Candidates:
+    """Give the exposure effects in SDs per allele, from z, n and the frequency (Zhu et al. 2016)."""
+    table = candidates.variants
+    eaf, z = table["eaf_exposure"].fillna(table["eaf_outcome"]), table["z_exposure"]
+    eaf = eaf.where((eaf > 0) & (eaf < 1))
+    se = 1 / np.sqrt(2 * eaf * (1 - eaf) * (table["n_exposure"].fillna(typical_n) + z**2))
+    estimated = replace(candidates, variants=table.assign(beta_exposure=z * se, se_exposure=se))
+    return estimated.without(np.isnan(se + table["se_outcome"]).to_numpy(), "no effect size or frequency")
 
 
 def effect_columns(

@@ -172,7 +172,8 @@ def match(
     }
     # Where a site has several rows, the plainest match wins: an insertion is not a swapped deletion.
     distance = np.where(flags["matches"], 2 * flags["other_strand"] + (flags["swapped"] & flags["indel"]), 4)
-    faults[_REPEATED] = _repeated(left, right, distance, x["z"], np.where(flags["swapped"], -y["z"], y["z"]))
+    turned_z = (np.where(flags["swapped"], -trait["z"], trait["z"]) for trait in (x, y))
+    faults[_REPEATED] = _repeated(left, right, distance, *turned_z)
     if (indels := np.flatnonzero(flags["indel"] & flags["matches"])).size:
         by_rsid = first.has_rsid[left[indels]] & ~by_position[indels]
         another = faults["an indel that may be another variant at the same site"] = np.zeros(len(left), bool)

@@ -211,11 +211,11 @@ def allele_exchange(
             f"effects_for={effects_for!r} needs allele frequencies, but {study.name} or the panel "
             "has none that tell its alleles apart."
         )
-    count = np.sum(keep & exchanged)
+    count = int(np.sum(keep & exchanged))
     ledger = study.ledger.step(
         f"effects_for={effects_for}",
         present.sum(),
-        {UNCLEAR: np.sum(present & ~keep)},
+        {UNCLEAR: int(np.sum(present & ~keep))},
         {"alleles exchanged": count},
     )
     detail = f"The alleles of {count:,} variants were exchanged (effects_for={effects_for})."

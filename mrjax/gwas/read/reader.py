@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
 from mrjax.gwas.formats.parquet import ParquetTable, is_parquet
@@ -28,7 +27,7 @@ from mrjax.gwas.read.effects import completed_mlog10p
 from mrjax.gwas.read.rounding import PRINTED_SE
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
 from mrjax.gwas.read.sample_size import sample_size, with_given_n
-from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, strongest
+from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, sample_mask, strongest
 from mrjax.gwas.read.stream import OUTSIDE, NothingWanted, Scan, too_long_a_list
 from mrjax.gwas.read.traits import LABELS, TraitFilter
 from mrjax.gwas.read.whole_file import check_statistics, with_build
@@ -177,7 +176,7 @@ def read_listed(
     """
     options["replaces_n"] = False
     if isinstance(source, Gwas):
-        gwas, skipped, sampled = as_gwas(source, **options), 0, thinning(len(source.variants))
+        gwas, skipped, sampled = as_gwas(source, **options), 0, sample_mask(len(source.variants))
         if len(gwas.variants) > (limit := options.get("max_rows") or np.inf):
             raise too_long_a_list(int(limit))
         if keep is not None:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
-from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.formats.recognise import is_known
@@ -224,14 +223,19 @@ def strongest(gwas: Gwas, below: float, skipped: int = 0, *, or_z: bool = False)
     return replace(gwas, variants=gwas.variants[keep].reset_index(drop=True), ledger=ledger)
 
 
+def sample_mask(count: int) -> Mask:
+    """Marks an even sample of a study that is in memory, of about the size that a large file gives."""
+    marked = np.zeros(count, dtype=bool)
+    marked[:: count // 20_000 + 1] = True
+    return marked
+
+
 def cut(gwas: Gwas, keep: pd.DataFrame | SnpList, below: float | None, sampled: bool = False) -> Listed:
     """Cut a GWAS that is already in memory."""
     selection = ListMatcher(keep, below)
     sites = site_keys(*table_sites(gwas.variants))
     listed, by_id = selection.find(as_text(gwas.variants["snp"]), lambda rows: sites[rows])
-    in_sample = np.zeros(len(listed), dtype=bool)
-    in_sample[thinning(len(listed))] = True
-    return selection.settle(gwas, listed, by_id, 0, True, in_sample if sampled else None)
+    return selection.settle(gwas, listed, by_id, 0, True, sample_mask(len(listed)) if sampled else None)
 
 
 def read_snp_list(path: StrPath) -> pd.DataFrame:

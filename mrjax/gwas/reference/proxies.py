@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mrjax.alleles import is_palindrome, tells_alleles_apart
 from mrjax.gwas.harmonise.studies import PALINDROMES, Harmonised
 from mrjax.gwas.io.cells import Floats
-from mrjax.gwas.io.keys import table_sites
+from mrjax.gwas.io.keys import site_keys, table_sites
 from mrjax.gwas.reference.clump import Clumps, Linkage
 from mrjax.gwas.reference.ld_matrix import as_variant_table
 from mrjax.gwas.reference.panel import Panel, allele_frequency, required_panel
@@ -17,7 +17,7 @@ from mrjax.gwas.study import Gwas
 from mrjax.options import number, require_choice
 from mrjax.runtime.files import StrPath
 
-COLUMNS = (
+COLUMNS: tuple[str, ...] = (
     *("snp", "proxy", "r2", "distance", "effect_allele", "other_allele"),
     *("proxy_effect_allele", "proxy_other_allele", "proxy_eaf", "proxy_chrom", "proxy_pos"),
 )
@@ -118,7 +118,7 @@ def find_proxies(
     )
     (chrom, pos), window = table_sites(own), round(1000 * window_kb)
     rows = np.flatnonzero(obstacles == "")
-    rows, parts = rows[np.lexsort([pos[rows], chrom[rows]])], []
+    rows, parts = rows[np.argsort(site_keys(chrom, pos)[rows], kind="stable")], []
     for start in range(0, len(rows), _AT_ONCE):
         some = rows[start : start + _AT_ONCE]
         regions = pd.DataFrame(

@@ -14,6 +14,7 @@ from mrjax.gwas.harmonise.pair import Pair
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.reference.ldsc import Ldsc, regress
 from mrjax.methods.batch import Prepared, prepare
+from mrjax.methods.instruments import LOOSEN
 from mrjax.methods.result import COLUMNS, Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan, PlannedFit
@@ -72,7 +73,10 @@ def prepare_fit(
             found["nuisance"] = cause_nuisance(pair.effects(pair.shared))
     except InputError as error:
         return Unfitted.because(error, fit.method.spec.name, instruments.table)
-    return prepare(fit.method, instruments.table, found | fit.options)
+    prepared = prepare(fit.method, instruments.table, found | fit.options)
+    if isinstance(prepared, Unfitted) and not instruments.ld:  # A list has no threshold to loosen.
+        return replace(prepared, reason=prepared.reason.removesuffix(f" {LOOSEN}"))
+    return prepared
 
 
 def as_reported(

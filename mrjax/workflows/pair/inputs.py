@@ -16,7 +16,14 @@ from mrjax.gwas.harmonise.candidates import (
     without_clashes,
 )
 from mrjax.gwas.harmonise.consistency import PLOTTED, Roles, plotted_frequencies
-from mrjax.gwas.harmonise.effects import has_effects, instrument_table, require_units
+from mrjax.gwas.harmonise.effects import (
+    can_estimate_effects,
+    has_effects,
+    have_sample_sizes,
+    instrument_table,
+    require_units,
+    with_estimated_effects,
+)
 from mrjax.gwas.harmonise.pair import Pair, labelled, pair_up
 from mrjax.gwas.harmonise.scales import PerTrait, Scales, find_scales, scales_of
 from mrjax.gwas.ledger import Ledger
@@ -62,7 +69,7 @@ class PairBuilder:
         m: float | None = None,
         third: Study | None = None,
     ) -> None:
-        if panel and not isinstance(panel, Extract):
+        if isinstance(panel, Panel):
             panel = panel.extract(variants_for_panel(exposure, plan, sites))
         self.exposure, self.plan, self.m = exposure, plan, m
         self.hits = HitSelector(exposure.excerpt, plan, panel, third.excerpt if third else None)
@@ -96,12 +103,17 @@ class PairBuilder:
             scales, selected = find_scales(pair, prevalence, case_share), self.genome.select(pair)
         else:
             check_outcome_excerpt(audit, x.variants, y)
-            scales = scales_of(x, y, prevalence, case_share, standardised=require_units(x, y))
+            scales = scales_of(x, y, prevalence, case_share, standardised=have_sample_sizes(x, y))
         candidates = self.match(outcome, audit, checked=pair is not None)
         if add_proxies:
             candidates = add_proxies(candidates)
         if self.plan.as_given:
             self.hits.check_independence(audit)
+        if self.plan.as_given and can_estimate_effects(x, y):
+            candidates = with_estimated_effects(candidates, x.typical_n)
+            scales = replace(scales, exposure_scale="sd")
+        else:
+            require_units(x, y)
 
         def tabulate(rows: np.ndarray) -> tuple[pd.DataFrame, float]:
             return instrument_table(candidates.variants.iloc[rows], x, y, standardised=scales.standardised)

@@ -12,7 +12,13 @@ from mrjax.errors import InputError, warn
 from mrjax.gwas.checks.audit import Audit
 from mrjax.gwas.harmonise.candidates import Candidates
 from mrjax.gwas.harmonise.consistency import OTHER_EXPOSURE, check_pair
-from mrjax.gwas.harmonise.effects import Statistics, instrument_table, require_units
+from mrjax.gwas.harmonise.effects import (
+    Statistics,
+    has_effects,
+    have_sample_sizes,
+    instrument_table,
+    require_units,
+)
 from mrjax.gwas.harmonise.pair import labelled, pair_up
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.reference.ldsc import regress
@@ -59,7 +65,9 @@ def fit_jointly(
     studies, candidates = [builder.exposure, *others], inputs.candidates
     names, standardised = [study.name for study in studies], inputs.scales.standardised
     for other, link in zip(others, links, strict=True):
-        if standardised and not require_units(other.excerpt):
+        if not has_effects(other.excerpt):
+            require_units(other.excerpt, builder.exposure.excerpt, inputs.outcome.excerpt)
+        if standardised and not have_sample_sizes(other.excerpt):
             other.excerpt.study.require("n", "Standardising the effects")
         candidates = candidates.without(
             ~link.usable, f"absent from {other.name}, or with other alleles there"

@@ -18,7 +18,8 @@ from mrjax.methods.registry import options_by_method
 from mrjax.options import checked_seed, require_choice
 from mrjax.runtime.files import StrPath
 
-WINDOW_KB, PROXY_R2 = 1000, 0.8
+WINDOW_KB = 1000
+PROXY_R2 = 0.8
 _NO_CLUMPING = "Instruments that are taken as given are not clumped, so leave out"
 
 

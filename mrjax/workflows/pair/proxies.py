@@ -157,7 +157,8 @@ def require_instruments(exposure: Excerpt, outcome: Excerpt, candidates: Candida
         raise TooFewInstruments(
             f"No instrument of {exposure.study.name} (IDs like {exposure.variants['snp'].iloc[0]}) "
             f"can be used with {outcome.study.name} (IDs like {outcome.sample['snp'].iloc[0]}): "
-            f"{_counts(lost_instruments(exposure, outcome, candidates))}."
+            f"{_counts(lost_instruments(exposure, outcome, candidates))}. "
+            "Variants match by ID or, if one has no rsID, by position."
         )
 
 

@@ -153,9 +153,9 @@ class Jobs:
         outcome: Stored,
     ) -> _PreparedPair:
         entry, tables = outcome.entry, {}
-        add_proxies = proxies and functools.partial(
-            proxies.add_to, outcome=self.arrays.excerpt(outcome.proxies_key)
-        )
+        add_proxies = None
+        if proxies:
+            add_proxies = functools.partial(proxies.add_to, outcome=self.arrays.excerpt(outcome.proxies_key))
         with keeping_warnings() as warnings:
             inputs = builder.build(
                 self._study(outcome),
