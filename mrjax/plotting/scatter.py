@@ -1,7 +1,7 @@
 """Outcome effects against exposure effects."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import matplotlib as mpl
 import numpy as np
@@ -86,7 +86,7 @@ def draw_lines(instruments: pd.DataFrame, lines: Sequence[Line], ax: Axes | None
     ends = np.array([0, 1.03 * x.max()])
     for index, line in enumerate(lines):
         dash, colour = divmod(index, len(_LINE_COLOURS))
-        style = {"color": _LINE_COLOURS[colour], "linestyle": _DASHES[dash % len(_DASHES)]}
+        style: dict[str, Any] = {"color": _LINE_COLOURS[colour], "linestyle": _DASHES[dash % len(_DASHES)]}
         if index == 0:  # One wild estimate must not flatten the points, so only the first is kept in view.
             ax.update_datalim(
                 np.column_stack([ends, np.clip(line.slope * ends, *2 * np.array(ax.get_ylim()))])
@@ -122,6 +122,6 @@ def _draw_foreground(ax: Axes, x: np.ndarray, y: np.ndarray, probability: np.nda
     ax.figure.colorbar(ScalarMappable(cmap=colours), ax=ax, label="Probability of being foreground")
 
 
-def _legend(ax: Axes, **place: object) -> None:
+def _legend(ax: Axes, **place: Any) -> None:
     for text in ax.legend(frameon=False, **place).get_texts():
         text.set_parse_math(False)

@@ -18,6 +18,8 @@ ODDS_RATIO = ["odds_ratio", "odds_ratio_low", "odds_ratio_high"]
 _LOG_ODDS_RATIO = ["beta_file_units", "beta_file_units_low", "beta_file_units_high"]
 # An axis of odds ratios ends at this logarithm, well before a float overflows.
 _LARGEST_LOG = 200
+# The ticks in each power of ten, by the largest ratio of an axis's ends that they suit.
+_STEPS: dict[int, list[float]] = {6: [1, 1.5, 2, 3, 5, 7], 30: [1, 2, 5], 100: [1, 3]}
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Units:
     def relabel_axis(self, axis: "Axis") -> None:
         """Put odds ratios on the ticks of an axis that was drawn in β."""
         if self.odds:
-            ticks = _round_ratios(*self.factor * axis.get_view_interval())
+            ticks = _round_ratios(*np.multiply(self.factor, axis.get_view_interval()))
             axis.set_ticks(np.log(ticks) / self.factor, [numbers.number(tick, None) for tick in ticks])
             axis.set_label_text(self.name)
 
@@ -108,11 +110,12 @@ def _round_ratios(low: float, high: float) -> np.ndarray:
     from matplotlib.ticker import MaxNLocator
 
     low, high = np.clip([low, high], -_LARGEST_LOG, _LARGEST_LOG)
-    if high - low < math.log(4):
+    ticks: Any
+    if high - low < math.log(2.5):
         ticks = MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(math.exp(low), math.exp(high))
-    elif high - low < math.log(100):
+    elif steps := next((steps for span, steps in _STEPS.items() if high - low < math.log(span)), None):
         powers = np.arange(math.floor(low / math.log(10)), math.ceil(high / math.log(10)) + 1)
-        ticks = np.outer(10.0**powers, [1, 2, 5] if high - low < math.log(30) else [1, 3]).ravel()
+        ticks = np.outer(10.0**powers, steps).ravel()
     else:
         ticks = 10.0 ** np.asarray(
             MaxNLocator(4, integer=True).tick_values(*np.divide([low, high], math.log(10)))

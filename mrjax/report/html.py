@@ -1,7 +1,7 @@
 """Writing a report, and its figures as files."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ FORMATS = ("pdf", "svg", "png")
 # A report.html belongs to the results beside it.
 _KINDS: dict[type, str] = {Screen: "screen", CisAnalysis: KIND}
 
-Reported = Analysis | Screen | CisAnalysis | pd.DataFrame
+Reported: TypeAlias = Analysis | Screen | CisAnalysis | pd.DataFrame
 
 
 class Page(Protocol):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
 
@@ -74,7 +75,8 @@ class Chart(NamedTuple):
             figure.set_layout_engine("constrained")
         self.draw(axes)
         for points in (points for ax in figure.axes for points in ax.collections):
-            points.set_rasterized(np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS)
+            if np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS:
+                points.set_rasterized(True)
         return figure
 
     def data_url(self) -> str:
@@ -104,8 +106,17 @@ def save_charts(charts: Mapping[str, Chart], folder: Path, suffix: str) -> list[
     paths = [folder / f"{name}.{suffix}" for name in charts]
     for chart, path in zip(charts.values(), paths, strict=True):
         with output_file(path, "figure") as scratch:
-            chart.figure().savefig(scratch, dpi=150 if suffix == "png" else 300, bbox_inches="tight")
+            chart.figure().savefig(
+                scratch,
+                dpi=150 if suffix == "png" else 300,
+                bbox_inches=None if chart.fit_labels else "tight",
+            )
     return paths
+
+
+def records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
+    """A table's rows for a template. A table that does not exist has none."""
+    return [] if table is None else table.to_dict("records")
 
 
 def render(template: str, **values: Any) -> str:
@@ -127,6 +138,7 @@ def _environment() -> jinja2.Environment:
         "pvalue": numbers.pvalue,
         "p_equals": numbers.p_equals,
         "percent": numbers.percent,
+        "records": records,
         "whole": "{:,}".format,
         "advice": advice,
     }

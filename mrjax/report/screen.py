@@ -11,26 +11,26 @@ import pandas as pd
 from mrjax import __version__
 from mrjax.plotting.numbers import estimate, number, odds_ratio
 from mrjax.plotting.units import ESTIMATE, ODDS_RATIO, has_odds_ratios
-from mrjax.report.page import Chart, embed, render
+from mrjax.report.page import Chart, embed, records, render
 from mrjax.report.words import Citations, listed
 from mrjax.status import HARMLESS, advice
 from mrjax.workflows.screen import figures
 from mrjax.workflows.screen.result import Screen, counted
 
 # What keeps the page of a large screen to a few megabytes. The tables beside it have everything.
-_MOST_LISTED, _MOST_DETAILED, _MOST_INSTRUMENT_ROWS = 2000, 1000, 12_000
+_MOST_LISTED, _MOST_DETAILED, _MOST_DETAIL_ROWS = 2000, 1000, 12_000
 _PAIR = ["exposure", "outcome"]
 
 
 class PairDetails(NamedTuple):
-    """Every method's row for one pair, and its tables of variants. A table that it lacks is None."""
+    """Every method's row for one pair, and its variants."""
 
     exposure: str
     outcome: str
     results: list[dict[str, Any]]
-    instruments: pd.DataFrame | None
-    proxies: pd.DataFrame | None
-    lost: pd.DataFrame | None
+    instruments: list[dict[str, Any]]
+    proxies: list[dict[str, Any]]
+    lost: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,9 @@ class ScreenPage:
         if self.ranked["negative_control"].any():
             columns = min(len(screen.methods), 4)
             rows = -(-len(screen.methods) // columns)
-            grid = {"rows": rows, "columns": columns, "fit_labels": True}
-            charts["negative_controls"] = Chart(self._draw_controls, 3 * columns + 0.5, 3 * rows, **grid)
+            charts["negative_controls"] = Chart(
+                self._draw_controls, 3 * columns + 0.5, 3 * rows, rows=rows, columns=columns, fit_labels=True
+            )
         return charts
 
     def _draw_controls(self, axes: Any) -> None:
@@ -104,10 +105,13 @@ class ScreenPage:
             return f"{self.label} finds no effect among {tested} at a false discovery rate of 5%."
         best = found.iloc[0].to_dict()
         value = self.estimate(best, "95% CI", marked=False)
+        value = (
+            f"odds ratio {value}" if _is_odds_ratio(best) else f"{value}, {self.unit_words(found.head(1))}"
+        )
         return (
             f"{self.label} finds {counted(len(found), 'effect')} among {tested} at a false discovery rate of "
             f"5%, and {len(strict):,} after Bonferroni's correction. The clearest is of "
-            f"{best['exposure']} on {best['outcome']}: {'odds ratio ' * _is_odds_ratio(best)}{value}."
+            f"{best['exposure']} on {best['outcome']}: {value}."
         )
 
     @property
@@ -121,9 +125,11 @@ class ScreenPage:
         for table, what in ((self.screen.proxies, "replaced by a proxy"), (self.screen.lost, "lost")):
             if table is not None and len(table):
                 said.append(f"Instruments {what}, over all pairs: {len(table):,}.")
+        if pathways := self.ranked.get("second_slope", pd.Series()).count():
+            said.append(f"A second pathway was found in {counted(pathways, 'pair')}: see each pair below.")
         return [*said, "A screen makes no diagnostics. Look at a pair's own report before you rely on it."]
 
-    @property
+    @cached_property
     def heading(self) -> str:
         return "Odds ratio" if len(self.groups) == 1 and has_odds_ratios(self.ranked).any() else "Estimate"
 
@@ -150,23 +156,28 @@ class ScreenPage:
 
     @cached_property
     def listed(self) -> list[dict[str, Any]]:
-        return self.ranked.head(_MOST_LISTED).to_dict("records")
+        return records(self.ranked.head(_MOST_LISTED))
 
     @cached_property
     def pairs(self) -> list[PairDetails]:
         """The details of as many pairs as a page can hold, the smallest p-value first."""
-        screen, details, room = self.screen, [], _MOST_INSTRUMENT_ROWS
+        screen = self.screen
         tables = screen.results, screen.instruments, screen.proxies, screen.lost
-        places = [{} if table is None else table.groupby(_PAIR).indices for table in tables]
-        for pair in self.ranked[_PAIR].head(_MOST_DETAILED).itertuples(index=False, name=None):
-            results, *variants = (
-                table.iloc[rows[pair]] if table is not None and pair in rows else None
-                for table, rows in zip(tables, places, strict=True)
-            )
-            room -= sum(len(table) for table in (results, *variants) if table is not None)
-            if room < 0:
-                break
-            details.append(PairDetails(*pair, results.to_dict("records"), *variants))
+        pairs = pd.MultiIndex.from_frame(self.ranked[_PAIR].head(_MOST_DETAILED))
+        # Each row's place among those pairs, or -1.
+        ranks = [
+            np.empty(0, int) if table is None else pairs.get_indexer(pd.MultiIndex.from_frame(table[_PAIR]))
+            for table in tables
+        ]
+        sizes = np.bincount(np.concatenate(ranks) + 1, minlength=len(pairs) + 1)[1:]
+        count = np.count_nonzero(sizes.cumsum() <= _MOST_DETAIL_ROWS)
+        details = [PairDetails(exposure, outcome, [], [], [], []) for exposure, outcome in pairs[:count]]
+        for name, table, rank in zip(PairDetails._fields[2:], tables, ranks, strict=True):
+            shown = (rank >= 0) & (rank < count)
+            for place, row in zip(
+                rank[shown], records(table if table is None else table[shown]), strict=True
+            ):
+                getattr(details[place], name).append(row)
         return details
 
     @property
@@ -199,11 +210,16 @@ class ScreenPage:
         chosen = "Each exposure's instruments were taken as given." * options["as_given"]
         if is_clumped:
             chosen = f"Instruments were clumped at those thresholds within {options['window_kb']:,g} kb."
-        if rule := options.get("cis"):
+        if cis := options.get("cis"):
             chosen += (
-                f" In gene regions, IVW took variants with p ≤ {number(rule['threshold'], None)} at "
-                f"r² ≤ {rule['r2']:g}, with their LD. An estimate counted only if SuSiE's signals "
+                f" In gene regions, IVW took variants with p ≤ {number(cis['threshold'], None)} at "
+                f"r² ≤ {cis['r2']:g}, with their LD. An estimate counted only if SuSiE's signals "
                 "colocalised, and the exposure's signals agreed about it."
+            )
+        if "robust" in self.screen.results and self.screen.results["robust"].eq(True).any():
+            chosen += (
+                " MR-APSS's foreground and background are the paper's. Its heavy tails, its second pathway "
+                "and its allowance for clumping are mrjax's own, and their error rates come from simulation."
             )
         return (
             f"We tested {counted(len(self.ranked), 'pair')} of traits by Mendelian randomisation from GWAS "

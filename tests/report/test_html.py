@@ -167,6 +167,9 @@ def test_the_answer_says_what_pathways_were_found(analysis, slope, expected):
     said = " ".join(answer(altered(analysis, **found)).pathways)
     assert expected in said and "at least 40% of the informative instruments" in said
     assert not answer(altered(analysis, robust=False)).pathways
+    assert not answer(altered(analysis, status="no_foreground", **found)).pathways
+    ambiguous = " ".join(answer(altered(analysis, status="ambiguous_pathway", **found)).pathways)
+    assert ("cannot say which is causal" in ambiguous) == (slope > 0)
 
 
 def test_the_scatter_plot_shows_both_pathways(analysis):

@@ -118,7 +118,7 @@ def fit(
         print()
         print_table(varied)
     if out:
-        if not outcome_scale and rows[0]["outcome_scale"] == "unknown":
+        if not outcome_scale and (rows[0]["outcome_scale"], rows[0]["beta_units"]) == ("unknown", "file"):
             note(
                 "If the outcome's effects are log odds ratios, add --outcome-scale log_odds for odds ratios."
             )

@@ -14,6 +14,7 @@ from mrjax.methods.apss.estimator import ApssResult, restate
 from mrjax.methods.batch import solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.normal import Z95
+from mrjax.options import number
 from mrjax.plotting.style import BLUE, GREY, ORANGE, RED, panels
 from mrjax.status import HARMLESS, advice
 
@@ -84,7 +85,7 @@ class Sensitivity:
         )
 
 
-def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
+def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None, *, tolerance: float = 1e-9) -> Sensitivity:
     """Refit MR-APSS over r_f, the correlation of exposure effects and direct effects in the foreground.
 
     The data say nothing about r_f, so ask whether the value that would overturn the result is plausible.
@@ -95,6 +96,8 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
         From ``mr.apss`` or ``mr.analyse``. Its instruments, background and model are kept.
     r_f
         Values strictly between -1 and 1. By default 37, from -0.9 to 0.9 in steps of 0.05.
+    tolerance
+        How closely ``r_f_lost`` is found. Each further digit or two costs a fit.
 
     Returns
     -------
@@ -119,6 +122,7 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
         raise InputError(
             f'sensitivity takes an MR-APSS fit, such as analysis["apss"], but got {type(fit).__name__}.'
         )
+    tolerance = number("tolerance", tolerance, below=1)
     refits = solve_many([restate(fit, value) for value in _grid(r_f).tolist()])
     table = pd.DataFrame([refit.to_dict() for refit in refits], columns=_COLUMNS)
     for status, count in table.status.value_counts().items():
@@ -128,7 +132,7 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None) -> Sensitivity:
     # The data fix the foreground's covariance, and β is zero where r_f is that covariance's correlation.
     along = fit.beta * math.sqrt(fit.sigma2) + fit.r_f * math.sqrt(fit.tau2)
     zero = math.sin(math.atan2(along, math.sqrt(fit.tau2 * (1 - fit.r_f**2))))
-    lost = _significance_lost(fit, refits, zero) if fit.pvalue < 0.05 else math.nan
+    lost = _significance_lost(fit, refits, zero, tolerance) if fit.pvalue < 0.05 else math.nan
     return Sensitivity(fit, zero if abs(zero) < _LARGEST_R_F else math.nan, lost, table)
 
 
@@ -142,7 +146,7 @@ def _grid(r_f: ArrayLike | None) -> Floats:
     return values
 
 
-def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float) -> float:
+def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float, tolerance: float) -> float:
     """Solve p = 0.05 between the fit's own r_f and the nearest on each side that is not significant."""
     known = {refit.r_f: refit.lrt for refit in (fit, *refits)}
 
@@ -157,5 +161,5 @@ def _significance_lost(fit: ApssResult, refits: list[ApssResult], zero: float) -
         outward = sorted((r_f for r_f in known if side * r_f >= side * fit.r_f), reverse=side < 0)
         first = next((index for index, r_f in enumerate(outward) if excess(r_f) <= 0), 0)
         if first:
-            crossings.append(optimize.brentq(excess, outward[first - 1], outward[first], xtol=1e-9))
+            crossings.append(optimize.brentq(excess, outward[first - 1], outward[first], xtol=tolerance))
     return min(crossings, key=lambda r_f: abs(r_f - fit.r_f), default=math.nan)

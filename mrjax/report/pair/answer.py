@@ -123,6 +123,13 @@ def _in_sds(analysis: Analysis) -> str:
 def _pathways(analysis: Analysis, fit: ApssResult, sound: bool) -> list[str]:
     """Whether a second pathway was found, and how large one would have to be to explain the effect."""
     (exposure, outcome), slope = analysis.traits, fit.second_slope
+    if not sound and fit.status != Status.AMBIGUOUS_PATHWAY.word:
+        return []
+    if not sound:
+        slopes = f"{number(fit.beta)} and {number(slope)}"
+        return [
+            f"The two groups' slopes are {slopes} SD per SD, and the data cannot say which is causal."
+        ] * math.isfinite(slope)
     if not math.isfinite(slope):
         said = [
             "The instruments show no second pathway, such as a confounder or a reverse effect would make."
@@ -139,7 +146,7 @@ def _pathways(analysis: Analysis, fit: ApssResult, sound: bool) -> list[str]:
             )
         else:
             said.append("A heritable confounder, or a second mechanism, would make such a pathway.")
-    if sound and fit.breakdown_share > 0:
+    if fit.breakdown_share > 0:
         said.append(
             f"To explain the effect away, at least {percent(fit.breakdown_share)} of the informative "
             "instruments would have to act through a confounder."

@@ -69,7 +69,7 @@ class Diagnostics:
     @property
     def units(self) -> Units:
         """Those in which ``line`` is shown."""
-        return self.analysis.units(self._usual and self._usual.method)
+        return self.analysis.units(self._usual.method if self._usual else None)
 
     @property
     def independent(self) -> bool:
@@ -94,7 +94,7 @@ class Diagnostics:
     @cached_property
     def strength(self) -> Strength | None:
         try:
-            return self.line and instrument_strength(self.line.instruments)
+            return instrument_strength(self.line.instruments) if self.line else None
         except InputError:  # IVW allows errors of 0 for the exposure.
             return None
 
@@ -174,7 +174,8 @@ class Diagnostics:
         names = [*(f"{kind}_{trait}" for kind in ("eaf", "n") for trait in TRAITS), "eaf"]
         known = table.reindex(columns=names).apply(pd.to_numeric, errors="coerce")
         own_units = "original_se_outcome" in table or not self.analysis.scales.standardised
-        filled, log_odds = {}, []
+        filled: dict[str, pd.Series] = {}
+        log_odds = []
         for trait, other in (TRAITS, TRAITS[::-1]):
             eaf = known[f"eaf_{trait}"].fillna(known[f"eaf_{other}"]).fillna(known["eaf"])
             # Variance is 1 / (2f(1 − f) se²) times a constant, so the others' median stands in for a gap.

@@ -138,7 +138,7 @@ class MethodsText:
         if not all(
             self.analysis.options["rows"][name]["rule"]["models_background"] for name in self.settings
         ):
-            said += _PALINDROMES.get(self.analysis.options.get("palindromes"), [])
+            said += _PALINDROMES.get(self.analysis.options.get("palindromes", ""), [])
         if fit := self.analysis.multivariable:
             said.append(
                 f"The multivariable model estimated the direct effects of {listed(list(fit.beta.index))}, "

@@ -25,7 +25,7 @@ from mrjax.runtime.threads import gather
 from mrjax.workflows.pair.analysis import Analysis
 
 # Each value costs a fit, and these draw a smooth enough curve.
-_R_F = (-0.9, -0.82, -0.7, -0.52, -0.28, 0, 0.28, 0.52, 0.7, 0.82, 0.9)
+_R_F = (-0.9, -0.79, -0.6, -0.25, 0.25, 0.6, 0.79, 0.9)
 _MOST_LISTED = 500
 
 
@@ -51,7 +51,11 @@ class PairPage:
 
     @cached_property
     def sensitivity(self) -> Sensitivity | None:
-        return sensitivity(self.apss, _R_F) if self.apss and math.isfinite(self.apss.beta) else None
+        return (
+            sensitivity(self.apss, _R_F, tolerance=1e-4)
+            if self.apss and math.isfinite(self.apss.beta)
+            else None
+        )
 
     def html(self) -> str:
         # The refits leave Python, so they go on while the other figures are drawn.
@@ -93,6 +97,8 @@ class PairPage:
     def _draw_sensitivity(self, ax: Axes) -> None:
         assert self.sensitivity
         self.analysis.units(self.sensitivity.fit.method).relabel_axis(self.sensitivity.plot(ax).yaxis)
+        # Without its symbol, the label spares the page the setting up of matplotlib's typesetter.
+        ax.set_xlabel("Assumed correlation of exposure and direct effects")
 
     def _of_estimates(self) -> dict[str, Chart]:
         analysis, traits = self.analysis, self.analysis.traits

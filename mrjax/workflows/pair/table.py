@@ -125,7 +125,7 @@ class TablePlan:
     def _analysis(self, results: list[Any], table: pd.DataFrame, names: PerTrait) -> Analysis:
         table = with_standard_names(table)
         joint = next((fit for fit in results if isinstance(fit, MultivariableResult)), None)
-        results = [fit.first_exposure() if fit is joint else fit for fit in results]
+        results = [joint.first_exposure() if joint and fit is joint else fit for fit in results]
         kept, used = int(marked_to_keep(table).sum()), max(len(fit.instruments) for fit in results)
         dropped = {"mr_keep is false": len(table) - kept, "repeated or not harmonised": max(kept - used, 0)}
         rows = {

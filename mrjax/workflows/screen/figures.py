@@ -168,7 +168,9 @@ def _heat_map(rows: pd.DataFrame, column: str, label: str, order: list[str], ax:
     for (_, marker, face, edge), marked in marks.items():
         ax.plot(*np.nonzero(marked.T), marker, mfc=face, mec=edge, ms=6, mew=0.8)
     ax.set_title(f"{title}\n", fontsize="large", parse_math=False)
-    key = "   ".join([*(mark[0] for mark, marked in marks.items() if marked.any()), "grey: no estimate"])
+    key = "\N{EM SPACE}".join(
+        [*(mark[0] for mark, marked in marks.items() if marked.any()), "grey: no estimate"]
+    )
     ax.text(0.5, 1, key + "\n", transform=ax.transAxes, ha="center", va="center", size="small")
     ax.tick_params(length=0, labelsize="small")
     for axis, role, shown, rotation in zip((ax.yaxis, ax.xaxis), _ROLES, names, (0, 90), strict=True):
