@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 import mrjax as mr
-from benchmarks import files
+from benchmarks import files, tables
 from benchmarks.case import Case, Peer, Target, Work, command
 
 _GENOME = {"label": "{:,} SNPs", "size": 1_000_000, "other": 100_000}
@@ -119,6 +119,18 @@ CASES = [
         "mr.write_report",
         prepare=lambda size: partial(mr.write_report, mr.analyse(*files.pair(size)), "report.html"),
         **_GENOME,
+    ),
+    Case(
+        "mr.save_figures",
+        prepare=lambda size: partial(mr.save_figures, mr.analyse(*files.pair(size)), "figures"),
+        **_GENOME,
+    ),
+    Case(
+        "mr.analyse_table",
+        "{:,} instruments",
+        lambda size: partial(mr.analyse_table, tables.instruments(size)),
+        size=100,
+        other=1000,
     ),
     Case("mrjax demo", "220,000 SNPs", lambda _: command("demo"), targets=(Target("first", 30),)),
     Case("mrjax --help", "", lambda _: command("--help"), targets=(Target("first", 0.3),)),

@@ -152,6 +152,9 @@ def test_standardised_effects_give_no_odds_ratio(table):
     sizes = {"se.exposure": N[0] ** -0.5, "se.outcome": N[1] ** -0.5, "samplesize.outcome": N[1]}
     with pytest.raises(mr.InputError, match="standardised"):
         mr.analyse_table(table.assign(**sizes), "ivw", scales=(None, "log_odds"))
+    background = mr.Background(omega=np.zeros((2, 2)), c=np.eye(2))
+    with pytest.raises(mr.InputError, match="standardised"):
+        mr.analyse_table(table, "ivw,apss", scales=(None, "log_odds"), background=background)
 
 
 def test_figures_are_saved_as_pdf_and_replace_nothing(table, tmp_path):

@@ -15,6 +15,8 @@ _FILE_UNITS = {
     "log_odds": "unit of log odds",
     "linear_binary": "unit of probability",
 }
+# A confounder that acts equally on both traits gives a slope near 1, so only a steeper one is telling.
+_REVERSE_SLOPE = 1.5
 _DIRECT = "This is the direct effect, with the other exposures held fixed, and not the total effect."
 
 
@@ -139,13 +141,15 @@ def _pathways(analysis: Analysis, fit: ApssResult, sound: bool) -> list[str]:
             f"About {percent(fit.second_share)} of the informative instruments follow a second pathway, "
             f"with a slope of {number(slope)} SD per SD. The estimate is that of the others."
         ]
-        if abs(slope) * analysis.scales.comparable > 1:
+        if abs(slope) * analysis.scales.comparable > _REVERSE_SLOPE:
             said.append(
                 f"As they act more on {outcome} than on {exposure}, this suggests an effect of {outcome} on "
                 f"{exposure}, of about {number(1 / slope, 2)} SD per SD, or else a confounder."
             )
         else:
-            said.append("A heritable confounder, or a second mechanism, would make such a pathway.")
+            said.append(
+                "A heritable confounder, a second mechanism or a reverse effect can make such a pathway."
+            )
     if fit.breakdown_share > 0:
         said.append(
             f"To explain the effect away, at least {percent(fit.breakdown_share)} of the informative "
@@ -188,6 +192,8 @@ def _caveats(analysis: Analysis, result: Result) -> list[str]:
             said.append(f"A failed check was accepted. {finding.detail}")
         elif finding.result == "corrected":
             said.append(f"The GWAS of {finding.study} was corrected. {finding.detail}")
+        elif (finding.check, finding.result) == ("independence", "noted"):
+            said.append(finding.detail)
     if account := instrument_account(analysis):
         said.append(account)
     kinds = scales.exposure_scale, scales.outcome_scale

@@ -208,8 +208,9 @@ class Diagnostics:
     def _pleiotropy(self, line: RegressionResult) -> list[Check]:
         checks = []
         if line.q_df:
+            q = f"{line.q:,.0f}" if line.q >= 100 else number(line.q)
             found = (
-                f"Cochran's Q = {number(line.q)} on {line.q_df:,} df, {p_equals(line.q_pvalue)}; "
+                f"Cochran's Q = {q} on {line.q_df:,} df, {p_equals(line.q_pvalue)}; "
                 f"I²\u00a0=\u00a0{i_squared(line.q, line.q_df):.0%}"
             )
             reading = (

@@ -271,7 +271,9 @@ class MethodsText:
         changed = []
         for name, given in self.settings.items():
             for option, value in given.items():
-                if option in InstrumentRule._fields or (option == "seed" and value == self.analysis.seed):
+                if option in (*InstrumentRule._fields, "background") or (
+                    option == "seed" and value == self.analysis.seed
+                ):
                     continue
                 changed.append(f"{name}.{option} to {value if isinstance(value, Real | str) else 'our own'}")
         options = f"We set {listed(changed)}; other options" if changed else "Other options"

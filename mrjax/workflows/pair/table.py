@@ -168,6 +168,8 @@ class TablePlan:
             np.allclose(numbers[f"se_{role}"] ** 2 * numbers[f"n_{role}"], 1, 1e-3) for role in TRAITS
         ):
             standardised, factor = True, math.nan
+        if not standardised and any(options.get("background") for options in self.options.values()):
+            standardised, factor = True, math.nan  # MR-APSS takes no other effects.
         if self.scales[1] == "log_odds" and math.isnan(factor):
             raise InputError(
                 "The table's effects are standardised, so they give no odds ratio. Leave out the outcome's "
