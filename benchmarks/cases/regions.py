@@ -1,6 +1,8 @@
 """One gene region, and a proteome."""
 
+import os
 from functools import partial
+from pathlib import Path
 
 import mrjax as mr
 from benchmarks import files
@@ -19,9 +21,17 @@ def _region(size):
     return folder / "proteins/PROT1.tsv.gz", folder / "disease.tsv.gz", folder / "panel/chr"
 
 
+def _reference_region(size):
+    """The same for the region of this size, on real LD, on which the R packages were timed."""
+    if not (shared := os.environ.get("MRJAX_SHARED")):
+        return None
+    folder = Path(shared, "reference/regions", {1000: "two_signals", 3000: "large"}[size])
+    return folder / "exposure.tsv", folder / "outcome.tsv", Path(shared, "reference/panel/1000G.EUR")
+
+
 def _with_ld(function, **options):
     def prepare(size):
-        exposure, outcome, panel = _region(size)
+        exposure, outcome, panel = _reference_region(size) or _region(size)
         table = mr.harmonise(exposure, outcome).variants
         return partial(function, table, ld=mr.ld_matrix(table, panel), **options)
 
@@ -58,7 +68,7 @@ def _beside_r(name, prepare, package, seconds, times):
 
 
 CASES = [
-    *_beside_r("mr.susie", _with_ld(mr.susie, trait="exposure", panel_size=503), "susieR", (0.416, 3.6), 20),
+    *_beside_r("mr.susie", _with_ld(mr.susie, trait="exposure"), "susieR", (0.416, 3.6), 20),
     *_beside_r("mr.pcgmm", _with_ld(mr.pcgmm), "MendelianRandomization", (1.74, 36.1), 50),
     Case("mr.coloc", "{:,} variants", _coloc, 1000, 10_000, peer=Peer("coloc", 0.006)),
     Case(

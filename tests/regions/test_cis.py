@@ -77,6 +77,11 @@ def test_a_flipped_allele_is_found_and_makes_no_signal(region, run_cis, trait):
     assert found.status == "ok" and found.credible_sets["set"].max() == 1
 
 
+def test_many_flipped_alleles_give_no_verdict(region, run_cis):
+    signs = np.random.default_rng(0).choice([-1, 1], 300)
+    assert run_cis(region[0].assign(beta=region[0]["beta"] * signs), region[1]).status == "ld_mismatch"
+
+
 def test_rare_variants_and_indels_count_without_the_panel(region, run_cis):
     indel = {"rsid": "rs9999999", "base_pair_location": 150_500, "effect_allele": "AT", "other_allele": "A"}
     indel |= {"chromosome": 1, "effect_allele_frequency": 0.005, "standard_error": 0.05}

@@ -14,9 +14,9 @@ from mrjax.gwas.read.reader import Gwas, read_listed
 from mrjax.gwas.read.regions import Footprint, NoPositions, Region, RowFilter, read_matching, read_regions
 from mrjax.gwas.reference.genes import Gene, find_gene
 from mrjax.gwas.reference.panel import Panel, required_panel
-from mrjax.methods.result import concerns
 from mrjax.options import number, require_choice
 from mrjax.runtime.files import StrPath
+from mrjax.status import HARMLESS
 from mrjax.workflows.region.fitting import Settings, fit_region
 from mrjax.workflows.region.preparing import prepare_region
 from mrjax.workflows.region.result import CisAnalysis
@@ -129,8 +129,10 @@ def cis(
     traits, layouts = (first.name, second.name), (first.describe(), second.describe())
     inputs["panel"] = reference.files()
     analysis = CisAnalysis(fit, prepared, place, traits, layouts, warnings, options | pairs, inputs)
-    for message in [*warnings, *concerns(analysis.headline.method, analysis.headline)]:
+    for message in warnings:
         warn(message)
+    if analysis.status not in HARMLESS:
+        warn(f"{analysis.status}. {analysis.verdict}")
     return analysis
 
 

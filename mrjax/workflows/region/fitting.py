@@ -153,7 +153,8 @@ def fit_region(data: RegionData, settings: Settings) -> RegionFit:
     is_untagged = (strongest > strongest_mapped + _UNTAGGED_CHI2) & (strongest > z_of_p(1e-5) ** 2)
     comparisons = pairs if pairs and not is_untagged.any() else [abf]
     verdict = judge(comparisons, settings.priors, mapped[hits].tolist(), slopes)
-    finding, reason = _obstacle(z, lead, len(mapped), check.unresolved, maps, settings.threshold)
+    is_mismatched = check.unresolved or _has_scrambled_signs(z[:, mapped], ld)
+    finding, reason = _obstacle(z, lead, len(mapped), is_mismatched, maps, settings.threshold)
     if finding is not None:
         verdict = verdict._replace(finding=finding)
     elif is_untagged.any():
@@ -184,6 +185,17 @@ def fit_region(data: RegionData, settings: Settings) -> RegionFit:
         contradicts,
         bool(is_exact.all()),
     )
+
+
+def _has_scrambled_signs(z: Floats, ld: LowRank) -> bool:
+    """Whether neighbours in tight LD often have the wrong signs. Many flips hide each other."""
+    wrong = pairs = np.zeros(len(z), int)
+    for lag in (1, 2, 3):
+        r, first, second = np.einsum("ij,ij->i", ld.factor[lag:], ld.factor[:-lag]), z[:, lag:], z[:, :-lag]
+        is_clear = (np.abs(r) > 0.8) & (np.minimum(np.abs(first), np.abs(second)) > 1)
+        pairs, wrong = pairs + is_clear.sum(axis=1), wrong + (is_clear & (r * first * second < 0)).sum(axis=1)
+    # One flipped variant is in up to six of the pairs.
+    return bool(np.any((wrong > 6) & (wrong > 0.2 * pairs)))
 
 
 def _obstacle(
