@@ -75,7 +75,7 @@ def test_a_killed_screen_ends_with_the_same_table(cli, traits, tmp_path):
         child.kill()
     assert child.returncode == -signal.SIGKILL
     resumed = cli(*arguments(traits, tmp_path / "killed"), "--no-figures")
-    assert "Reading 3 traits" not in resumed.err
-    assert "Reading 3 traits" in cli(*arguments(traits, tmp_path / "whole"), "--no-figures").err
+    assert "Reading 3 exposures" not in resumed.err
+    assert "Reading 3 exposures" in cli(*arguments(traits, tmp_path / "whole"), "--no-figures").err
     for name in ("results.tsv", "ledger.tsv", "screen.json"):
         assert (tmp_path / "killed" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()

@@ -7,8 +7,9 @@ positions. The footer says where they are.
 
 import hashlib
 import json
+from io import BufferedRandom
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ class Index(NamedTuple):
         )
 
 
-def write_index(variants: pd.DataFrame, file: BinaryIO, writer: pq.ParquetWriter) -> None:
+def write_index(variants: pd.DataFrame, file: BufferedRandom, writer: pq.ParquetWriter) -> None:
     """Add the index, once all rows have been written to ``file``, which is open for reading too."""
     if variants.empty or at_id_positions(variants) is not None:  # Such a file has two positions for each row.
         return
@@ -66,7 +67,7 @@ def write_index(variants: pd.DataFrame, file: BinaryIO, writer: pq.ParquetWriter
     lowest = np.minimum.reduceat(np.where(sites > 0, sites, np.iinfo(np.int64).max), starts)
     content = np.array([lowest, np.maximum.reduceat(sites, starts)], "<i8").tobytes() + _hashes(ids).tobytes()
     file.seek(0)
-    facts = {"version": _VERSION, "rows_sha256": hashlib.file_digest(file, "sha256").hexdigest()}  # type: ignore[arg-type]
+    facts = {"version": _VERSION, "rows_sha256": hashlib.file_digest(file, "sha256").hexdigest()}
     facts |= {"offset": file.tell(), "crc32": crc32(content), "has_unnamed": not is_rsid(ids).all()}
     file.write(content)
     writer.add_key_value_metadata({KEY: json.dumps(facts)})
