@@ -75,7 +75,6 @@ def fit(
     from mrjax.runtime.files import to_json, write_table
     from mrjax.runtime.outputs import writing
     from mrjax.workflows.pair.table import TablePlan
-    from mrjax.workflows.screen.result import Screen
 
     if not out and (figure_format or exposure_name or outcome_name):
         raise InputError("--figure-format, --exposure-name and --outcome-name are for the files of --out.")
@@ -107,6 +106,8 @@ def fit(
             write_table(pd.DataFrame(rows), out / "results.tsv")
             if varied is not None:
                 write_table(varied, out / "sensitivity.tsv")
+            from mrjax.workflows.screen.result import Screen
+
             subject = Screen.of_analyses(analyses) if len(pairs) > 1 else analyses[0]
             results.write_pages(subject, out, report, figure_format)
     if as_json:

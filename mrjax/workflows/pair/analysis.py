@@ -1,7 +1,7 @@
 """What ``mr.analyse`` returns, and the folder that it is saved as."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +13,17 @@ from mrjax.background import Background
 from mrjax.gwas.harmonise.consistency import StudyChecks
 from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.methods.multivariable.result import ExposuresResult
-from mrjax.methods.result import Result
+from mrjax.methods.result import COLUMNS, Result
 from mrjax.plotting.units import Units, as_shown, leading_columns
 from mrjax.runtime.files import StrPath, checksums, write_json, write_table
 from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
-from mrjax.workflows.pair.fitting import results_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from mrjax.gwas.reference.ldsc import Ldsc
     from mrjax.methods.multivariable.raps import MultivariableResult
 
 R = TypeVar("R", bound=Result)
@@ -62,7 +61,7 @@ class Analysis:
     traits: tuple[str, ...]
     layouts: tuple[str, ...]
     multivariable: "MultivariableResult | None"
-    ldsc: Ldsc | None
+    ldsc: "Ldsc | None"
     background: Background | None
     scales: Scales
     ledger: Ledger
@@ -184,3 +183,15 @@ class Analysis:
         units = "SDs per SD" if self.scales.standardised else "the files' units"
         text = f"Effect of {self.traits[0]} on {self.traits[1]}, with beta in {units}\n{table}"
         return f"{text}\n\n{self.reverse!r}" if self.reverse else text
+
+
+def results_table(
+    results: Mapping[str, Result], scales: Scales, more: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """A row per method: the common columns, the other scales, each method's details, and ``more``."""
+    table = pd.DataFrame([result.to_dict() for result in results.values()])
+    if any(result.is_direct for result in results.values()):
+        table.insert(0, "effect", ["direct" if result.is_direct else "total" for result in results.values()])
+    parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
+    parts += [pd.DataFrame(more, table.index)] if more else []
+    return pd.concat(parts, axis="columns")

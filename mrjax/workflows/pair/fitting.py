@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
@@ -15,7 +14,7 @@ from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.reference.ldsc import Ldsc, regress
 from mrjax.methods.batch import Prepared, prepare
 from mrjax.methods.instruments import LOOSEN
-from mrjax.methods.result import COLUMNS, Result, Unfitted
+from mrjax.methods.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan, PlannedFit
 from mrjax.workflows.pair.selection import Selected
@@ -91,15 +90,3 @@ def as_reported(
     if status in HARMLESS and result.pvalue < 0.05 and too_large:
         status = Status.WRONG_DIRECTION.word
     return replace(result, method=name, label=fit.label, status=status)
-
-
-def results_table(
-    results: Mapping[str, Result], scales: Scales, more: Mapping[str, Any] | None = None
-) -> pd.DataFrame:
-    """A row per method: the common columns, the other scales, each method's details, and ``more``."""
-    table = pd.DataFrame([result.to_dict() for result in results.values()])
-    if any(result.is_direct for result in results.values()):
-        table.insert(0, "effect", ["direct" if result.is_direct else "total" for result in results.values()])
-    parts = [table[list(COLUMNS)], scales.columns(table), table.drop(columns=list(COLUMNS))]
-    parts += [pd.DataFrame(more, table.index)] if more else []
-    return pd.concat(parts, axis="columns")

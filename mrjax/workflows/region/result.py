@@ -22,7 +22,7 @@ from mrjax.runtime.files import StrPath, checksums, write_json, write_table
 from mrjax.runtime.fingerprints import versions
 from mrjax.runtime.outputs import writing
 from mrjax.status import Status, advice
-from mrjax.workflows.pair.fitting import results_table
+from mrjax.workflows.pair.analysis import results_table
 from mrjax.workflows.region.fitting import RegionFit
 from mrjax.workflows.region.preparing import PreparedRegion
 

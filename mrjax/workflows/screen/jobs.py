@@ -14,7 +14,8 @@ from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Panel
 from mrjax.methods.batch import Prepared, solve_many
 from mrjax.methods.result import Unfitted
-from mrjax.workflows.pair.fitting import as_reported, prepare_fit, results_table
+from mrjax.workflows.pair.analysis import results_table
+from mrjax.workflows.pair.fitting import as_reported, prepare_fit
 from mrjax.workflows.pair.inputs import PairBuilder, PairInputs, variants_for_panel
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.proxies import ProxyTable, lost_instruments, proxies_used, require_instruments
