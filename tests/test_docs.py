@@ -162,7 +162,7 @@ def test_calls_in_the_text_exist(page):
             if call[2] and isinstance(node := ast.parse(code[3:]).body[0].value, ast.Call):
                 keywords = {keyword.arg: None for keyword in node.keywords if keyword.arg}
                 inspect.signature(function).bind_partial(**keywords)
-        elif (command := re.match(r"mrjax\s([a-z]+)", code)) is not None:
+        elif (command := re.match(r"mrjax\s([a-z][a-z-]*)", code)) is not None:
             options = {
                 name for item in commands[command[1]].params for name in item.opts + item.secondary_opts
             }

@@ -88,7 +88,25 @@ def heterogeneity(table: pd.DataFrame, *, level: float = 0.05, **options: Any) -
         The level of the tests that choose ``model``: ``fixed_ivw``, ``random_ivw``, ``fixed_egger`` or
         ``random_egger``, each taken unless a test rejects it in favour of the next.
     **options
-        ``ld`` and ``exposures``, as for `ivw`.
+        ``ld`` and ``exposures``, as for ``ivw``.
+
+    Returns
+    -------
+    Heterogeneity
+        Cochran's Q, Rücker's Q′, I² and Egger's intercept, with the model that they select.
+
+    Raises
+    ------
+    InputError
+        If the table or an option is invalid, or there are fewer than three instruments.
+
+    References
+    ----------
+    Bowden J, Spiller W, Del Greco M F, et al. Int J Epidemiol 2018;47:1264–1278.
+
+    Examples
+    --------
+    >>> mr.heterogeneity(table).q_ivw_pvalue
     """
     level = number("level", level, below=1)
     Instruments(table, "heterogeneity", minimum=3)

@@ -47,6 +47,24 @@ def steiger(table: pd.DataFrame, *, n: SampleSizes = (None, None), log_odds: Col
     log_odds
         Which of ``"exposure"`` and ``"outcome"`` are binary traits with effects in log odds. Their variance
         is that of a logistic liability, and they need an ``eaf`` column and no sample size.
+
+    Returns
+    -------
+    Steiger
+        The variance explained in each trait, and the test that they differ, overall and by instrument.
+
+    Raises
+    ------
+    InputError
+        If the table is invalid, or lacks the sample sizes or frequencies that are needed.
+
+    References
+    ----------
+    Hemani G, Tilling K, Davey Smith G. PLoS Genet 2017;13:e1007081.
+
+    Examples
+    --------
+    >>> mr.steiger(table, n=(300_000, 150_000)).correct_direction
     """
     variants, sizes = _per_variant(table, n, log_odds)
     totals = [variants[f"r2_{trait}"].sum() for trait in TRAITS]
@@ -71,7 +89,31 @@ def steiger(table: pd.DataFrame, *, n: SampleSizes = (None, None), log_odds: Col
 def steiger_filter(
     table: pd.DataFrame, *, n: SampleSizes = (None, None), log_odds: Collection[str] = ()
 ) -> pd.DataFrame:
-    """The instruments that explain more of the exposure than of the outcome. Options are as for `steiger`."""
+    """The instruments that explain more of the exposure than of the outcome.
+
+    Parameters
+    ----------
+    table, n, log_odds
+        As for ``steiger``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Those rows of the table, with each one's variance explained and test.
+
+    Raises
+    ------
+    InputError
+        If the table is invalid, or lacks the sample sizes or frequencies that are needed.
+
+    References
+    ----------
+    Hemani G, Tilling K, Davey Smith G. PLoS Genet 2017;13:e1007081.
+
+    Examples
+    --------
+    >>> mr.ivw(mr.steiger_filter(table, n=(300_000, 150_000)))
+    """
     variants, _ = _per_variant(table, n, log_odds)
     return variants[variants["steiger_pass"]]
 
