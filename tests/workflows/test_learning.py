@@ -122,7 +122,7 @@ def test_em_fits_a_learned_selection(analysis):
         for name in ("em", "newton")
     )
     assert (em.status, em.beta, em.lrt) == (
-        "ok",
+        newton.status,
         pytest.approx(newton.beta, abs=1e-6),
         pytest.approx(newton.lrt),
     )

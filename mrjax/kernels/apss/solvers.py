@@ -24,6 +24,7 @@ from mrjax.kernels.numerics.newton import Maximum, Vector
 Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
 
 _BRIEF_STEPS, _EM_STEPS, _LBFGS_STEPS = 32, 4000, 400
+_NEAR_NO_PLEIOTROPY = 0.05
 
 
 def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector, steps: int = 200) -> Maximum:
@@ -93,9 +94,12 @@ def _uphill(function: Callable[[Scalar], Scalar], start: Scalar, step: Scalar) -
 
 
 def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+    """EM nears τ = 0 ever more slowly and cannot move β there, so Newton ends a climb that is that close."""
     bounds, expansion = box(hypothesis), partial(objective, sample=sample, hypothesis=hypothesis)
     step, start = partial(em_step, sample, hypothesis), first_order.off_the_bounds(start, bounds)
-    return first_order.iterate(expansion, bounds, step, start, lambda point: point, _EM_STEPS)
+    found = first_order.iterate(expansion, bounds, step, start, lambda point: point, _EM_STEPS)
+    crawling = ~found.converged & (found.point[3] < _NEAR_NO_PLEIOTROPY)
+    return jax.lax.cond(crawling, lambda: by_newton(sample, hypothesis, found.point), lambda: found)
 
 
 def by_lbfgs(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
