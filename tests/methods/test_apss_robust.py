@@ -244,9 +244,9 @@ def test_influence_equals_differences_of_refits(fit):
         assert slopes.to_frame()[f"d_{trait}"].iloc[row] == pytest.approx(
             (after - before) / (2e-3 * SE), rel=1e-2
         )
-    change = 1e-9 * (1 - np.eye(2))
+    change = 1e-10 * (1 - np.eye(2))
     after, before = (mr.apss(TABLE, replace(BACKGROUND, omega=OMEGA + s)).beta for s in (change, -change))
-    assert slopes.assumptions["omega_12"] == pytest.approx((after - before) / 2e-9, rel=1e-2)
+    assert slopes.assumptions["omega_12"] == pytest.approx((after - before) / 2e-10, rel=1e-2)
 
 
 @pytest.mark.parametrize("solver", ["em", "lbfgs"])
@@ -259,7 +259,7 @@ def test_the_other_solvers_reach_the_same_maximum(fit, solver):
 
 def test_the_posterior_agrees_with_the_profile(fit):
     distributions = pytest.importorskip("numpyro.distributions")
-    result = mr.posterior(fit, chains=1, draws=400, warmup=200)
+    result = mr.posterior(fit, chains=1, draws=2000, warmup=200)
     np.testing.assert_allclose(np.quantile(result.draws["beta"], [0.025, 0.975]), fit.ci, atol=0.3 * fit.se)
     assert np.median(result.draws["second_slope"]) == pytest.approx(fit.second_slope, abs=0.03)
     with pytest.raises(mr.InputError, match="robust=False"):

@@ -19,6 +19,7 @@ from mrjax.kernels.apss.robust.parameters import (
     Parameters,
     box,
     effect,
+    objective,
     penalised_likelihood,
     spreads,
     unrestricted,
@@ -154,7 +155,9 @@ def at_maximum(sample: Sample, found: newton.Maximum, two_pathways: Array) -> Ve
 def _newton_step(sample: Sample, hypothesis: Hypothesis, found: newton.Maximum) -> Vector:
     """From a maximum it goes nowhere, and its derivative is the maximum's."""
     held = _held(found, hypothesis)
-    inverse, _ = jax.vmap(newton.ascent, (0, None, None))(jnp.eye(len(held)), found.taylor.hessian, held)
+    # The solver's last Hessian is from one step before the maximum.
+    hessian = objective(*jax.lax.stop_gradient((found.point, sample, hypothesis))).hessian
+    inverse, _ = jax.vmap(newton.ascent, (0, None, None))(jnp.eye(len(held)), hessian, held)
     return found.point + jax.grad(penalised_likelihood)(found.point, sample, hypothesis) @ inverse
 
 
