@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # Warm calls go on for this many seconds, within these counts.
-_SECONDS, _MOST_CALLS, _MOST_RUNS = 0.5, 500, 5
+_SECONDS, _MAX_CALLS, _MAX_RUNS = 0.5, 500, 5
 # A first call this long has no warming up to speak of.
 _LONG = 8.0
 _PER_MEGABYTE = 1 << (20 if sys.platform == "darwin" else 10)
@@ -62,7 +62,7 @@ def _repeat(job: Callable[[], object] | list, once: bool, peer: bool) -> dict:
         later = [first]
     while not once and sum(row[0] for row in later) < _SECONDS:
         later.append(run())
-        if len(later) == (_MOST_CALLS if callable(job) else _MOST_RUNS):
+        if len(later) == (_MAX_CALLS if callable(job) else _MAX_RUNS):
             break
     found = {"first": first[0], "megabytes": max(row[2] for row in (first, *later)) / _PER_MEGABYTE}
     if later:

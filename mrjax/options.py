@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 from mrjax.errors import InputError
 
-MOST_DRAWS = 1_000_000
+MAX_DRAWS = 1_000_000
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -15,7 +15,7 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
 
 
-def whole_number(name: str, value: object, low: int, high: int = MOST_DRAWS) -> int:
+def whole_number(name: str, value: object, low: int, high: int = MAX_DRAWS) -> int:
     """An option that counts something."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")

@@ -16,7 +16,7 @@ from mrjax.errors import keeping_warnings
 from mrjax.gwas.reference.panel import Panel, unpack
 from mrjax.kernels.base import Effects
 from mrjax.simulate.cis import N_EXPOSURE, N_OUTCOME, simulate_region
-from mrjax.workflows.region.fitting import RegionData, Settings, fit_region
+from mrjax.workflows.region.fitting import CisSettings, RegionData, fit_region
 
 VARIANTS = 500
 # Each design's case, the range of the outcome's z, and whether one allele is flipped.
@@ -57,7 +57,7 @@ def replicate(region: tuple, design: tuple, random: np.random.Generator) -> dict
     present = np.ones(len(eaf), bool)
     data = RegionData(names, effects, se, (1, 1), (N_EXPOSURE, N_OUTCOME), present, panel, panel.shape[1])
     with keeping_warnings():
-        fit = fit_region(data, Settings())
+        fit = fit_region(data, CisSettings())
     sets = [fit.mapped[signal.rows] for signal in fit.fine_maps[0].signals]
     false = [rows for rows in sets if not np.isin(truth.exposure_causal, rows).any()]
     headline = fit.results["ivw"]

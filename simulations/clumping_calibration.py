@@ -10,7 +10,7 @@ import typer
 from mrjax.gwas.io.plink import read_bim
 from mrjax.gwas.reference.panel import Panel, unpack
 from mrjax.simulate.genome import Genome
-from mrjax.simulate.regions import LENGTH, Region
+from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.workflows.calibration import simulate_chain
 
 
@@ -50,13 +50,13 @@ def panel_regions(prefix):
     _, place, genotypes = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
     common = np.flatnonzero(np.abs(np.nanmean(unpack(genotypes), axis=1) / 2 - 0.5) < 0.45)
     runs = common[: len(common) // LENGTH * LENGTH].reshape(-1, LENGTH)
-    return [Region.of_panel(genotypes[run], place[run]) for run in runs]
+    return [LdRegion.of_panel(genotypes[run], place[run]) for run in runs]
 
 
 def unlinked(region):
     """The same variants with no LD, too far apart to be clumped."""
     eye = np.eye(LENGTH, dtype=np.float32)
-    return Region(eye, region.genotypes, 2_000_000 * np.arange(LENGTH), region.ld_score)
+    return LdRegion(eye, region.genotypes, 2_000_000 * np.arange(LENGTH), region.ld_score)
 
 
 def summaries(name, fits):
@@ -88,7 +88,7 @@ def main(
     if quick:
         replicates, models, scenarios = 12, "threshold,learned", "10"
     random = np.random.default_rng(seed)
-    regions = panel_regions(panel) if panel else [Region.ar1(random) for _ in range(8 if quick else 48)]
+    regions = panel_regions(panel) if panel else [LdRegion.ar1(random) for _ in range(8 if quick else 48)]
     rows = []
     for name in scenarios.split(","):
         truth = SCENARIOS[name]

@@ -89,7 +89,7 @@ class RobustTarget(NamedTuple):
     """
 
     priors: Priors
-    sample: robust_sample.Sample
+    sample: robust_sample.RobustSample
     r_f: Scalar
     centre: Vector
     step: Float[Array, "parameters sampled"]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 # Fewer points are quick as markers. More would make a large file, so a page turns their markers into pixels.
-_FEWEST_JOINED, _MOST_JOINED = 120, 5000
+_MIN_JOINED, _MAX_JOINED = 120, 5000
 
 
 def draw_segments(
@@ -24,7 +24,7 @@ def draw_dots(
     """A scatter of dots of one colour, ``size`` points across."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     style |= {"color": colour, "zorder": style.get("zorder", 1)}
-    if _FEWEST_JOINED <= len(x) <= _MOST_JOINED:
+    if _MIN_JOINED <= len(x) <= _MAX_JOINED:
         # A dot is a stroke with round ends and next to no length.
         ends = x + 1e-7 * np.abs(x) + 1e-12
         draw_segments(ax, (x, ends), (y, y), linewidth=size, solid_capstyle="round", snap=False, **style)

@@ -15,7 +15,7 @@ from mrjax.plotting.numbers import number
 from mrjax.plotting.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, ROLES, name_axes, panels, short
 from mrjax.plotting.units import AS_FITTED, Units
 
-_MOST_BARS = 400
+_MAX_BARS = 400
 _SHADES = 5
 _LINE_COLOURS, _DASHES = (RED, BLUE, GREEN, ORANGE, PURPLE), ("-", "--", ":", "-.")
 
@@ -31,7 +31,7 @@ class FittedLine(Protocol):
     def ci(self) -> tuple[float, float]: ...
 
 
-class Line(NamedTuple):
+class MethodLine(NamedTuple):
     """One method's fit, in the units of the points."""
 
     label: str
@@ -78,7 +78,7 @@ def draw_fit(result: FittedLine, name: str, ax: Axes | None = None, units: Units
     return ax
 
 
-def draw_lines(instruments: pd.DataFrame, lines: Sequence[Line], ax: Axes | None = None) -> Axes:
+def draw_lines(instruments: pd.DataFrame, lines: Sequence[MethodLine], ax: Axes | None = None) -> Axes:
     """The instruments, turned to positive exposure effects, with each method's line."""
     ax = ax or panels(size=(7, 4.2))
     x, y = _draw_error_bars(ax, instruments)
@@ -106,7 +106,7 @@ def _draw_error_bars(ax: Axes, instruments: pd.DataFrame) -> tuple[np.ndarray, n
     """Draw one standard error either side of each instrument. Returns the effects of the raising alleles."""
     x, se_x, y, se_y = (instruments[name].to_numpy(float) for name in EFFECTS)
     x, y = np.abs(x), np.where(x < 0, -y, y)
-    if len(x) <= _MOST_BARS:
+    if len(x) <= _MAX_BARS:
         style = {"color": GREY, "linewidth": 0.5, "alpha": 0.4, "zorder": 0}
         draw_segments(ax, (x - se_x, x + se_x), (y, y), **style)
         draw_segments(ax, (x, x), (y - se_y, y + se_y), **style)

@@ -14,8 +14,8 @@ from mrjax.plotting.marks import draw_dots, draw_segments
 from mrjax.plotting.style import BLUE, GREY, RED, panels, short
 from mrjax.plotting.units import AS_FITTED, Units
 
-MOST_NAMED = 100
-_MOST_LEFT_OUT = 12
+MAX_NAMED = 100
+_MAX_LEFT_OUT = 12
 
 
 def forest(results: Iterable[Result], ax: Axes | None = None) -> Axes:
@@ -64,7 +64,7 @@ def single_instruments(fit: Result, ax: Axes | None = None, units: Units = AS_FI
     >>> single_instruments(analysis["ivw"], units=analysis.units("ivw"))
     """
     ratios = ratio_estimates(fit.instruments).sort_values("beta")
-    if len(ratios) > MOST_NAMED:
+    if len(ratios) > MAX_NAMED:
         ax = ax or panels()
         _draw_unnamed(ratios, ax, units)
     else:
@@ -96,7 +96,7 @@ def left_out(refits: pd.DataFrame, fit: Result, ax: Axes | None = None, units: U
     --------
     >>> left_out(mr.leave_one_out(table), mr.ivw(table))
     """
-    furthest = (refits["beta"] - fit.beta).abs().fillna(np.inf).nlargest(_MOST_LEFT_OUT).index
+    furthest = (refits["beta"] - fit.beta).abs().fillna(np.inf).nlargest(_MAX_LEFT_OUT).index
     chosen = refits.loc[furthest].sort_values("beta")
     rows = pd.concat([pd.DataFrame([fit.to_dict()]), chosen], ignore_index=True)
     ax = ax or panels()

@@ -40,7 +40,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 4),
 }
-_MOST_VECTOR_POINTS = 1500
+_MAX_VECTOR_POINTS = 1500
 
 
 class Chart(NamedTuple):
@@ -75,7 +75,7 @@ class Chart(NamedTuple):
             figure.set_layout_engine("constrained")
         self.draw(axes)
         for points in (points for ax in figure.axes for points in ax.collections):
-            if np.shape(points.get_offsets())[0] > _MOST_VECTOR_POINTS:
+            if np.shape(points.get_offsets())[0] > _MAX_VECTOR_POINTS:
                 points.set_rasterized(True)
         return figure
 

@@ -18,7 +18,7 @@ from mrjax.workflows.screen import figures
 from mrjax.workflows.screen.result import Screen, counted
 
 # What keeps the page of a large screen to a few megabytes. The tables beside it have everything.
-_MOST_LISTED, _MOST_DETAILED, _MOST_DETAIL_ROWS = 2000, 1000, 12_000
+_MAX_LISTED, _MAX_DETAILED, _MAX_DETAIL_ROWS = 2000, 1000, 12_000
 _PAIR = ["exposure", "outcome"]
 
 
@@ -156,21 +156,21 @@ class ScreenPage:
 
     @cached_property
     def listed(self) -> list[dict[str, Any]]:
-        return records(self.ranked.head(_MOST_LISTED))
+        return records(self.ranked.head(_MAX_LISTED))
 
     @cached_property
     def pairs(self) -> list[PairDetails]:
         """The details of as many pairs as a page can hold, the smallest p-value first."""
         screen = self.screen
         tables = screen.results, screen.instruments, screen.proxies, screen.lost
-        pairs = pd.MultiIndex.from_frame(self.ranked[_PAIR].head(_MOST_DETAILED))
+        pairs = pd.MultiIndex.from_frame(self.ranked[_PAIR].head(_MAX_DETAILED))
         # Each row's place among those pairs, or -1.
         ranks = [
             np.empty(0, int) if table is None else pairs.get_indexer(pd.MultiIndex.from_frame(table[_PAIR]))
             for table in tables
         ]
         sizes = np.bincount(np.concatenate(ranks) + 1, minlength=len(pairs) + 1)[1:]
-        count = np.count_nonzero(sizes.cumsum() <= _MOST_DETAIL_ROWS)
+        count = np.count_nonzero(sizes.cumsum() <= _MAX_DETAIL_ROWS)
         details = [PairDetails(exposure, outcome, [], [], [], []) for exposure, outcome in pairs[:count]]
         for name, table, rank in zip(PairDetails._fields[2:], tables, ranks, strict=True):
             shown = (rank >= 0) & (rank < count)

@@ -12,7 +12,7 @@ from mrjax.simulate.stream import Columns, Random, libraries
 _COLUMNS = (*EFFECTS, "ld_score", "is_foreground")
 
 
-class Model(NamedTuple):
+class TrueModel(NamedTuple):
     """Ω and C as rows of two, and the foreground's slope and variances. An entry may vary by variant."""
 
     omega: Any
@@ -45,13 +45,13 @@ def selected_instruments(
     n
         The sample sizes of the exposure and the outcome.
     """
-    model = Model(background.omega, background.c, beta, sigma2, tau2)
+    model = TrueModel(background.omega, background.c, beta, sigma2, tau2)
     columns = draw_selected(np.random.default_rng(seed), n_instruments, model, share, n, threshold)
     return pd.DataFrame({"snp": np.char.add("rs", np.arange(1, n_instruments + 1).astype(str))} | columns)
 
 
 def draw_selected(
-    random: Random, count: int, model: Model, share: float, n: tuple[float, float], threshold: float
+    random: Random, count: int, model: TrueModel, share: float, n: tuple[float, float], threshold: float
 ) -> Columns:
     """The numbers of ``selected_instruments``, from eight draws."""
     xp, special = libraries(random)
@@ -67,7 +67,12 @@ def draw_selected(
 
 
 def draw_genome(
-    random: Random, count: int, model: Model, foreground: Any, n: tuple[float, float], mean_ld_score: float
+    random: Random,
+    count: int,
+    model: TrueModel,
+    foreground: Any,
+    n: tuple[float, float],
+    mean_ld_score: float,
 ) -> Columns:
     """Every variant of a genome, before selection, from two draws."""
     xp, _ = libraries(random)
@@ -81,7 +86,9 @@ def draw_genome(
     return dict(zip(_COLUMNS, (x, se_x, y, se_y, ld_score, foreground), strict=True))
 
 
-def _covariance(model: Model, foreground: Any, ld_score: Any, se_x: Any, se_y: Any) -> tuple[Any, Any, Any]:
+def _covariance(
+    model: TrueModel, foreground: Any, ld_score: Any, se_x: Any, se_y: Any
+) -> tuple[Any, Any, Any]:
     """The variances of each variant's two estimates, with their covariance between them."""
     omega, c, beta, sigma2, tau2 = model
     return (

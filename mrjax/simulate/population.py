@@ -24,8 +24,8 @@ from mrjax.runtime.files import StrPath
 Floats = NDArray[np.float32]
 
 RUN, KEEP = 64, 0.85
-_LEAST_FREQUENCY = 0.05
-_MOST_PEOPLE = 1000
+_MIN_FREQUENCY = 0.05
+_MAX_PEOPLE = 1000
 _REFERENCE_PEOPLE = 503
 
 
@@ -131,11 +131,11 @@ def _read_chromosomes(panel: Panel, n_variants: int) -> Iterator[tuple[NDArray[n
         chrom, position = (column.to_numpy()[::step] for column in table.columns)
         kept, common = [], []
         for block in fileset.dosages(np.arange(0, len(table), step), len(table)):
-            dosage = block[:, :_MOST_PEOPLE]
+            dosage = block[:, :_MAX_PEOPLE]
             called = dosage >= 0
             mean = (dosage * called).sum(axis=1) / np.maximum(called.sum(axis=1), 1)
             dosage = np.where(called, dosage, np.rint(mean).astype(np.int8)[:, None])
-            common.append((np.abs(mean / 2 - 0.5) < 0.5 - _LEAST_FREQUENCY) & (np.ptp(dosage, axis=1) > 0))
+            common.append((np.abs(mean / 2 - 0.5) < 0.5 - _MIN_FREQUENCY) & (np.ptp(dosage, axis=1) > 0))
             kept.append(dosage[common[-1]])
         dosage, chrom, position = (
             np.concatenate(kept),

@@ -19,7 +19,7 @@ _N_EXPOSURE, _CASES, _CONTROLS = 190_000, 60_000, 120_000
 _ABSENT_EVERY, _DIRECT_EFFECT = 8, 0.006
 
 
-class Files(NamedTuple):
+class PublishedFiles(NamedTuple):
     """What ``mr.analyse(..., as_given=True)`` needs, and the panel for proxies."""
 
     instruments: Path
@@ -27,7 +27,7 @@ class Files(NamedTuple):
     panel: Path
 
 
-def write_published_list(folder: StrPath, odds_ratio: float = 1.5, seed: int = 0) -> Files:
+def write_published_list(folder: StrPath, odds_ratio: float = 1.5, seed: int = 0) -> PublishedFiles:
     """Write 44 independent instruments in SDs, a GWAS of a disease in odds ratios, and a PLINK panel.
 
     Parameters
@@ -49,7 +49,7 @@ def write_published_list(folder: StrPath, odds_ratio: float = 1.5, seed: int = 0
     >>> mr.analyse(files.instruments, files.outcome, panel=files.panel, as_given=True)
     """
     root, random = Path(folder), np.random.default_rng(checked_seed(seed))
-    files = Files(root / "instruments.tsv", root / "disease.tsv.gz", reference_paths(root)[1])
+    files = PublishedFiles(root / "instruments.tsv", root / "disease.tsv.gz", reference_paths(root)[1])
     parts = []
     with writing_genome(root, [files.instruments.name, files.outcome.name]):
         for chromosome in chromosomes(_VARIANTS, random):

@@ -15,7 +15,7 @@ _TAPER = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class LdRegion:
     """Neighbouring variants: their true LD, and the panel's genotypes by which they are clumped."""
 
     correlation: Floats
@@ -26,7 +26,7 @@ class Region:
     @classmethod
     def of_panel(
         cls, genotypes: NDArray[np.uint64], position: NDArray[np.int64], ld_score: np.ndarray | None = None
-    ) -> "Region":
+    ) -> "LdRegion":
         """A region whose true LD is the panel's, tapered. LD scores default to those of that LD."""
         dosage = unpack(genotypes)
         dosage = np.nan_to_num(dosage - np.nanmean(dosage, axis=1, keepdims=True))
@@ -37,7 +37,7 @@ class Region:
         return cls(correlation, genotypes, position, own if ld_score is None else ld_score.astype(np.float32))
 
     @classmethod
-    def ar1(cls, random: np.random.Generator, people: int = 503, spacing: int = 2800) -> "Region":
+    def ar1(cls, random: np.random.Generator, people: int = 503, spacing: int = 2800) -> "LdRegion":
         """Independent blocks of AR(1) LD, with a panel drawn from them."""
         (rho, frequency), rank = ar1_parameters(LENGTH // BLOCK, random), np.arange(LENGTH)
         same_block = rank // BLOCK == rank[:, None] // BLOCK

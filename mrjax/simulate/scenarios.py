@@ -13,7 +13,7 @@ from mrjax.columns import EFFECTS
 from mrjax.errors import InputError
 from mrjax.simulate import margins, weak_instruments
 from mrjax.simulate.base import MAX_INSTRUMENTS, MAX_VARIANTS, DeviceScenario, Sampler, Scenario, between
-from mrjax.simulate.instruments import Model, draw_genome, draw_selected
+from mrjax.simulate.instruments import TrueModel, draw_genome, draw_selected
 from mrjax.simulate.stream import Columns, Stream
 
 
@@ -149,7 +149,7 @@ class Selected(Standardised):
 
     def draw(self, key: jax.Array) -> Columns:
         random = Stream(key, 8, self.n_variants)
-        model = Model(self.omega, self.c, self.beta, self.sigma2, self.tau2)
+        model = TrueModel(self.omega, self.c, self.beta, self.sigma2, self.tau2)
         return draw_selected(random, self.n_variants, model, self.share, self.n, self.threshold)
 
 
@@ -186,7 +186,7 @@ class Polygenic(GenomeWide):
 
     def draw(self, key: jax.Array) -> Columns:
         random, omega = Stream(key, 3, self.n_variants), self.omega
-        model = Model(omega, self.c, self.beta, self.ratio * omega[0][0], self.direct_ratio * omega[1][1])
+        model = TrueModel(omega, self.c, self.beta, self.ratio * omega[0][0], self.direct_ratio * omega[1][1])
         foreground = random.random() < self.share
         return draw_genome(random, self.n_variants, model, foreground, self.n, self.mean_ld_score)
 
@@ -212,7 +212,7 @@ class SharedFactor(GenomeWide):
         place, direct = random.random() / self.share_exposure, random.random() < self.share_outcome
         own = direct * self.h2_outcome / (self.n_variants * self.share_outcome)
         sigma2 = self.h2_exposure / (self.n_variants * self.share_exposure)
-        model = Model([[0, 0], [0, own]], self.c, self.beta + self.eta * (place < self.q), sigma2, 0)
+        model = TrueModel([[0, 0], [0, own]], self.c, self.beta + self.eta * (place < self.q), sigma2, 0)
         return draw_genome(random, self.n_variants, model, place < 1, self.n, self.mean_ld_score)
 
 

@@ -26,7 +26,7 @@ from mrjax.simulate.reference import (
 _USUAL = Genome()
 
 
-class Traits(NamedTuple):
+class TraitFiles(NamedTuple):
     """What ``mr.screen`` needs."""
 
     manifest: Path
@@ -36,7 +36,7 @@ class Traits(NamedTuple):
 
 def write_traits(
     folder: StrPath, count: int = 5, genome: Genome = _USUAL, *, negative_controls: int = 1, seed: int = 0
-) -> Traits:
+) -> TraitFiles:
     """Write ``count`` GWAS, their manifest, LD scores and a panel.
 
     ``trait1`` has the effect ``genome.beta`` on ``trait2``, ``trait3`` on ``trait4`` and so on. Nothing acts
@@ -68,7 +68,7 @@ def write_traits(
         with progress.task(f"Writing {count} GWAS"):
             gather(*(partial(write, *file) for file in enumerate(manifest["path"])))
         write_table(manifest.assign(negative_control=np.arange(count) >= plain), root / "manifest.tsv")
-    return Traits(root / "manifest.tsv", *reference_paths(root))
+    return TraitFiles(root / "manifest.tsv", *reference_paths(root))
 
 
 def _z_scores(

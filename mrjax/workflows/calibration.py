@@ -18,7 +18,7 @@ from mrjax.methods.batch import fit_many
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, z_parts
-from mrjax.simulate.regions import Region
+from mrjax.simulate.regions import LdRegion
 from mrjax.workflows.genomes import regress_sums
 from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
 from mrjax.workflows.pair.selection import adjusted_threshold
@@ -41,7 +41,7 @@ class _Pool(NamedTuple):
 
 def simulate_chain(
     genome: Genome,
-    regions: Sequence[Region],
+    regions: Sequence[LdRegion],
     *,
     replicates: int = 1000,
     models: Sequence[str] = ("robust",),
@@ -89,9 +89,9 @@ def simulate_chain(
 
 
 def _pool(
-    genome: Genome, regions: Sequence[Region], copies: int, clumping: Clumping, random: np.random.Generator
+    genome: Genome, regions: Sequence[LdRegion], copies: int, clumping: Clumping, random: np.random.Generator
 ) -> _Pool:
-    def part(first: int, region: Region, random: np.random.Generator) -> _Pool:
+    def part(first: int, region: LdRegion, random: np.random.Generator) -> _Pool:
         root, shape = region.root(), (copies, len(region.position))
         x, shared, own = z_parts(genome, shape, lambda b: b @ region.correlation, lambda e: e @ root, random)
         candidate = (np.abs(x) >= clumping.z_threshold) & (np.abs(x) < clumping.z_limit)

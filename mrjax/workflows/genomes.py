@@ -18,7 +18,7 @@ from mrjax.kernels.reference.ldsc_model import BLOCKS, MODEST_CHI2, Variants
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.runtime.launcher import launch
 from mrjax.simulate.population import Population
-from mrjax.simulate.regions import LENGTH, Region
+from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.simulate.sparse import SparseGenome, draw_z_scores
 from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
 from mrjax.workflows.pair.selection import adjusted_threshold
@@ -108,7 +108,7 @@ class SimulatedPair:
         starts = np.linspace(0, max(len(people.place) - LENGTH, 0), REGIONS).astype(int)
         runs = (slice(start, start + LENGTH) for start in starts)
         regions = (
-            Region.of_panel(people.genotypes[run], people.place[run], people.ld_score[run]) for run in runs
+            LdRegion.of_panel(people.genotypes[run], people.place[run], people.ld_score[run]) for run in runs
         )
         clumping = Clumping(z_of_p(threshold), chi2_limit(n) ** 0.5, r2, window_kb)
         learned = learn_selection(

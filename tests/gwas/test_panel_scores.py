@@ -79,7 +79,7 @@ def expected(coordinate, window):
 )
 def test_scores_follow_the_definition(panel, options, column, window, monkeypatch):
     monkeypatch.setattr("mrjax.gwas.io.plink._GENOTYPES_AT_ONCE", 70 * PEOPLE)
-    monkeypatch.setattr("mrjax.gwas.reference.panel_scores._MOST_KEPT", 0)
+    monkeypatch.setattr("mrjax.gwas.reference.panel_scores._MAX_KEPT", 0)
     scores = mr.ld_scores(panel, **options)
     wanted = expected(column and sites()[column].to_numpy(), window)
     assert scores.variants["ld_score"].to_numpy() == pytest.approx(wanted, abs=1e-4)

@@ -11,7 +11,7 @@ from scipy import integrate, optimize, stats
 
 import mrjax as mr
 from mrjax.kernels.apss.robust import likelihood, parameters, solvers
-from mrjax.kernels.apss.robust.parameters import INDEX, Hypothesis, Parameters
+from mrjax.kernels.apss.robust.parameters import INDEX, Parameters, RobustHypothesis
 from mrjax.kernels.apss.robust.sample import prepare
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
 from mrjax.methods.apss.estimator import restate
@@ -104,7 +104,7 @@ def test_the_likelihood_equals_a_plain_one(background):
 def test_written_derivatives_equal_differences():
     sample, random = sample_of(TABLE.head(60), BACKGROUNDS["learned"]), np.random.default_rng(0)
     for two_pathways, r_f in [(True, 0.0), (True, -0.4), (False, 0.3)]:
-        hypothesis = Hypothesis(*map(np.array, (two_pathways, False, False, False, r_f)))
+        hypothesis = RobustHypothesis(*map(np.array, (two_pathways, False, False, False, r_f)))
         point = parameters.PRIOR_MEAN + random.uniform(0.1, 0.6, len(INDEX))
         _, gradient, hessian = launch(parameters.objective, point, sample, hypothesis)
         for index, step in enumerate(1e-5 * np.eye(len(point))):
@@ -132,7 +132,7 @@ def test_a_second_pathway_is_found_and_does_not_bias_the_effect(fit):
 
 def test_the_maximum_the_test_and_the_interval_agree_with_scipy(fit):
     sample, point = sample_of(TABLE, BACKGROUND), fit.maximum.point
-    hypothesis = Hypothesis(*map(np.array, (True, False, False, False, 0.0)))
+    hypothesis = RobustHypothesis(*map(np.array, (True, False, False, False, 0.0)))
     climb = jax.value_and_grad(parameters.penalised_likelihood)
 
     def highest(beta=None):
@@ -251,7 +251,7 @@ def test_influence_equals_differences_of_refits(fit):
 
 @pytest.mark.parametrize("solver", ["em", "lbfgs"])
 def test_the_other_solvers_reach_the_same_maximum(fit, solver):
-    hypothesis = Hypothesis(*map(np.array, (True, False, False, False, 0.0)))
+    hypothesis = RobustHypothesis(*map(np.array, (True, False, False, False, 0.0)))
     found = launch(solvers.SOLVERS[solver], sample_of(TABLE, BACKGROUND), hypothesis, fit.maximum.point + 0.3)
     assert found.converged
     np.testing.assert_allclose(found.point, fit.maximum.point, atol=1e-3)

@@ -10,7 +10,7 @@ from mrjax.gwas.reference.clump import Linkage
 from mrjax.gwas.reference.ld_scores import read_ld_scores
 from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.genome import Genome
-from mrjax.simulate.regions import LENGTH, Region
+from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.workflows.calibration import simulate_chain
 from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions
 
@@ -20,7 +20,7 @@ CLUMPING = Clumping(z_threshold=4.0556, z_limit=300**0.5)
 @pytest.fixture(scope="module")
 def regions():
     random = np.random.default_rng(0)
-    return [Region.ar1(random) for _ in range(8)]
+    return [LdRegion.ar1(random) for _ in range(8)]
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_em_fits_a_learned_selection(analysis):
 
 
 def test_unlinked_variants_fall_back_to_the_plain_threshold(regions, analysis):
-    apart = Region(
+    apart = LdRegion(
         np.eye(LENGTH, dtype=np.float32),
         regions[0].genotypes,
         2_000_000 * np.arange(LENGTH),

@@ -77,6 +77,6 @@ def test_pairs_follow_roles_unless_names_are_given():
 
 def test_size_limits():
     with pytest.raises(mr.InputError, match="at most 20,000 traits"):
-        read_manifest(pd.DataFrame({"path": ["x"] * (manifest.MOST_TRAITS + 1)}))
+        read_manifest(pd.DataFrame({"path": ["x"] * (manifest.MAX_TRAITS + 1)}))
     with pytest.raises(mr.InputError, match="at most 250,000"):
         pairs_of(read_manifest({str(name): "x" for name in range(501)}), None, None)

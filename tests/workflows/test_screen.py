@@ -15,7 +15,7 @@ import mrjax as mr
 from mrjax.gwas.reference.ld_scores import read_ld_scores
 from mrjax.gwas.reference.panel import Panel
 from mrjax.runtime.checkpoints import Checkpoints
-from mrjax.simulate.traits import Traits
+from mrjax.simulate.traits import TraitFiles
 from mrjax.workflows.pair import reading
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
@@ -31,7 +31,7 @@ def screen(traits):
 @pytest.fixture
 def copied(traits, tmp_path):
     folder = shutil.copytree(traits.manifest.parent, tmp_path / "in")
-    return Traits(folder / "manifest.tsv", folder / "ld", folder / "panel/chr")
+    return TraitFiles(folder / "manifest.tsv", folder / "ld", folder / "panel/chr")
 
 
 @pytest.fixture

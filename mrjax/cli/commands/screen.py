@@ -16,7 +16,7 @@ Names = Annotated[
     ),
 ]
 _FIGURES = ("effects", "forest", "volcano", "r_g", "c12", "negative_controls")
-_MOST_LAYOUTS = 50
+_MAX_LAYOUTS = 50
 
 
 def screen(
@@ -80,10 +80,10 @@ def screen(
         )
         results.write_pages(result, out, report, suffix, figures=".")
     layouts = result.traits["layout"].dropna()
-    for layout in layouts.head(_MOST_LAYOUTS):
+    for layout in layouts.head(_MAX_LAYOUTS):
         note(layout)
-    if len(layouts) > _MOST_LAYOUTS:
-        note(f"screen.json says how the other {len(layouts) - _MOST_LAYOUTS:,} files were read.")
+    if len(layouts) > _MAX_LAYOUTS:
+        note(f"screen.json says how the other {len(layouts) - _MAX_LAYOUTS:,} files were read.")
     print(result)
     units = "outcome SDs per exposure SD"
     if result.results["beta_units"].eq("file").any():

@@ -36,7 +36,7 @@ _NAMES = {
     "GRCh38": r"(grch|build|\bb)[ _]?38|hg38",
 }
 # Files on one build share far more of the shorter one's positions than this; files on two, far fewer.
-_LEAST_OVERLAP = 0.05
+_MIN_OVERLAP = 0.05
 LIFT_OVER = (
     "Lift one over with mr.liftover(gwas, CHAIN) or `mrjax format FILE --liftover CHAIN --out lifted.parquet`"
 )
@@ -99,7 +99,7 @@ def require_one_build(first: Side, second: Side, shared: int, counts: tuple[Rows
             raise InputError(f"{first} and {second} are on different genome builds. {advice}")
         return
     possible = int(np.minimum(*counts).sum())
-    if shared < _LEAST_OVERLAP * possible:
+    if shared < _MIN_OVERLAP * possible:
         raise InputError(
             f"{first} and {second} have only {shared:,} shared positions of a possible {possible:,}, so they "
             f"seem to be on different genome builds, such as GRCh37 and GRCh38. {advice}"

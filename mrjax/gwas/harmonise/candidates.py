@@ -13,7 +13,7 @@ from mrjax.gwas.checks.audit import ACCEPTABLE, Audit
 from mrjax.gwas.checks.frequencies import Agreement, Frequencies
 from mrjax.gwas.harmonise.consistency import CLASH, allele_remedy
 from mrjax.gwas.harmonise.excerpt import Excerpt
-from mrjax.gwas.harmonise.pairing import Variants
+from mrjax.gwas.harmonise.pairing import JoinSide
 from mrjax.gwas.harmonise.studies import match
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites
@@ -69,8 +69,8 @@ def match_candidates(
     reasons, changed = np.full(len(table), NOT_IN_OUTCOME, dtype=object), {}
     if len(rows := _rows_that_may_match(table, outcome.variants)):
         found = match(
-            Variants(table.assign(row=np.arange(len(table))), "the exposure", None),
-            Variants(rows, f"the outcome {outcome.study.name}", None),
+            JoinSide(table.assign(row=np.arange(len(table))), "the exposure", None),
+            JoinSide(rows, f"the outcome {outcome.study.name}", None),
             Audit(tuple(ACCEPTABLE)),  # The caller checks the frequencies, with what it knows of the studies.
             palindromes,
             outcome=outcome.study if check_signs else None,

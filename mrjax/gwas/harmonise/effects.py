@@ -19,7 +19,7 @@ from mrjax.gwas.read.effects import filled, typical
 from mrjax.normal import p_of_z
 
 
-class Statistics(NamedTuple):
+class StudyEffects(NamedTuple):
     """One study's statistics at some variants."""
 
     beta: Floats
@@ -28,7 +28,7 @@ class Statistics(NamedTuple):
     n: Floats
 
     @classmethod
-    def of(cls, variants: pd.DataFrame, role: str, study: Excerpt) -> "Statistics":
+    def of(cls, variants: pd.DataFrame, role: str, study: Excerpt) -> "StudyEffects":
         """From a harmonised table. Where beta and se contradict z by more than their rounding, z decides."""
         beta, se, z, n = (variants[f"{name}_{role}"].to_numpy(float) for name in cls._fields)
         if not study.rounded:
@@ -76,7 +76,7 @@ def with_estimated_effects(candidates: Candidates, typical_n: float) -> Candidat
 
 
 def effect_columns(
-    statistics: Mapping[str, Statistics], *, standardised: bool
+    statistics: Mapping[str, StudyEffects], *, standardised: bool
 ) -> tuple[dict[str, Floats], float]:
     """The columns of effects for each named trait, and the factor that takes β to the files' units.
 
@@ -103,7 +103,7 @@ def instrument_table(
     variants: pd.DataFrame,
     exposure: Excerpt,
     outcome: Excerpt,
-    others: Mapping[str, Statistics] | None = None,
+    others: Mapping[str, StudyEffects] | None = None,
     *,
     standardised: bool,
 ) -> tuple[pd.DataFrame, float]:
@@ -112,8 +112,8 @@ def instrument_table(
     ``others`` has further exposures' statistics, by the names of their columns.
     """
     statistics = {
-        "exposure": Statistics.of(variants, "exposure", exposure),
-        "outcome": Statistics.of(variants, "outcome", outcome),
+        "exposure": StudyEffects.of(variants, "exposure", exposure),
+        "outcome": StudyEffects.of(variants, "outcome", outcome),
     }
     effects, factor = effect_columns({**statistics, **(others or {})}, standardised=standardised)
     identity = ("snp", "chrom", "pos", "ld_score", "effect_allele", "other_allele")

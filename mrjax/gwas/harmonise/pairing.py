@@ -9,7 +9,7 @@ from mrjax.gwas.io.cells import Mask, Rows
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, id_keys, is_rsid, site_keys, table_sites
 
 
-class Variants:
+class JoinSide:
     """One side of a join."""
 
     def __init__(self, table: pd.DataFrame, name: str, build: str | None) -> None:
@@ -26,18 +26,18 @@ class Variants:
         return bool(2 * np.count_nonzero(~self.has_rsid & (self.sites > 0)) > len(self.sites))
 
 
-def on_one_build(first: Variants, second: Variants) -> tuple[Variants, Variants]:
+def on_one_build(first: JoinSide, second: JoinSide) -> tuple[JoinSide, JoinSide]:
     """Move a side to the positions in its IDs, if those are of another build and match the other better."""
     sides = [first, second]
     for i, side in enumerate(sides):
         if (table := at_id_positions(side.table)) is not None:
-            moved, other = Variants(table, side.name, None), Lookup(sides[1 - i].sites)
+            moved, other = JoinSide(table, side.name, None), Lookup(sides[1 - i].sites)
             if np.count_nonzero(other.find(moved.sites) >= 0) > np.count_nonzero(other.find(side.sites) >= 0):
                 sides[i] = moved
     return sides[0], sides[1]
 
 
-def pair(first: Variants, second: Variants, across_builds: bool) -> tuple[Rows, Rows, Mask]:
+def pair(first: JoinSide, second: JoinSide, across_builds: bool) -> tuple[Rows, Rows, Mask]:
     """Candidate pairs of rows, in the first table's order, and which were found by position."""
     left, right = _join(id_keys(first.ids), id_keys(second.ids))
     moved = positions_differ(first.sites[left], second.sites[right])

@@ -13,7 +13,7 @@ from mrjax.errors import InputError
 from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
 from mrjax.gwas.checks.frequencies import check_two_tables
 from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
-from mrjax.gwas.harmonise.pairing import Variants, on_one_build, pair
+from mrjax.gwas.harmonise.pairing import JoinSide, on_one_build, pair
 from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED, GwasLike, harmonise_several
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
@@ -119,8 +119,8 @@ def harmonise(
 
 
 def match(
-    first: Variants,
-    second: Variants,
+    first: JoinSide,
+    second: JoinSide,
     audit: Audit,
     palindromes: str,
     *,
@@ -217,7 +217,7 @@ def match(
 
 
 def _check_truncation(
-    audit: Audit, first: Variants, second: Variants, right: Rows, z_exposure: Floats
+    audit: Audit, first: JoinSide, second: JoinSide, right: Rows, z_exposure: Floats
 ) -> None:
     """``check_truncation`` for an outcome's table, whose rows ``right`` have these exposure z-scores."""
     rows = np.arange(len(second.table))[thinning(len(second.table))]
@@ -229,7 +229,7 @@ def _check_truncation(
         check_truncation(audit, second.name, z, is_hit, hits.sum() * len(rows) / len(second.table), len(rows))
 
 
-def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> Variants:
+def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> JoinSide:
     if isinstance(source, str | PathLike):
         source = read_gwas(source)
     if isinstance(source, Gwas):
@@ -248,10 +248,10 @@ def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) ->
             raise InputError(f"The {role} has no column {column}. It has: {', '.join(map(str, table))}.")
     if table.empty:
         raise InputError(f"The {role} has no variants.")
-    return Variants(table, name, build)
+    return JoinSide(table, name, build)
 
 
-def _require_outcome_signs(source: Gwas | pd.DataFrame, outcome: Variants, z_exposure: Floats) -> None:
+def _require_outcome_signs(source: Gwas | pd.DataFrame, outcome: JoinSide, z_exposure: Floats) -> None:
     """Refuse an outcome whose effects have one sign, unless its alleles were ordered by the exposure's."""
     signed = outcome.table["z" if "z" in outcome.table else "beta"].to_numpy(np.float64, na_value=np.nan)
     if np.fmin.reduce(signed) < 0 < np.fmax.reduce(signed) or len(signed) < 20:
@@ -341,7 +341,7 @@ def _account(
 
 
 def _identity(
-    first: Variants, second: Variants, left: Rows, right: Rows, across_builds: bool
+    first: JoinSide, second: JoinSide, left: Rows, right: Rows, across_builds: bool
 ) -> dict[str, Any]:
     """The exposure's IDs and positions, or the outcome's where only it has an rsID or a position."""
     snp = pd.array(first.ids.take(left), dtype="str")

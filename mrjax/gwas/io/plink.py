@@ -17,7 +17,7 @@ from mrjax.gwas.io.cells import has_byte, mask, parse, part, trimmed
 from mrjax.gwas.io.keys import Lookup, id_keys, positions, tidy_ids
 from mrjax.runtime.files import StrPath
 
-_MOST_COLUMNS = 5000  # Some tools add phenotypes to a .fam file.
+_MAX_COLUMNS = 5000  # Some tools add phenotypes to a .fam file.
 _GENOTYPES_AT_ONCE = 1 << 21
 _BIM_COLUMNS = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 _FAM_COLUMNS = ("FID", "IID", "PAT", "MAT")
@@ -131,7 +131,7 @@ def read_bim(path: Path, *, details: bool = False) -> Iterator[pa.RecordBatch]:
 
 def read_founders(path: Path) -> NDArray[np.bool_]:
     """Whether each person of a .fam or .psam file has no parents in it, and so counts towards LD."""
-    table, names = _table(path, _FAM_COLUMNS, ["IID"], range(4, _MOST_COLUMNS))
+    table, names = _table(path, _FAM_COLUMNS, ["IID"], range(4, _MAX_COLUMNS))
     wanted = [name for name in _FAM_COLUMNS if name in names]
     founders = []
     for cells in table.batches([names.index(name) for name in wanted]):
@@ -171,7 +171,7 @@ def _table(
 ) -> tuple[TextTable, tuple[str, ...]]:
     """A table and its columns' names, which are in a header or else in this ``order``."""
     if {".pvar", ".psam"} & set(path.suffixes[-2:]):
-        table = TextTable(path, lambda name: name.lstrip("# ").upper() in order, _MOST_COLUMNS)
+        table = TextTable(path, lambda name: name.lstrip("# ").upper() in order, _MAX_COLUMNS)
         names = tuple(name.lstrip("#").upper() for name in table.dialect.names)
         if table.dialect.preamble.strip() == "#IID":  # A header of one name looks like a comment.
             table.dialect, names = replace(table.dialect, start=0), ("IID",)
@@ -179,7 +179,7 @@ def _table(
             if missing := [name for name in required if name not in names]:
                 raise InputError(f"The header of {path} has no column {missing[0]}.")
             return table, names
-    table = TextTable(path, lambda _: False, _MOST_COLUMNS)
+    table = TextTable(path, lambda _: False, _MAX_COLUMNS)
     names = table.dialect.names
     if len(names) < 6:  # To PLINK, tabs and spaces are alike, even within a line.
         names = tuple(" ".join(names).split())

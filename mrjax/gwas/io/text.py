@@ -16,7 +16,7 @@ from mrjax.runtime.threads import prefetch_map
 
 T = TypeVar("T")
 
-_MOST_COLUMNS = 500_000
+_MAX_COLUMNS = 500_000
 _TOTALS = ("total", "totals", "total:", "grand total")
 _TRUE, _FALSE = ("TRUE", "True", "true"), ("FALSE", "False", "false")
 
@@ -55,7 +55,7 @@ def read_cells(
 
     ``totals`` keeps a last row that is labelled as one. ``sheet`` chooses among a workbook's.
     """
-    source = TextTable(existing(path), known, _MOST_COLUMNS, sheet)
+    source = TextTable(existing(path), known, _MAX_COLUMNS, sheet)
     return _tidied(source, list(source.batches(range(len(source.dialect.names)))), totals)
 
 
@@ -63,7 +63,7 @@ def stream_cells(
     path: StrPath, convert: Callable[[Cells], T], known: Callable[[str], bool] = lambda _: False
 ) -> list[T]:
     """What ``convert`` makes of each few megabytes of a table, which is never held whole as text."""
-    source = TextTable(existing(path), known, _MOST_COLUMNS)
+    source = TextTable(existing(path), known, _MAX_COLUMNS)
     batches = source.batches(range(len(source.dialect.names)))
     parts = list(prefetch_map(lambda batch: convert(_tidied(source, [batch])), batches))
     return parts or [convert(_tidied(source, []))]

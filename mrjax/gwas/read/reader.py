@@ -36,7 +36,7 @@ from mrjax.runtime.files import StrPath
 
 __all__ = ["Gwas", "as_gwas", "read_gwas", "read_listed"]
 
-_MOST_COLUMNS = 5000
+_MAX_COLUMNS = 5000
 # The step between sampled rows grows by one with these many bytes, for a sample of 10,000 to 40,000.
 _BYTES_PER_SAMPLE_STEP = 1_000_000
 
@@ -229,7 +229,7 @@ def _scan(
         names, saved = table.names, table.facts
         narrowed = bool(selection and below is None and table.narrow_to(*selection.wanted()))
     else:
-        table = TextTable(path, is_known, _MOST_COLUMNS, options.sheet, options.trait or options.name)
+        table = TextTable(path, is_known, _MAX_COLUMNS, options.sheet, options.trait or options.name)
         if table.chose_trait:
             options = replace(options, trait=None, name=options.name or options.trait)
         names, preamble = table.dialect.names, table.dialect.preamble

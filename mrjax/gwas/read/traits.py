@@ -14,7 +14,7 @@ from mrjax.gwas.options import TraitNotChosen
 from mrjax.gwas.read.rows import Batch
 
 LABELS = ("trait", "gene")
-_MOST_STACKED_GENES = 1000
+_MAX_STACKED_GENES = 1000
 
 
 class TraitFilter:
@@ -55,7 +55,7 @@ class TraitFilter:
         """
         if self._asked and not self._chosen:
             raise TraitNotChosen(path, self._seen, self._asked)
-        if 1 < len(self._chosen) <= min(self._rows / 2, _MOST_STACKED_GENES) and not self._blank:
+        if 1 < len(self._chosen) <= min(self._rows / 2, _MAX_STACKED_GENES) and not self._blank:
             raise TraitNotChosen(path, self._chosen.values(), None, self._column)
 
     def _is_asked(self, labels: pa.Array) -> Mask:

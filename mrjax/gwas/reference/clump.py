@@ -247,7 +247,7 @@ def _owners(
     """Each variant's index variant, from one run of the clumping kernel."""
     count, window = len(place), max(round(1000 * window_kb) - 1, 0)
     padding = max(bucket(count + kernel.STRIDE), _MIN_PADDED) - count
-    candidates = kernel.Candidates._make(
+    candidates = kernel.ClumpInput._make(
         [
             np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
             np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),

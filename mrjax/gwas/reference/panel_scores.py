@@ -31,11 +31,11 @@ AUTOSOMES = range(1, 23)
 _KIND, _ENDINGS = "LD scores", ("ldscore.gz", "M", "M_5_50")
 _COMMON = 0.05
 # Up to this many genotypes of a file are kept in memory. More are read twice.
-_MOST_KEPT = 1 << 26
+_MAX_KEPT = 1 << 26
 # Below this, the scores of ordinary human LD cannot tell heritability from the intercept.
-_LEAST_MEAN_SCORE, _LEAST_PEOPLE = 3.0, 50
+_MIN_MEAN_SCORE, _MIN_PEOPLE = 3.0, 50
 # A human map has about 1 cM a megabase. Far less, over a long stretch, is a map in Morgans or none.
-_LEAST_CM_PER_BASE, _LONG_STRETCH = 5e-8, 1e7
+_MIN_CM_PER_BASE, _LONG_STRETCH = 5e-8, 1e7
 
 
 class Window(NamedTuple):
@@ -62,7 +62,7 @@ class Window(NamedTuple):
         cm = np.fmax.accumulate(np.where(cm == 0, np.nan, cm))
         cm = np.nan_to_num(cm, nan=np.fmin.reduce(cm, initial=0))
         span = pos[-1] - pos[0]
-        if np.ptp(cm) > _LEAST_CM_PER_BASE * span * (span > _LONG_STRETCH):
+        if np.ptp(cm) > _MIN_CM_PER_BASE * span * (span > _LONG_STRETCH):
             return cm, self.size
         if self.unit and len(pos) > 1:
             raise InputError(
@@ -167,12 +167,12 @@ def score_panel(panel: Panel, window: Window, listed: SnpList | None, min_maf: f
 
 def why_unusable(variants: pd.DataFrame, people: int) -> str | None:
     """Why a panel's scores cannot stand for its population's LD, if they cannot."""
-    if people < _LEAST_PEOPLE:
-        return f"The panel has {people} founders, and LD scores need at least {_LEAST_PEOPLE}."
-    if (mean := variants["ld_score"].mean()) < _LEAST_MEAN_SCORE:
+    if people < _MIN_PEOPLE:
+        return f"The panel has {people} founders, and LD scores need at least {_MIN_PEOPLE}."
+    if (mean := variants["ld_score"].mean()) < _MIN_MEAN_SCORE:
         return (
             f"The panel is too sparse: the mean LD score of its {len(variants):,} variants is {mean:.2f}, "
-            f"and at least {_LEAST_MEAN_SCORE:g} is needed, where the HapMap3 SNPs give about 20. It may "
+            f"and at least {_MIN_MEAN_SCORE:g} is needed, where the HapMap3 SNPs give about 20. It may "
             "have been pruned, or cut to a list of variants."
         )
     return None
@@ -208,7 +208,7 @@ def _score_fileset(window: Window, listed: SnpList | None, min_maf: float, files
         raise InputError(f"{fileset.people} has only {people} founders, from whom LD cannot be estimated.")
     read: Callable[[Rows], Iterator[NDArray[np.int8]]]
     read = partial(fileset.dosages, count=len(sites), is_founder=is_founder)
-    if len(sites) * people <= _MOST_KEPT:
+    if len(sites) * people <= _MAX_KEPT:
         read = partial(_rows_of, np.concatenate(list(read(np.arange(len(sites))))))
     # The windows count only variants that vary, so a first pass finds those.
     varies, maf = map(np.concatenate, zip(*map(_variation, read(order)), strict=True))

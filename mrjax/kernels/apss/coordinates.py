@@ -16,7 +16,7 @@ from mrjax.kernels.apss.likelihood import Mixture, Sample, expand
 from mrjax.kernels.base import Scalar, select
 from mrjax.kernels.numerics.newton import Box, Taylor, Vector
 
-LEAST_SHARE = 1e-4
+MIN_SHARE = 1e-4
 _LARGEST = 40.0
 _SHARE, _SIGMA, _THIRD, _TAU = np.eye(4, dtype=bool)
 
@@ -35,9 +35,9 @@ FREE = Hypothesis(True, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 def box(hypothesis: Hypothesis) -> Box:
     free, silent, beta, _ = hypothesis
-    lower = [math.log(LEAST_SHARE), jnp.where(free, -_LARGEST, 0), jnp.where(free, -_LARGEST, beta), 0]
+    lower = [math.log(MIN_SHARE), jnp.where(free, -_LARGEST, 0), jnp.where(free, -_LARGEST, beta), 0]
     upper = [
-        math.log1p(-LEAST_SHARE),
+        math.log1p(-MIN_SHARE),
         jnp.where(silent, 0, _LARGEST),
         jnp.where(free, _LARGEST, beta),
         _LARGEST,

@@ -13,7 +13,7 @@ from mrjax.kernels.numerics import newton
 from mrjax.kernels.numerics.newton import Taylor, Vector
 
 
-class Estimate(NamedTuple):
+class PointEstimate(NamedTuple):
     """In the sample's units. ``se`` is from the curvature, and is yet to be multiplied by ``widening``."""
 
     beta: Scalar
@@ -23,13 +23,13 @@ class Estimate(NamedTuple):
 
 def estimate_at(
     sample: Sample, point: Vector, taylor: Taylor, r_f: Scalar, cov: Float[Array, "6 6"] | None
-) -> Estimate:
+) -> PointEstimate:
     """The estimate at the free maximum. ``cov`` is the background's covariance, if that is to widen it."""
     beta, direction = jax.value_and_grad(_effect)(point, r_f)
     held = newton.blocked(point, taylor.gradient, box(FREE))
     shift, _ = newton.ascent(direction, taylor.hessian, held)
     se = jnp.sqrt(jnp.sum(shift * direction))
-    return Estimate(beta, se, jnp.ones(()) if cov is None else _widening(sample, cov, point, shift / se))
+    return PointEstimate(beta, se, jnp.ones(()) if cov is None else _widening(sample, cov, point, shift / se))
 
 
 def _effect(point: Vector, r_f: Scalar) -> Scalar:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from mrjax.kernels.apss.estimate import Estimate
+from mrjax.kernels.apss.estimate import PointEstimate
 from mrjax.kernels.base import Scalar
 from mrjax.normal import Z95
 
@@ -18,12 +18,12 @@ class Bracket(NamedTuple):
     outside: Scalar
 
 
-def excess(estimate: Estimate, drop: Scalar) -> Scalar:
+def excess(estimate: PointEstimate, drop: Scalar) -> Scalar:
     """How far a ``drop`` in log-likelihood from the maximum goes beyond that at the interval's ends."""
     return drop - (Z95 * estimate.widening) ** 2 / 2
 
 
-def first_bracket(estimate: Estimate, drop_at_zero: Scalar, side: Scalar) -> Bracket:
+def first_bracket(estimate: PointEstimate, drop_at_zero: Scalar, side: Scalar) -> Bracket:
     """On one ``side`` (±1). The test has placed β = 0 inside or outside, and the interval must agree."""
     beta, se, widening = estimate
     towards_zero, holds_zero = side * beta < 0, excess(estimate, drop_at_zero) <= 0
@@ -35,7 +35,7 @@ def first_bracket(estimate: Estimate, drop_at_zero: Scalar, side: Scalar) -> Bra
 
 
 def narrowed(
-    bracket: Bracket, estimate: Estimate, drop: Scalar, slope: Scalar
+    bracket: Bracket, estimate: PointEstimate, drop: Scalar, slope: Scalar
 ) -> tuple[Bracket, Bool[Array, ""]]:
     """The next bracket and whether it has settled, from the profile's drop and outward slope at the trial."""
     root, reach = jnp.sqrt(2 * jnp.maximum(drop, 0)), Z95 * estimate.widening

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import logit
 
-from mrjax.kernels.apss.coordinates import LEAST_SHARE, Hypothesis, box, mixture_at, objective, point_near
+from mrjax.kernels.apss.coordinates import MIN_SHARE, Hypothesis, box, mixture_at, objective, point_near
 from mrjax.kernels.apss.likelihood import (
     Mixture,
     Sample,
@@ -78,9 +78,7 @@ def em_step(sample: Sample, hypothesis: Hypothesis, point: Vector) -> Vector:
     # If π is a share of the selected variants, this step lands on the mean responsibility.
     seen = jnp.clip(jnp.average(foreground, weights=sample.weight), 1e-15, 1 - 1e-15)
     log_odds, foreseen = logit(mixture.share), selected_share(sample, mixture._replace(xx=sigma**2))
-    step = (
-        jnp.clip(log_odds + logit(seen) - logit(foreseen), logit(LEAST_SHARE), -logit(LEAST_SHARE)) - log_odds
-    )
+    step = jnp.clip(log_odds + logit(seen) - logit(foreseen), logit(MIN_SHARE), -logit(MIN_SHARE)) - log_odds
     share = jax.nn.sigmoid(_uphill(expected_by_share, log_odds, step))
     slope = beta * sigma + r_f * tau
     return point_near(Mixture(share, sigma**2, sigma * slope, slope**2 + (1 - r_f**2) * tau**2), hypothesis)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.apss.coordinates import Hypothesis
-from mrjax.kernels.apss.estimate import Estimate, estimate_at
+from mrjax.kernels.apss.estimate import PointEstimate, estimate_at
 from mrjax.kernels.apss.interval import Bracket, excess, first_bracket, narrowed
 from mrjax.kernels.apss.likelihood import Sample
 from mrjax.kernels.apss.search import Found, search, starting_mixtures
@@ -23,7 +23,7 @@ from mrjax.kernels.numerics import newton
 from mrjax.kernels.numerics.newton import Maximum, Vector
 
 _FREE, _NULL, _SILENT, _FREED, _LOWER, _LOWER_CHECK, _UPPER, _UPPER_CHECK = _STAGES = range(8)
-_MOST_TRIALS = 60
+_MAX_TRIALS = 60
 
 
 class Held(NamedTuple):
@@ -37,7 +37,7 @@ class Held(NamedTuple):
 
 class Solutions(NamedTuple):
     free: Maximum
-    estimate: Estimate
+    estimate: PointEstimate
     held: Held
     """Stacked: β = 0, σ = 0, and the last trial at each end."""
     ends: Float[Array, "2"]
@@ -51,7 +51,7 @@ class _Progress(NamedTuple):
     """The highest mixture so far."""
     heights: Float[Array, "stages"]
     rough: Bool[Array, ""]
-    estimate: Estimate
+    estimate: PointEstimate
     last: "_Trials"
     steps: Int[Array, ""]
 
@@ -79,7 +79,7 @@ def solve(
     at_ends = by_newton if thorough else by_newton_briefly
     nested = at_ends if solver is by_newton else solver
 
-    def estimate_of(progress: _Progress) -> Estimate:
+    def estimate_of(progress: _Progress) -> PointEstimate:
         return estimate_at(sample, progress.free.point, progress.free.taylor, r_f, cov)
 
     def run(progress: _Progress, stage: Array) -> tuple[_Progress, tuple[Held, Scalar]]:
@@ -113,7 +113,7 @@ def solve(
             jnp.array(0),
             ~due & (last.settled | ~checking),
         )
-        last = jax.lax.while_loop(lambda now: due & ~now.settled & (now.made < _MOST_TRIALS), attempt, first)
+        last = jax.lax.while_loop(lambda now: due & ~now.settled & (now.made < _MAX_TRIALS), attempt, first)
 
         found, counts = last.found, due & ~at_end
         point, (value, gradient, _), converged, _ = found.maximum
@@ -134,7 +134,7 @@ def solve(
     nowhere = newton.unvisited(jnp.zeros(4))
     idle = _Trials(Found(nowhere, starts[0], no, none, none), Bracket(zero, zero, zero), none, no)
     heights = jnp.full(len(_STAGES), -jnp.inf)
-    first = _Progress(nowhere, starts[0], heights, no, Estimate(zero, zero, zero), idle, none)
+    first = _Progress(nowhere, starts[0], heights, no, PointEstimate(zero, zero, zero), idle, none)
     done, record = jax.lax.scan(run, first, jnp.array(_STAGES))
     held, ends = record
     held = jax.tree.map(lambda leaf: leaf[np.array([_NULL, _SILENT, _LOWER_CHECK, _UPPER_CHECK])], held)

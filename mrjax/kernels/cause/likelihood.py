@@ -12,7 +12,7 @@ PerComponent = Float[Array, "components"]
 Table = Float[Array, "components variants"]
 
 
-class Mixture(NamedTuple):
+class CauseMixture(NamedTuple):
     """Standard deviations of the direct effects, their shares (0 for padding), the errors' correlation."""
 
     sigma_x: PerComponent
@@ -29,7 +29,9 @@ class Expansion(NamedTuple):
     information: Float[Array, "parameters parameters"]
 
 
-def _components(data: Effects, mixture: Mixture, slope: Scalar | float) -> tuple[Table, PerVariant, Table]:
+def _components(
+    data: Effects, mixture: CauseMixture, slope: Scalar | float
+) -> tuple[Table, PerVariant, Table]:
     """Each component's density over a per-variant scale, the log of that scale, and d log density / dρ."""
     # In terms of x and the residual y − slope·x, which avoids cancellation at steep slopes.
     residual, shared = data.y - slope * data.x, mixture.rho * data.se_x * data.se_y
@@ -45,14 +47,14 @@ def _components(data: Effects, mixture: Mixture, slope: Scalar | float) -> tuple
     return density, -nearest / 2 - jnp.log(2 * jnp.pi), by_rho
 
 
-def log_density(data: Effects, mixture: Mixture, slope: Scalar | float) -> PerVariant:
+def log_density(data: Effects, mixture: CauseMixture, slope: Scalar | float) -> PerVariant:
     """Each variant's log density if its exposure effect passes to the outcome times ``slope``."""
     density, scale, _ = _components(data, mixture, slope)
     return jnp.log(jnp.sum(mixture.share[:, None] * density, axis=0)) + scale
 
 
 @jax.jit
-def expand(data: Effects, mixture: Mixture) -> Expansion:
+def expand(data: Effects, mixture: CauseMixture) -> Expansion:
     """Expand the likelihood with no effect. The scores' outer product is the exact Hessian in the shares."""
     require_float64(data, mixture)
     density, scale, by_rho = _components(data, mixture, 0.0)

@@ -15,7 +15,7 @@ from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
-from mrjax.kernels.cause.likelihood import Mixture, log_density
+from mrjax.kernels.cause.likelihood import CauseMixture, log_density
 from mrjax.kernels.numerics import ratios
 from mrjax.status import Status
 
@@ -24,7 +24,7 @@ _GAMMA_CELLS, _T_CELLS, _Q_CELLS = 48, 128, 32
 # Each round spaces the axes by the last round's marginals to this power. Early rounds keep rival peaks.
 _POWERS = (0.02, 0.1, 0.3, 0.4, 0.4, 0.5, 0.6, 0.7)
 # Rounds go on until no cell of an axis holds more than this many times an equal share of the posterior.
-_CROWDING, _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 5, 20
+_CROWDING, _MIN_ROUNDS, _MAX_ROUNDS = 5, 5, 20
 _INERTIA = 0.25
 # Variants whose densities are multiplied before one logarithm is taken. No factor is below e^-11.
 _GROUP, _LOGIT_LIMIT = 64, 11.0
@@ -35,7 +35,7 @@ Edges = Float[Array, "edges"]
 Summary = Float[Array, "3"]
 
 
-class Prior(NamedTuple):
+class CausePrior(NamedTuple):
     """γ and η are N(0, ``sigma``²), and q is Beta(``a``, ``b``)."""
 
     sigma: Scalar
@@ -43,7 +43,7 @@ class Prior(NamedTuple):
     b: Scalar
 
 
-class Posterior(NamedTuple):
+class CausePosterior(NamedTuple):
     """Each parameter's median, 2.5% and 97.5% quantiles; ``elpd`` is per variant."""
 
     gamma: Summary
@@ -56,8 +56,8 @@ class Posterior(NamedTuple):
 
 class Fit(NamedTuple):
     null_elpd: PerVariant
-    sharing: Posterior
-    causal: Posterior
+    sharing: CausePosterior
+    causal: CausePosterior
     status: Int[Array, ""]
 
 
@@ -80,7 +80,7 @@ def _respace(edges: Edges, *targets: tuple[float, Edges, Array]) -> Edges:
     return jnp.interp(levels, blend, knots)
 
 
-def _first_edges(data: Effects, prior: Prior, unit: Scalar) -> Edges:
+def _first_edges(data: Effects, prior: CausePrior, unit: Scalar) -> Edges:
     """A slope axis over the prior's range, with half of its cells where the ratio estimates gather."""
     span = jnp.arcsinh(jnp.maximum(6 * prior.sigma, 100 * unit) / unit)
     even, strength = jnp.linspace(-span, span, _T_CELLS + 1), (data.weight > 0) * jnp.abs(data.x) / data.se_y
@@ -138,8 +138,8 @@ def _log_inverse(at_gamma: PerVariant, at_t: Array, q: Array, log_mass: Float[Ar
 
 
 def _posterior(
-    data: Effects, mixture: Mixture, prior: Prior, unit: Scalar, start: Edges, *, causal: bool
-) -> Posterior:
+    data: Effects, mixture: CauseMixture, prior: CausePrior, unit: Scalar, start: Edges, *, causal: bool
+) -> CausePosterior:
     """One model. Slopes are gridded in asinh(slope / unit), and q in its logit."""
     used = data.weight > 0
 
@@ -185,7 +185,7 @@ def _posterior(
     )
     blank = jax.tree.map(jnp.zeros_like, (first, *jax.eval_shape(evaluate, first)))
     _, resolved, _, (edges, log_mass, (at_gamma, at_t, q)) = jax.lax.while_loop(
-        lambda state: (state[0] < _FEWEST_ROUNDS) | (~state[1] & (state[0] < _MOST_ROUNDS)),
+        lambda state: (state[0] < _MIN_ROUNDS) | (~state[1] & (state[0] < _MAX_ROUNDS)),
         refine,
         (jnp.array(0), jnp.array(False), first, blank),
     )
@@ -196,7 +196,7 @@ def _posterior(
     mass = jnp.exp(log_mass)
     gamma, t, q = unit * jnp.sinh(edges[0]), unit * jnp.sinh(edges[1]), jax.nn.sigmoid(edges[2])
     gamma_width = jnp.diff(gamma) if causal else jnp.zeros(1)
-    return Posterior(
+    return CausePosterior(
         _summarise(_centres(gamma), gamma_width, mass.sum(axis=(1, 2))) if causal else jnp.zeros(3),
         _summarise(
             _centres(t) - _centres(gamma)[:, None],
@@ -211,7 +211,7 @@ def _posterior(
 
 
 @jax.jit
-def fit(data: Effects, mixture: Mixture, prior: Prior) -> Fit:
+def fit(data: Effects, mixture: CauseMixture, prior: CausePrior) -> Fit:
     """Both posteriors. The padded length must be a multiple of 64, as every bucket's is."""
     require_float64(data, mixture, prior)
     used = data.weight > 0

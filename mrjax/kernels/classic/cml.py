@@ -20,7 +20,7 @@ PerModel = Float[Array, "models"]
 Count = Int[Array, ""]
 
 
-class Model(NamedTuple):
+class ConstrainedFit(NamedTuple):
     """The fit with a given number of invalid variants. ``deviance`` is twice the negative log-likelihood."""
 
     beta: Array
@@ -61,7 +61,7 @@ def _true_effects(data: Effects, y: PerVariant, beta: Scalar) -> PerVariant:
     return (data.x * var_y + beta * y * var_x) / (var_y + beta**2 * var_x)
 
 
-def _refine(data: Effects, valid: ratios.Mask, beta: Scalar) -> Model:
+def _refine(data: Effects, valid: ratios.Mask, beta: Scalar) -> ConstrainedFit:
     """Newton's method on the valid variants' profile likelihood, where alternation would only creep."""
 
     def step(_: int, state: tuple[Scalar, Scalar, Scalar]) -> tuple[Scalar, Scalar, Scalar]:
@@ -76,12 +76,12 @@ def _refine(data: Effects, valid: ratios.Mask, beta: Scalar) -> Model:
 
     beta, information, move = jax.lax.fori_loop(0, _NEWTON_STEPS, step, (beta, beta, beta))
     minimum = (information > 0) & (move**2 * information < 1e-4)
-    return Model(
+    return ConstrainedFit(
         beta, jnp.where(minimum, 1 / information, jnp.nan), jnp.sum(valid * ratios.misfit(data, beta))
     )
 
 
-def solve(data: Effects, n_invalid: Count, start: Scalar) -> tuple[Model, ratios.Mask]:
+def solve(data: Effects, n_invalid: Count, start: Scalar) -> tuple[ConstrainedFit, ratios.Mask]:
     """Alternate between the invalid set, the true exposure effects and the slope, from a given slope."""
     used, precision = data.weight > 0, (data.weight > 0) / data.se_y**2
     tolerance = 1e-3 / jnp.sqrt(jnp.sum(precision * data.x**2))
@@ -109,7 +109,7 @@ def _search(data: Effects, slopes: Array, penalty: Scalar) -> tuple[Array, Array
     return jnp.minimum(misfit, penalty).sum(axis=1), jnp.sum(misfit > penalty, axis=1)
 
 
-def fit_tests(observed_variance: Scalar, copies: Model) -> Float[Array, "2"]:
+def fit_tests(observed_variance: Scalar, copies: ConstrainedFit) -> Float[Array, "2"]:
     """Two z statistics for whether the model's variance agrees with the spread of the perturbed fits."""
     count, variance = len(copies.beta), copies.beta.var(ddof=1)
     fourth = jnp.mean((copies.beta - copies.beta.mean()) ** 4)
@@ -146,7 +146,7 @@ def fit_with(
 
     starts = draws.map_chunks(find_starts, copies, 4 * size)
 
-    def fit_copy(n_invalid: Count, copy: Array) -> tuple[Model, ratios.Mask]:
+    def fit_copy(n_invalid: Count, copy: Array) -> tuple[ConstrainedFit, ratios.Mask]:
         copied = draws.perturb(data, errors[copy])
         fits = jax.lax.map(lambda start: solve(copied, n_invalid, start), starts[copy])
         chosen = jnp.nanargmin(fits[0].deviance + jnp.array([0, search_margin]))
@@ -175,7 +175,7 @@ def fit_with(
         better = bic < paths.bic[0].min()
         rows = [Path(fits.beta[0], fits.variance[0], bic)]
         if perturbed:
-            others = Model(*(leaf[1:] for leaf in fits))
+            others = ConstrainedFit(*(leaf[1:] for leaf in fits))
             rows += [
                 Path(others.beta.mean(), others.beta.var(ddof=1), others.deviance.mean() + count * penalty)
             ]

@@ -20,7 +20,7 @@ PerSlope = Float[Array, "slopes"]
 Pair = Float[Array, "2"]
 
 
-class Mixture(NamedTuple):
+class ResidualMixture(NamedTuple):
     """The share of valid variants, and the residual variance of the rest, at one slope or at many."""
 
     slope: Array
@@ -33,8 +33,8 @@ class Mixture(NamedTuple):
 class Fit(NamedTuple):
     beta: Scalar
     se: Scalar
-    best: Mixture
-    profile: Mixture
+    best: ResidualMixture
+    profile: ResidualMixture
     status: Int[Array, ""]
 
 
@@ -42,7 +42,7 @@ def _log_density(residual: Array, variance: Array) -> Array:
     return -(residual**2 / variance + jnp.log(variance)) / 2
 
 
-def _mixture(data: Effects, typical: Pair, slope: Scalar) -> Mixture:
+def _mixture(data: Effects, typical: Pair, slope: Scalar) -> ResidualMixture:
     """Maximise the likelihood at one slope: EM picks the peak, and Newton's method climbs it."""
     used, residual = data.weight > 0, data.y - slope * data.x
     null = _log_density(residual, data.se_y**2 + slope**2 * data.se_x**2)
@@ -100,10 +100,10 @@ def _mixture(data: Effects, typical: Pair, slope: Scalar) -> Mixture:
         step,
         (jnp.array(0), jnp.array([0.6, 1.5]), jnp.array(-jnp.inf), jnp.zeros(2)),
     )
-    return Mixture(slope, point[0], floor * jnp.exp(point[1]), point[1] <= 0, count < _NEWTON_STEPS)
+    return ResidualMixture(slope, point[0], floor * jnp.exp(point[1]), point[1] <= 0, count < _NEWTON_STEPS)
 
 
-def _delta_variance(data: Effects, best: Mixture) -> Scalar:
+def _delta_variance(data: Effects, best: ResidualMixture) -> Scalar:
     """The delta-method variance of the slope at which the fitted share is stationary."""
     # Each variant's inputs are (share, variance over its estimate, slope, x, y).
     ones = jnp.ones_like(data.x)
@@ -159,7 +159,7 @@ def fit(data: Effects, grid: PerSlope | None = None) -> Fit:
     used = data.weight > 0
     typical = jax.vmap(ratios.median, (0, None))(jnp.stack([data.se_x, data.se_y]), used)
 
-    def scan(slopes: PerSlope, _: None) -> tuple[PerSlope, tuple[Mixture, Array]]:
+    def scan(slopes: PerSlope, _: None) -> tuple[PerSlope, tuple[ResidualMixture, Array]]:
         profile = draws.map_chunks(partial(_mixture, data, typical), slopes, len(used))
         # On its bounds the share ties over a range of slopes, and the one that fits best stands.
         misfit = jnp.sum(used * jax.vmap(ratios.misfit, (None, 0))(data, slopes), axis=1)
@@ -172,7 +172,7 @@ def fit(data: Effects, grid: PerSlope | None = None) -> Fit:
 
     start, rounds = (_grid(data), 2) if grid is None else (grid, 1)
     _, (profiles, indices) = jax.lax.scan(scan, start, length=rounds)
-    best = Mixture(*(leaf[-1, indices[-1]] for leaf in profiles))
+    best = ResidualMixture(*(leaf[-1, indices[-1]] for leaf in profiles))
 
     all_valid, none_valid = best.share >= _HIGHEST_SHARE, best.share <= _LOWEST_SHARE
     information = jnp.sum(used * data.x**2 / (data.se_y**2 + best.slope**2 * data.se_x**2))
@@ -197,4 +197,4 @@ def fit(data: Effects, grid: PerSlope | None = None) -> Fit:
         Status.OK,
     )
     void = jnp.where((status == Status.TOO_FEW_INSTRUMENTS) | (status == Status.SINGULAR), jnp.nan, 0)
-    return Fit(best.slope + void, se + void, best, Mixture(*(leaf[0] for leaf in profiles)), status)
+    return Fit(best.slope + void, se + void, best, ResidualMixture(*(leaf[0] for leaf in profiles)), status)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrjax.kernels.base import Scalar, require_float64
 from mrjax.kernels.classic import regression
-from mrjax.kernels.classic.cml import Model, fit_tests
+from mrjax.kernels.classic.cml import ConstrainedFit, fit_tests
 from mrjax.kernels.multivariable.traits import PerExposure, Traits
 from mrjax.kernels.numerics import draws, ratios
 from mrjax.kernels.numerics.linear import weighted_step
@@ -136,7 +136,7 @@ def fit(data: Traits, n: Scalar, search_margin: Scalar, seed: draws.Seed, *, n_p
     if n_perturb:
         copies, variances = jax.lax.map(refit, draws.keys(seed, n_perturb))
         beta, se = jnp.nanmean(copies, axis=0), jnp.nanstd(copies, axis=0, ddof=1)
-        fit_z = fit_tests(covariance[0, 0], Model(copies[:, 0], variances, variances))
+        fit_z = fit_tests(covariance[0, 0], ConstrainedFit(copies[:, 0], variances, variances))
         settled &= 2 * jnp.isfinite(copies[:, 0]).sum() > n_perturb
     regular: Bool[Array, ""] = (ivw.status == Status.OK) & (bic_se > 0).all()
     status = jnp.select([~regular, ~settled], [Status.SINGULAR, Status.NOT_CONVERGED], Status.OK)

@@ -16,7 +16,7 @@ from mrjax.kernels.numerics.linear import residuals, weighted_step
 from mrjax.status import Status
 
 # Beyond this many rows, each bootstrap draw is fitted by reweighting, which takes a third of the time.
-_MOST_EXACT = 64
+_MAX_EXACT = 64
 # Step by step, that rounds the corner of |residual| over these many SDs.
 _ROUNDING = np.geomspace(0.3, 0.003, 16)
 # Its steps are short, so they are lengthened and carry on part of the step before.
@@ -98,7 +98,7 @@ def fit(data: Traits, seed: draws.Seed, *, n_boot: int) -> Fit:
     def estimate(draw: Array) -> PerExposure:
         noise = jax.lax.dynamic_slice_in_dim(pool, _STRIDE * draw, size, axis=1)
         rows = weight * data.effect + errors * noise
-        return least_absolute(rows, beta)[0] if size <= _MOST_EXACT else _reweighted(rows, spread, beta)
+        return least_absolute(rows, beta)[0] if size <= _MAX_EXACT else _reweighted(rows, spread, beta)
 
     se = draws.map_chunks(estimate, jnp.arange(n_boot), size).std(axis=0, ddof=1)
     status = jnp.where((linear.status == Status.OK) & ~finished, Status.NOT_CONVERGED, linear.status)

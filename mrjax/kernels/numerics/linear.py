@@ -12,12 +12,12 @@ from mrjax.kernels.numerics.newton import ascent
 Slopes = Float[Array, "slopes"]
 
 # Up to this many rows, sums of products are fastest in one fused pass. Beyond, that takes long to compile.
-_MOST_FUSED = 6
+_MAX_FUSED = 6
 
 
 def residuals(rows: Float[Array, "rows variants"], beta: Slopes) -> PerVariant:
     """The last row, less the others times ``beta``."""
-    if len(rows) > _MOST_FUSED:
+    if len(rows) > _MAX_FUSED:
         return rows[-1] - beta @ rows[:-1]
     return rows[-1] - sum(slope * row for slope, row in zip(beta, rows[:-1], strict=True))
 
@@ -27,7 +27,7 @@ def weighted_step(
 ) -> tuple[Slopes, Scalar]:
     """The step that solves (Σ weight·xxᵀ) step = Σ pull·x, and its squared length in that matrix."""
     count = len(x)
-    if count >= _MOST_FUSED:
+    if count >= _MAX_FUSED:
         matrix, gradient = (x * weight) @ x.T, x @ pull
     else:
         pairs = list(itertools.combinations_with_replacement(range(count), 2))

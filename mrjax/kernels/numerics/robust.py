@@ -15,12 +15,12 @@ THRESHOLDS = {"l2": math.inf, "huber": 1.345, "tukey": 4.685}
 class Loss(NamedTuple):
     """A loss ρ with ψ = ρ′, and its moments at a standard normal Z.
 
-    All three losses are ψ(t) = c·(1 − (bend·c)²)² with c = clip(t, ±k): ``bend`` is 1/k for Tukey's and 0
+    All three losses are ψ(t) = c·(1 − (taper·c)²)² with c = clip(t, ±k): ``taper`` is 1/k for Tukey's and 0
     otherwise. A loss is therefore data, and one compiled program serves them all.
     """
 
     k: float
-    bend: float
+    taper: float
     delta: float = 1.0  # E Zψ
     c1: float = 1.0  # E ψ²
     c2: float = 2.0  # Var Zψ
@@ -30,11 +30,11 @@ class Loss(NamedTuple):
 
     def psi(self, t: Array) -> Array:
         clipped = t.clip(-self.k, self.k)
-        return clipped * (1 - (self.bend * clipped) ** 2) ** 2
+        return clipped * (1 - (self.taper * clipped) ** 2) ** 2
 
     def rho(self, t: Array) -> Array:
         clipped = t.clip(-self.k, self.k)
-        a = (self.bend * clipped) ** 2
+        a = (self.taper * clipped) ** 2
         return clipped**2 / 2 * (1 - a + a**2 / 3) + self.psi(t) * (t - clipped)
 
     def weight(self, t: Array) -> Array:
@@ -64,7 +64,7 @@ def named_loss(name: str, k: float | None = None) -> Loss:
     delta, mean_rho = mean(z * psi), mean(rho)
     c3 = mean(z**3 * psi) - 2 * delta  # Stein's identity, which spares ψ′
     c2, var_rho = mean((z * psi) ** 2) - delta**2, mean(rho**2) - mean_rho**2
-    return Loss(k, shape.bend, delta, mean(psi**2), c2, c3, mean_rho, var_rho)
+    return Loss(k, shape.taper, delta, mean(psi**2), c2, c3, mean_rho, var_rho)
 
 
 def reweighted_step(

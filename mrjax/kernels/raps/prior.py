@@ -12,7 +12,7 @@ from mrjax.kernels.numerics.newton import Box, Taylor, Vector, maximise
 
 # The first component's share, then both variances as multiples of the mean excess of z².
 _STARTS = ((0.5, 0.3, 2.0), (0.9, 0.5, 6.0), (0.98, 0.7, 20.0), (0.1, 0.01, 1.0))
-_LEAST_SHARE, _LEAST_VARIANCE = 0.01, 1e-4
+_MIN_SHARE, _MIN_VARIANCE = 0.01, 1e-4
 
 
 class Prior(NamedTuple):
@@ -48,8 +48,8 @@ def fit_prior(z: PerVariant, weight: PerVariant) -> Prior:
         hessian = hessian.at[0, 1:].set(mixed).at[1:, 0].set(mixed)
         return Taylor(density @ weight, gradient, hessian - (score * weight) @ score.T)
 
-    least = math.log1p(_LEAST_VARIANCE)
-    box = Box(jnp.array([_LEAST_SHARE, least, least]), jnp.array([1 - _LEAST_SHARE, jnp.inf, jnp.inf]))
+    least = math.log1p(_MIN_VARIANCE)
+    box = Box(jnp.array([_MIN_SHARE, least, least]), jnp.array([1 - _MIN_SHARE, jnp.inf, jnp.inf]))
     excess = jnp.maximum(jnp.average(z**2, weights=weight) - 1, 0.1)
     starts = jnp.array(_STARTS)
     starts = starts.at[:, 1:].set(jnp.log1p(excess * starts[:, 1:]))

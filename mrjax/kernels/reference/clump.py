@@ -14,7 +14,7 @@ STRIDE = 32
 _EM_STEPS, _EM_TOLERANCE = 2000, 1e-11
 
 
-class Candidates(NamedTuple):
+class ClumpInput(NamedTuple):
     """Variants in genome order. Those from ``first`` up to ``stop`` lie in a variant's window.
 
     ``genotypes`` has a bit per person for each of: heterozygous, homozygous for one allele, called.
@@ -72,7 +72,7 @@ def haplotypes(
 
 @jax.jit
 def clump(
-    candidates: Candidates,
+    candidates: ClumpInput,
     order: Int[Array, "variants"],
     count: Int[Array, ""],
     forced: Int[Array, ""],

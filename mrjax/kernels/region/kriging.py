@@ -20,12 +20,12 @@ PerTrait = Float[Array, "traits variants"]
 _RIDGE, _TINY_RIDGE = 0.1, 1e-3
 # A z-score contradicts its prediction from this many standard deviations: if its sign is wrong, and if it has
 # only vanished. A gap below the last is too small to pass for a signal.
-_FLIPPED, _VANISHED, _LEAST_GAP = 4.5, 7.0, 5.5
+_FLIPPED, _VANISHED, _MIN_GAP = 4.5, 7.0, 5.5
 # A z-score beyond this multiple of its prediction may be a signal that no neighbour tags.
 _LARGEST_RATIO = 4.0
 
 
-class Check(NamedTuple):
+class AlleleCheck(NamedTuple):
     """``contradicts`` marks the variants set aside, and ``unresolved`` says that more remain.
 
     ``outside`` is each trait's sum of squares outside the span of the LD matrix, which is 0 for the LD of the
@@ -49,7 +49,7 @@ class _State(NamedTuple):
     evidence: PerVariant
 
 
-def check(z: PerTrait, weight: PerVariant, ld: LowRank) -> Check:
+def check(z: PerTrait, weight: PerVariant, ld: LowRank) -> AlleleCheck:
     """Set aside up to one variant in 16, or 16 if that is more, for what any trait says of them."""
     require_float64(z, weight, ld)
     gram, identity = rough_gram(ld.factor), jnp.eye(ld.factor.shape[1], dtype=jnp.float32)
@@ -70,7 +70,7 @@ def check(z: PerTrait, weight: PerVariant, ld: LowRank) -> Check:
         is_flipped = (ratio < -0.5) & (ratio > -_LARGEST_RATIO) & (deviations > _FLIPPED)
         # A z-score that has only vanished must be well predicted: a second signal can cancel a looser one.
         has_vanished = (jnp.abs(ratio) <= 0.5) & (precision > 0.6) & (deviations > _VANISHED)
-        is_wrong = state.left & (is_flipped | has_vanished) & (jnp.abs(residual) > _LEAST_GAP)
+        is_wrong = state.left & (is_flipped | has_vanished) & (jnp.abs(residual) > _MIN_GAP)
         gain = (residual**2 - jnp.minimum(z**2, (z + expected) ** 2)) / variance
         return state._replace(evidence=jnp.where(is_wrong, gain, 0).max(axis=0))
 
@@ -96,4 +96,4 @@ def check(z: PerTrait, weight: PerVariant, ld: LowRank) -> Check:
     )
     nearly_exact = jnp.linalg.cholesky(gram + _TINY_RIDGE * identity).astype(float)
     outside = z - cho_solve((nearly_exact, True), (z @ ld.factor).T).T @ ld.factor.T
-    return Check((weight > 0) & ~state.left, state.evidence.max() > 0, jnp.sum(outside**2, axis=1))
+    return AlleleCheck((weight > 0) & ~state.left, state.evidence.max() > 0, jnp.sum(outside**2, axis=1))

@@ -71,7 +71,7 @@ def _prior_width(instruments: Instruments) -> float:
     return float(np.max(np.abs(y[associated] / x[associated]))) / Z95
 
 
-def _estimate(effects: Effects, mixture: Any, prior: kernel.Prior) -> Estimate:
+def _estimate(effects: Effects, mixture: Any, prior: kernel.CausePrior) -> Estimate:
     fit, used = kernel.fit(effects, mixture, prior), effects.weight > 0
     elpd = {"null": fit.null_elpd, "sharing": fit.sharing.elpd, "causal": fit.causal.elpd}
     gaps = jnp.stack([jnp.where(used, elpd[first] - elpd[second], 0) for first, second in _COMPARISONS])
@@ -165,6 +165,6 @@ def cause(
             "mr.cause_nuisance fits them to genome-wide data."
         )
     table.size = bucket(table.count, CLOSE_BUCKETS)
-    prior = kernel.Prior._make([sigma_g or _prior_width(table), *shapes])
+    prior = kernel.CausePrior._make([sigma_g or _prior_width(table), *shapes])
     settings = {"sigma_g": prior.sigma, "rho": float(parameters.rho)}
     return replace(steps, arrays=(parameters.mixture(), prior), settings=settings)

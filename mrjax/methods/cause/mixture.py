@@ -5,7 +5,7 @@ from scipy import linalg, optimize
 
 from mrjax.errors import InputError
 from mrjax.kernels.base import Effects
-from mrjax.kernels.cause.likelihood import Expansion, Mixture, expand
+from mrjax.kernels.cause.likelihood import CauseMixture, Expansion, expand
 from mrjax.methods.instruments import Floats
 from mrjax.runtime.batch import map_threads
 from mrjax.runtime.launcher import launch
@@ -16,9 +16,9 @@ _NEGLIGIBLE, _HIGHEST_RHO = 1e-7, 0.999
 _BLOCK, _PILOT, _STEPS = 2048, 30_000, 200
 
 
-def padded_mixture(sigma_x: Floats, sigma_y: Floats, share: Floats, rho: float) -> Mixture:
+def padded_mixture(sigma_x: Floats, sigma_y: Floats, share: Floats, rho: float) -> CauseMixture:
     columns = (np.pad(column, (0, -len(share) % 16)) for column in (sigma_x, sigma_y, share))
-    return Mixture._make((*columns, np.float64(rho)))
+    return CauseMixture._make((*columns, np.float64(rho)))
 
 
 def _blocks(data: Effects) -> list[Effects]:

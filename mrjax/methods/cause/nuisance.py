@@ -8,7 +8,7 @@ import pandas as pd
 from mrjax import progress
 from mrjax.errors import InputError, TooFewInstruments, warn
 from mrjax.kernels.base import Effects
-from mrjax.kernels.cause.likelihood import Mixture
+from mrjax.kernels.cause.likelihood import CauseMixture
 from mrjax.methods.cause.mixture import candidates, fit_shares, padded_mixture
 from mrjax.methods.instruments import Floats, Instruments
 
@@ -61,7 +61,7 @@ class CauseNuisance:
         """A row per component: ``sigma_exposure``, ``sigma_outcome``, ``pi`` and the common ``rho``."""
         return pd.DataFrame({name: getattr(self, name) for name in _COLUMNS})
 
-    def mixture(self) -> Mixture:
+    def mixture(self) -> CauseMixture:
         """The kernels' input."""
         return padded_mixture(self.sigma_exposure, self.sigma_outcome, self.pi / self.pi.sum(), self.rho)
 

@@ -25,7 +25,7 @@ from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
 from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.options import checked_seed, number, whole_number
 
-_MOST_PERTURBATIONS = 10_000
+_MAX_PERTURBATIONS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -163,7 +163,7 @@ def cml(
     --------
     >>> mr.cml(table, n=100_000).n_invalid
     """
-    n_perturb, seed = whole_number("n_perturb", n_perturb, 0, _MOST_PERTURBATIONS), checked_seed(seed)
+    n_perturb, seed = whole_number("n_perturb", n_perturb, 0, _MAX_PERTURBATIONS), checked_seed(seed)
     if n_perturb == 1:
         raise InputError("n_perturb must be 0, or at least 2 to give a standard error.")
     if not (isinstance(search_margin, Real) and search_margin >= 0):

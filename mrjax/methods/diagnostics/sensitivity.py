@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = ["r_f", "beta", "se", "ci_low", "ci_high", "pvalue", "status"]
 _LARGEST_R_F = 1 - 1e-6
-_MOST_VALUES = 10_000
+_MAX_VALUES = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -141,8 +141,8 @@ def _grid(r_f: ArrayLike | None) -> Floats:
         values = np.arange(-18, 19) / 20 if r_f is None else np.array(r_f, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError):
         raise InputError(f"r_f must be a list of numbers; got {r_f!r}.") from None
-    if values.ndim != 1 or not 0 < len(values) <= _MOST_VALUES:
-        raise InputError(f"r_f must be a flat list of 1 to {_MOST_VALUES:,} numbers.")
+    if values.ndim != 1 or not 0 < len(values) <= _MAX_VALUES:
+        raise InputError(f"r_f must be a flat list of 1 to {_MAX_VALUES:,} numbers.")
     return values
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DRAWS = 20_000
-_LEAST_PER_TRAIT = 3
+_MIN_PER_TRAIT = 3
 
 
 class PathEffect(NamedTuple):
@@ -157,9 +157,9 @@ def mediation(
         ]
     )
     for name, count in zip(names, passes.sum(axis=1), strict=True):
-        if count < _LEAST_PER_TRAIT:
+        if count < _MIN_PER_TRAIT:
             raise TooFewInstruments(
-                f"mediation needs at least {_LEAST_PER_TRAIT} instruments for each trait, but {name} has "
+                f"mediation needs at least {_MIN_PER_TRAIT} instruments for each trait, but {name} has "
                 f"{count} with a p-value below {threshold:g}. Add its instruments, or loosen threshold."
             )
     used = np.logical_or.reduce(passes)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _METHOD = "raps_multivariable"
 # Fewer null variants than this leave an error above 0.1 in each estimated correlation.
-_LEAST_NULL_VARIANTS = 100
+_MIN_NULL_VARIANTS = 100
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -129,9 +129,9 @@ def _trait_columns(instruments: Instruments, exposures: Sequence[str] | None) ->
 def _null_correlation(everything: Instruments, columns: dict[str, tuple[str, str]]) -> Floats:
     """The uncentred correlation of z-scores among variants that look null in the selection GWAS."""
     null = everything.column("pval_selection") > 0.5
-    if null.sum() < _LEAST_NULL_VARIANTS:
+    if null.sum() < _MIN_NULL_VARIANTS:
         raise InputError(
-            f"Estimating the correlation needs at least {_LEAST_NULL_VARIANTS} variants with pval_selection "
+            f"Estimating the correlation needs at least {_MIN_NULL_VARIANTS} variants with pval_selection "
             f"above 0.5; the table has {null.sum()}. Add such variants, or give the correlation matrix."
         )
     z = np.array([everything.column(beta) / everything.positive(se) for beta, se in columns.values()])[

@@ -13,7 +13,7 @@ from mrjax.methods.instruments import Floats
 from mrjax.status import Status
 
 # The limits that Vehtari et al. (2021) recommend.
-_MOST_R_HAT, _LEAST_ESS = 1.01, 400
+_MAX_R_HAT, _MIN_ESS = 1.01, 400
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,9 +49,9 @@ class Posterior:
         findings = {
             f"{self.divergences} draws diverged: raise acceptance, or narrow the priors.": self.divergences,
             f"R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}: raise warmup and draws.": (
-                r_hat.max() > _MOST_R_HAT
+                r_hat.max() > _MAX_R_HAT
             ),
-            f"{ess.idxmin()} has only {ess.min():.0f} effective draws: raise draws.": ess.min() < _LEAST_ESS,
+            f"{ess.idxmin()} has only {ess.min():.0f} effective draws: raise draws.": ess.min() < _MIN_ESS,
         }
         return [message for message, found in findings.items() if found]
 

@@ -19,7 +19,7 @@ from mrjax.methods.raps.estimator import RapsResult
 from mrjax.runtime.batch import Call, run_calls
 from mrjax.runtime.forks import refuse_fork
 
-_MOST_VALUES = 10**8
+_MAX_VALUES = 10**8
 # Chains in one batch wait for each other at every draw, which pays only on an accelerator.
 _CHAIN_WIDTH = 64
 
@@ -95,8 +95,8 @@ def posterior(
         method, target = _target(fit, {} if priors is None else priors, background)
     rows = _gene_rows(fit, genes)
     per_draw = target.size + (len(rows) * len(fit.variables) if isinstance(fit, CateResult) else 0)
-    if chains * (warmup + draws) * per_draw > _MOST_VALUES:
-        raise InputError(f"That is more than {_MOST_VALUES:,} values. Ask for fewer draws or genes.")
+    if chains * (warmup + draws) * per_draw > _MAX_VALUES:
+        raise InputError(f"That is more than {_MAX_VALUES:,} values. Ask for fewer draws or genes.")
 
     random = np.random.default_rng(seed)
     lengths: dict[str, Hashable] = {"warmup": int(warmup), "draws": int(draws)}

@@ -17,7 +17,7 @@ from mrjax.status import word
 Rows = NDArray[np.intp]
 
 # A matrix of lower rank than this falls short of its size shows whether z-scores lie in its span.
-_LEAST_NULL_SPACE = 20
+_MIN_NULL_SPACE = 20
 
 
 class Signal(NamedTuple):
@@ -94,7 +94,7 @@ def check_against_ld(z: Floats, ld: LowRank) -> LdCheck:
     """Compare the z-scores, a row for each trait, with LD that may be padded."""
     count, size = z.shape[1], padded_size(z.shape[1])
     found = launch(kriging.check, *_padded(z, size), padded_ld(ld, size))
-    is_exact = (count - ld.factor.shape[1] >= _LEAST_NULL_SPACE) & (found.outside < 5e-4 * count)
+    is_exact = (count - ld.factor.shape[1] >= _MIN_NULL_SPACE) & (found.outside < 5e-4 * count)
     return LdCheck(found.contradicts[:count], bool(found.unresolved), is_exact)
 
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 NOT_KNOWN, STEIGER = "Not known", "Steiger's test"
 
 
-class Check(NamedTuple):
+class DiagnosticRow(NamedTuple):
     """A row of the table of diagnostics. ``care`` marks a result that speaks against the estimate."""
 
     name: str
@@ -113,26 +113,31 @@ class Diagnostics:
         return mrjax.raps_diagnostics(fit) if fit and math.isfinite(fit.beta) else None
 
     @cached_property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[DiagnosticRow]:
         """The rows of the table."""
         if not self.line:
             return []
         strength = [*self._strength(self.strength), *self._variance()] if self.strength else []
         return [*strength, self._power(self.line), *self._pleiotropy(self.line)]
 
-    def _strength(self, strength: Strength) -> list[Check]:
+    def _strength(self, strength: Strength) -> list[DiagnosticRow]:
         found = (
             f"Mean F = {number(strength.mean_f)}, least {number(strength.min_f)}; "
             f"{strength.n_weak:,} of {strength.n_instruments:,} below 10"
         )
-        return [Check("Instrument strength", found, "Weak instruments bias IVW.", strength.mean_f < 10)]
+        return [
+            DiagnosticRow("Instrument strength", found, "Weak instruments bias IVW.", strength.mean_f < 10)
+        ]
 
-    def _variance(self) -> list[Check]:
+    def _variance(self) -> list[DiagnosticRow]:
         """The variance explained, and Steiger's test that it is greater in the exposure."""
         names = dict(zip(TRAITS, self.analysis.traits, strict=True))
         if not self.independent:
             why = "It needs independent instruments."
-            return [Check("Variance explained", NOT_KNOWN, why), Check(STEIGER, NOT_KNOWN, why)]
+            return [
+                DiagnosticRow("Variance explained", NOT_KNOWN, why),
+                DiagnosticRow(STEIGER, NOT_KNOWN, why),
+            ]
         table, log_odds = self._for_steiger()
         instruments, shares = Instruments(table, "steiger", 1), {}
         for trait in TRAITS:
@@ -146,24 +151,27 @@ class Diagnostics:
             binary = [trait for trait in missing if self._scale(trait) == "log_odds"]
             needed = "allele frequencies or the sample size" if binary == missing else "the sample size"
             why = f"It needs {needed} of {listed([names[trait] for trait in missing])}."
-            return [Check("Variance explained", found or NOT_KNOWN, why), Check(STEIGER, NOT_KNOWN, why)]
+            return [
+                DiagnosticRow("Variance explained", found or NOT_KNOWN, why),
+                DiagnosticRow(STEIGER, NOT_KNOWN, why),
+            ]
 
         reading = "The instruments' R², summed." + " Liability is on the logistic scale." * bool(log_odds)
         for trait in TRAITS:
             if trait not in log_odds and self._scale(trait) in ("log_odds", "linear_binary"):
                 reading += f" That of {names[trait]} is on the observed scale, and less than its liability's."
-        explained = Check("Variance explained", found, reading)
+        explained = DiagnosticRow("Variance explained", found, reading)
         test = steiger(table, log_odds=log_odds)
         if math.isnan(test.pvalue):
             why = "A share of 100% or more is impossible. Check the sample sizes and the instruments' LD."
-            return [explained, Check(STEIGER, NOT_KNOWN, why, True)]
+            return [explained, DiagnosticRow(STEIGER, NOT_KNOWN, why, True)]
         cause, effect = self.analysis.traits[:: 1 if test.correct_direction else -1]
         verdict = f"Favours {cause} → {effect}" if test.pvalue < 0.05 else "Favours neither direction"
         found = (
             f"{verdict}, {p_equals(test.pvalue)}; {test.n_pass:,} of {test.n_instruments:,} instruments pass"
         )
         reading = "An instrument passes if it explains more of the exposure than of the outcome."
-        return [explained, Check(STEIGER, found, reading, not test.correct_direction)]
+        return [explained, DiagnosticRow(STEIGER, found, reading, not test.correct_direction)]
 
     def _scale(self, trait: str) -> str:
         return getattr(self.analysis.scales, f"{trait}_scale")
@@ -190,7 +198,7 @@ class Diagnostics:
             filled |= {f"eaf_{trait}": 0.5 - np.sqrt(0.25 - spread / 2), f"n_{trait}": n}
         return table.assign(**filled), log_odds
 
-    def _power(self, line: RegressionResult) -> Check:
+    def _power(self, line: RegressionResult) -> DiagnosticRow:
         def size(beta: float) -> str:
             if self.units.odds:
                 return f"{self.units.number(beta)} or {self.units.number(-beta)}"
@@ -201,11 +209,11 @@ class Diagnostics:
         found = "Odds ratio " * self.units.odds + size(least)
         if as_fitted > 1.05 * least:
             found += f"; with the heterogeneity found, {size(as_fitted)}"
-        return Check(
+        return DiagnosticRow(
             "Detectable effect", found, "IVW has 80% power at the 5% level for an effect this large."
         )
 
-    def _pleiotropy(self, line: RegressionResult) -> list[Check]:
+    def _pleiotropy(self, line: RegressionResult) -> list[DiagnosticRow]:
         checks = []
         if line.q_df:
             q = f"{line.q:,.0f}" if line.q >= 100 else number(line.q)
@@ -216,7 +224,9 @@ class Diagnostics:
             reading = (
                 "A small p says that the instruments disagree, as under pleiotropy. I² is the share of Q "
             )
-            checks.append(Check("Heterogeneity", found, reading + "beyond chance.", line.q_pvalue < 0.05))
+            checks.append(
+                DiagnosticRow("Heterogeneity", found, reading + "beyond chance.", line.q_pvalue < 0.05)
+            )
         egger, presso = self.analysis.first_of(EggerResult), self.analysis.first_of(PressoResult)
         if egger and math.isfinite(egger.intercept):
             intercept = egger.intercept * (outcome_unit(egger.instruments) if self.units.odds else 1)
@@ -225,11 +235,11 @@ class Diagnostics:
             if self.strength and not egger.is_direct:
                 found += f"; I²GX\u00a0=\u00a0{self.strength.i2_gx:.0%}"
                 reading += " With I²GX below 90%, MR-Egger is diluted."
-            checks.append(Check("MR-Egger intercept", found, reading, egger.intercept_pvalue < 0.05))
+            checks.append(DiagnosticRow("MR-Egger intercept", found, reading, egger.intercept_pvalue < 0.05))
         if presso:
             found = f"{p_equals(presso.global_pvalue)}; outliers removed: {presso.n_outliers}"
             reading = "A small p says that some instruments are pleiotropic."
-            checks.append(Check("MR-PRESSO global test", found, reading, presso.global_pvalue < 0.05))
+            checks.append(DiagnosticRow("MR-PRESSO global test", found, reading, presso.global_pvalue < 0.05))
         return checks
 
 

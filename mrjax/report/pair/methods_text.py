@@ -18,7 +18,7 @@ from mrjax.methods.raps.estimator import RapsResult
 from mrjax.methods.result import Result, Unfitted
 from mrjax.plotting.numbers import number
 from mrjax.report.pair.answer import instrument_account, unit_words
-from mrjax.report.pair.diagnostics import NOT_KNOWN, STEIGER, Check
+from mrjax.report.pair.diagnostics import NOT_KNOWN, STEIGER, DiagnosticRow
 from mrjax.report.words import Citations, listed, method_name
 from mrjax.tables import Numbers
 from mrjax.workflows.pair.analysis import Analysis
@@ -61,7 +61,7 @@ def _subject(names: list[str]) -> str:
 class MethodsText:
     """The ``paragraphs`` cite by number, and ``references`` lists the papers in that order."""
 
-    def __init__(self, analysis: Analysis, checks: Sequence[Check] = ()) -> None:
+    def __init__(self, analysis: Analysis, checks: Sequence[DiagnosticRow] = ()) -> None:
         self.checks = checks
         self.analysis, self.software = analysis, f"mrjax {__version__}"
         self.settings: dict[str, dict[str, Any]] = analysis.options["methods"]

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.diagnostics.sensitivity import Sensitivity, sensitivity
 from mrjax.methods.result import Result
-from mrjax.plotting.scatter import Line, draw_lines
+from mrjax.plotting.scatter import MethodLine, draw_lines
 from mrjax.plotting.style import name_axes, short
 from mrjax.report.background import background
-from mrjax.report.forest import MOST_NAMED, left_out, single_instruments
+from mrjax.report.forest import MAX_NAMED, left_out, single_instruments
 from mrjax.report.frequencies import frequencies
 from mrjax.report.funnel import funnel
 from mrjax.report.page import Chart, embed, render
@@ -26,7 +26,7 @@ from mrjax.workflows.pair.analysis import Analysis
 
 # Each value costs a fit, and these draw a smooth enough curve.
 _R_F = (-0.9, -0.79, -0.6, -0.25, 0.25, 0.6, 0.79, 0.9)
-_MOST_LISTED = 500
+_MAX_LISTED = 500
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class PairPage:
             "pair/page.html",
             page=self,
             words=answer,
-            most_named=MOST_NAMED,
-            most_listed=_MOST_LISTED,
+            most_named=MAX_NAMED,
+            most_listed=_MAX_LISTED,
             **values,
         )
 
@@ -128,7 +128,7 @@ class PairPage:
         for fit in (fit for fit in found.fitted if math.isfinite(fit.beta)):
             slope = fit.beta * (self.analysis.units(fit.method).factor if rescaled else 1)
             intercept = getattr(fit, "intercept", 0.0) * (outcome_unit(fit.instruments) if rescaled else 1)
-            lines.append(Line(fit.label, slope, intercept))
+            lines.append(MethodLine(fit.label, slope, intercept))
         name_axes(draw_lines(table, lines, ax), "Effect on", self.analysis.traits)
         if odds and (rescaled or not self.analysis.scales.standardised):
             ax.set_ylabel(f"Log odds ratio of {short(self.analysis.traits[1])}", parse_math=False)
@@ -138,7 +138,7 @@ class PairPage:
         if found.line and found.line.n_instruments > 1:
             draw, count = partial(single_instruments, found.line, units=found.units), found.line.n_instruments
             charts["single_instruments"] = Chart(draw, left=0.4)
-            if count <= MOST_NAMED:
+            if count <= MAX_NAMED:
                 longest = max(10, *(len(short(name)) for name in found.line.instruments.get("snp", [""])))
                 height = max(0.9 + 0.155 * (count + 1), 3.6)
                 charts["single_instruments"] = Chart(

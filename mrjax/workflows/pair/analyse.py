@@ -41,7 +41,7 @@ from mrjax.workflows.pair.proxies import (
     require_instruments,
     warn_of_losses,
 )
-from mrjax.workflows.pair.reading import SITE_COLUMNS, Genome, Reader, Study, sites_of
+from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy, Reader, ReferenceSites, sites_of
 
 Reading = Mapping[str, Any] | None
 
@@ -312,10 +312,10 @@ def _reading_options(
 
 def _read_exposures(
     plan: Plan, scores: LdScores | None, exposure: Reader, third: Reader | None, others: Sequence[Reader]
-) -> tuple[Genome | None, Study, Study | None, list[Study]]:
+) -> tuple[ReferenceSites | None, LoadedStudy, LoadedStudy | None, list[LoadedStudy]]:
     """The exposure, the selection GWAS and the other exposures, each at all the candidate instruments."""
     if plan.as_given:
-        first = Study(None, exposure.whole_list())
+        first = LoadedStudy(None, exposure.whole_list())
         return None, first, None, [other.beside(first, None) for other in others]
     if scores:
         sites = scores.variants
@@ -323,14 +323,14 @@ def _read_exposures(
         exposure = _in_memory(exposure)
         assert isinstance(exposure.source, Gwas)
         sites = exposure.source.variants[SITE_COLUMNS]
-    genome = Genome(sites, SnpList(sites), scores.m if scores else None, bool(plan.fits_on_genome))
+    genome = ReferenceSites(sites, SnpList(sites), scores.m if scores else None, bool(plan.fits_on_genome))
     optional, threshold = genome._replace(required=False), plan.hit_threshold
     selection = third.along(optional, threshold) if third else None
     further = [other.along(optional, threshold) for other in others]
     hits = [study.excerpt.variants for study in (selection, *further) if study]
     first = exposure.along(genome, threshold, sites_of(*hits) if hits else None)
     further = [
-        Study(study.trait, other.at(first.excerpt.variants, study.trait))
+        LoadedStudy(study.trait, other.at(first.excerpt.variants, study.trait))
         for other, study in zip(others, further, strict=True)
     ]
     return genome, first, selection, further

@@ -17,7 +17,7 @@ from mrjax.gwas.harmonise.pair import Pair, pair_up
 from mrjax.gwas.harmonise.trait import EFFECTS_FOR
 from mrjax.gwas.reference.ldsc import regress
 from mrjax.options import require_choice
-from mrjax.workflows.pair.reading import Study
+from mrjax.workflows.pair.reading import LoadedStudy
 
 
 def checked_effects_for(effects_for: object) -> tuple[str | None, str | None]:
@@ -40,7 +40,11 @@ def checked_pair(audit: Audit, pair: Pair, panel: PanelSample) -> Pair:
 
 
 def check_third_sample(
-    audit: Audit, third: Study, studies: tuple[Study, Study], pair: Pair | None, m: float | None
+    audit: Audit,
+    third: LoadedStudy,
+    studies: tuple[LoadedStudy, LoadedStudy],
+    pair: Pair | None,
+    m: float | None,
 ) -> None:
     """Refuse a selection GWAS that is a copy of either study, and warn if it shares the exposure's people."""
     overlap = 0.0
@@ -55,7 +59,7 @@ def check_third_sample(
     check_selection_gwas(audit, third.name, [_shared_z(third, study) for study in studies], overlap)
 
 
-def _shared_z(first: Study, second: Study) -> tuple[np.ndarray, np.ndarray]:
+def _shared_z(first: LoadedStudy, second: LoadedStudy) -> tuple[np.ndarray, np.ndarray]:
     if first.trait and second.trait:
         return shared_z(first.trait, second.trait)
     own, other = (study.excerpt.variants[["snp", "z"]].drop_duplicates("snp") for study in (first, second))

@@ -17,7 +17,7 @@ from mrjax.methods.instruments import LOOSEN
 from mrjax.methods.result import Result, Unfitted
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan, PlannedFit
-from mrjax.workflows.pair.selection import Selected
+from mrjax.workflows.pair.selection import InstrumentSet
 
 Learn = Callable[[], Mapping[str, Any]]
 
@@ -43,7 +43,7 @@ def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
 
 
 def prepare_fit(
-    fit: PlannedFit, instruments: Selected, pair: Pair | None, regression: Ldsc | None, learn: Learn
+    fit: PlannedFit, instruments: InstrumentSet, pair: Pair | None, regression: Ldsc | None, learn: Learn
 ) -> Prepared:
     """A planned fit on its instruments, with what its method needs from the whole genome.
 

@@ -18,7 +18,7 @@ from mrjax.gwas.reference.panel import Extract
 from mrjax.methods.base import InstrumentRule
 from mrjax.normal import p_of_z, z_of_p
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.selection import Selected
+from mrjax.workflows.pair.selection import InstrumentSet
 
 Tabulate = Callable[[np.ndarray], tuple[pd.DataFrame, float]]
 """Makes the instrument table of some candidates, with the factor that takes β to the files' units."""
@@ -62,7 +62,7 @@ class HitSelector:
         tabulate: Tabulate,
         others: np.ndarray | None = None,
         plan: Plan | None = None,
-    ) -> dict[str, Selected]:
+    ) -> dict[str, InstrumentSet]:
         """The instruments of each fit. ``others`` is each variant's strongest |z| in further exposures."""
         fits = (plan or self.plan).fits_on_hits
         if self.plan.as_given:
@@ -95,18 +95,18 @@ class HitSelector:
     def _strongest_link(self) -> tuple[float, int, int]:
         return strongest_link(self.linkage)
 
-    def _as_given(self, candidates: Candidates, tabulate: Tabulate) -> Selected:
+    def _as_given(self, candidates: Candidates, tabulate: Tabulate) -> InstrumentSet:
         rows, everything = np.flatnonzero(candidates.usable), np.ones(len(self.strength), bool)
         changed: Mapping[str, int] = candidates.changed
         ledger = Ledger().step(
             "instruments as given", len(everything), candidates.dropped(everything), changed
         )
         table, factor = tabulate(rows)
-        return Selected(table, rows, 1, ledger, None, factor)
+        return InstrumentSet(table, rows, 1, ledger, None, factor)
 
     def _clumped(
         self, candidates: Candidates, tabulate: Tabulate, rule: InstrumentRule, others: np.ndarray | None
-    ) -> Selected:
+    ) -> InstrumentSet:
         by_third = self.third_strength is not None and rule.third_sample
         strength = self.third_strength if self.third_strength is not None and by_third else self.strength
         if others is not None:
@@ -125,6 +125,6 @@ class HitSelector:
             table["pval_selection"] = p_of_z(strength[index])
         step = f"instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
         ld = cache(partial(instrument_ld, self.linkage, index))
-        return Selected(
+        return InstrumentSet(
             table, index, rule.threshold, Ledger().step(step, total, dropped | clumped), ld, factor
         )

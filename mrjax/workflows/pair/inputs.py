@@ -34,8 +34,8 @@ from mrjax.workflows.pair.checking import checked_pair
 from mrjax.workflows.pair.fitting import regress_for
 from mrjax.workflows.pair.hits import HitSelector
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.reading import SITE_COLUMNS, Study
-from mrjax.workflows.pair.selection import Selected, Selector, candidate_rows
+from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy
+from mrjax.workflows.pair.selection import InstrumentSet, Selector, candidate_rows
 
 AddProxies = Callable[[Candidates], Candidates]
 
@@ -46,10 +46,10 @@ _LOCATING = [*SITE_COLUMNS, "effect_allele", "other_allele"]
 class PairInputs:
     """All that one pair's fits need. ``pair`` is None unless both studies were laid along the genome."""
 
-    outcome: Study
+    outcome: LoadedStudy
     pair: Pair | None
     candidates: Candidates
-    selected: dict[str, Selected]
+    selected: dict[str, InstrumentSet]
     scales: Scales
     regression: Ldsc | None
 
@@ -62,12 +62,12 @@ class PairBuilder:
 
     def __init__(
         self,
-        exposure: Study,
+        exposure: LoadedStudy,
         plan: Plan,
         panel: Panel | Extract | None,
         sites: pd.DataFrame | None = None,
         m: float | None = None,
-        third: Study | None = None,
+        third: LoadedStudy | None = None,
     ) -> None:
         if isinstance(panel, Panel):
             panel = panel.extract(variants_for_panel(exposure, plan, sites))
@@ -83,7 +83,7 @@ class PairBuilder:
 
     def build(
         self,
-        outcome: Study,
+        outcome: LoadedStudy,
         audit: Audit,
         prevalence: PerTrait,
         case_share: PerTrait,
@@ -128,7 +128,7 @@ class PairBuilder:
         return PairInputs(outcome, pair, candidates, selected, scales, regression)
 
     def match(
-        self, other: Study, audit: Audit, *, checked: bool, roles: Roles = ("exposure", "outcome")
+        self, other: LoadedStudy, audit: Audit, *, checked: bool, roles: Roles = ("exposure", "outcome")
     ) -> Candidates:
         """The exposure's candidates in another study. It is checked there, unless it was along the genome."""
         x, y, palindromes = self.exposure.excerpt, other.excerpt, self.plan.palindromes
@@ -165,7 +165,7 @@ class PairBuilder:
         return table.iloc[thinning(len(table), PLOTTED)]
 
 
-def variants_for_panel(exposure: Study, plan: Plan, sites: pd.DataFrame | None) -> pd.DataFrame:
+def variants_for_panel(exposure: LoadedStudy, plan: Plan, sites: pd.DataFrame | None) -> pd.DataFrame:
     """The variants whose genotypes an exposure's checks, clumping and learning may need."""
     tables = [exposure.excerpt.variants[_LOCATING]]
     if exposure.trait and sites is not None:

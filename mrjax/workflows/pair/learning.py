@@ -13,12 +13,12 @@ from mrjax.gwas.harmonise.trait import ABSENT, Trait
 from mrjax.gwas.reference.clump import Linkage
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
 from mrjax.runtime.threads import prefetch_map, single_threaded_blas
-from mrjax.simulate.regions import LENGTH, Region
+from mrjax.simulate.regions import LENGTH, LdRegion
 
 REGIONS, _COPIES = 32, 192
 # Whether a variant becomes an index depends only on stronger ones. So where a weak background would
 # seldom pass the threshold, a lower one that this share of variants passes teaches the same.
-_LEAST_CANDIDATE_SHARE, _LOWEST_FLOOR = 0.005, 0.5
+_MIN_CANDIDATE_SHARE, _LOWEST_FLOOR = 0.005, 0.5
 _UNLINKED_INDEX_SHARE = 0.99
 _RIDGE, _NEWTON_STEPS = 0.1, 25
 
@@ -47,19 +47,19 @@ def runs_in_panel(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> list[ND
     return [run[np.argsort(linkage.place[linkage.site[run]], kind="stable")] for run in found if len(run) > 1]
 
 
-def panel_regions(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> Iterator[Region]:
+def panel_regions(linkage: Linkage, runs: Iterable[NDArray[np.intp]]) -> Iterator[LdRegion]:
     """A region for each of ``runs_in_panel``, made when it is needed."""
 
-    def region(run: NDArray[np.intp]) -> Region:
+    def region(run: NDArray[np.intp]) -> LdRegion:
         site, ld_score = linkage.site[run], linkage.variants["ld_score"].to_numpy()[run]
-        return Region.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
+        return LdRegion.of_panel(linkage.genotypes[site], linkage.place[site], np.maximum(ld_score, 1))
 
     return prefetch_map(region, runs)
 
 
 @single_threaded_blas()
 def learn_selection(
-    regions: Iterable[Region], polygenic: float, noise: float, clumping: Clumping, seed: int
+    regions: Iterable[LdRegion], polygenic: float, noise: float, clumping: Clumping, seed: int
 ) -> LearnedSelection | None:
     """Fit the selection to backgrounds whose z² averages ``noise`` + ``polygenic`` × LD score.
 
@@ -69,7 +69,7 @@ def learn_selection(
     first = next(rest)
     floor = _floor(polygenic * first.ld_score + noise, clumping.z_threshold)
 
-    def candidates(drawn: tuple[Region, np.ndarray]) -> np.ndarray:
+    def candidates(drawn: tuple[LdRegion, np.ndarray]) -> np.ndarray:
         region, (effects, errors) = drawn
         # The panel gives the polygenic part its shape, and the LD score its size.
         size = np.sqrt(polygenic * region.ld_score / np.sum(region.correlation**2, axis=1))
@@ -111,7 +111,7 @@ def _summarise(
 def _floor(variance: np.ndarray, z_threshold: float) -> float:
     grid = np.linspace(max(z_threshold, _LOWEST_FLOOR), _LOWEST_FLOOR, 40)
     passing = 2 * special.ndtr(-grid[:, None] / np.sqrt(variance)).mean(axis=1)
-    return float(grid[np.argmax(passing >= _LEAST_CANDIDATE_SHARE)])
+    return float(grid[np.argmax(passing >= _MIN_CANDIDATE_SHARE)])
 
 
 def _log_linear(terms: np.ndarray, happened: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from mrjax.gwas.checks.audit import Audit
 from mrjax.gwas.harmonise.candidates import Candidates
 from mrjax.gwas.harmonise.consistency import OTHER_EXPOSURE, check_pair
 from mrjax.gwas.harmonise.effects import (
-    Statistics,
+    StudyEffects,
     has_effects,
     have_sample_sizes,
     instrument_table,
@@ -28,7 +28,7 @@ from mrjax.methods.result import Result
 from mrjax.workflows.pair.fitting import prepare_fit
 from mrjax.workflows.pair.inputs import PairBuilder, PairInputs
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.reading import Study
+from mrjax.workflows.pair.reading import LoadedStudy
 
 
 class JointFits(NamedTuple):
@@ -44,7 +44,9 @@ class JointFits(NamedTuple):
     ledger: Ledger
 
 
-def match_other_exposures(builder: PairBuilder, others: Sequence[Study], audit: Audit) -> list[Candidates]:
+def match_other_exposures(
+    builder: PairBuilder, others: Sequence[LoadedStudy], audit: Audit
+) -> list[Candidates]:
     """Check each further exposure against the first, and harmonise it at the candidates."""
     names = [study.name for study in (builder.exposure, *others)]
     if others and len({*names, "outcome"}) <= len(names):
@@ -59,7 +61,11 @@ def match_other_exposures(builder: PairBuilder, others: Sequence[Study], audit: 
 
 
 def fit_jointly(
-    builder: PairBuilder, inputs: PairInputs, others: Sequence[Study], links: Sequence[Candidates], plan: Plan
+    builder: PairBuilder,
+    inputs: PairInputs,
+    others: Sequence[LoadedStudy],
+    links: Sequence[Candidates],
+    plan: Plan,
 ) -> JointFits:
     """Fit the ``plan`` with all exposures. Instruments are ranked by their strongest exposure."""
     studies, candidates = [builder.exposure, *others], inputs.candidates
@@ -75,8 +81,8 @@ def fit_jointly(
 
     def tabulate(rows: np.ndarray) -> tuple[pd.DataFrame, float]:
         variants = candidates.variants.iloc[rows]
-        each = {f"exposure_{names[0]}": Statistics.of(variants, "exposure", builder.exposure.excerpt)} | {
-            f"exposure_{other.name}": Statistics.of(link.variants.iloc[rows], "outcome", other.excerpt)
+        each = {f"exposure_{names[0]}": StudyEffects.of(variants, "exposure", builder.exposure.excerpt)} | {
+            f"exposure_{other.name}": StudyEffects.of(link.variants.iloc[rows], "outcome", other.excerpt)
             for other, link in zip(others, links, strict=True)
         }
         return instrument_table(
@@ -104,7 +110,7 @@ def fit_jointly(
     )
 
 
-def _error_correlation(builder: PairBuilder, studies: Sequence[Study]) -> np.ndarray:
+def _error_correlation(builder: PairBuilder, studies: Sequence[LoadedStudy]) -> np.ndarray:
     """The correlations of the studies' errors: LD score intercepts, or 0 where those cannot be had."""
     correlation, traits = np.eye(len(studies)), [study.trait for study in studies if study.trait]
     if not (builder.genome and builder.m and len(traits) == len(studies)):

@@ -34,7 +34,7 @@ _P_MARGIN = 100
 _NO_VARIANT_P = 1e-300
 
 
-class Study(NamedTuple):
+class LoadedStudy(NamedTuple):
     """A study along the genome, if that was read and it covers it, and at the variants of interest."""
 
     trait: Trait | None
@@ -45,7 +45,7 @@ class Study(NamedTuple):
         return self.excerpt.study.name
 
 
-class Genome(NamedTuple):
+class ReferenceSites(NamedTuple):
     """The ``sites`` along which studies are laid, and the number ``m`` behind their LD scores, if any.
 
     It is ``required`` if a method models the whole genome, and otherwise only serves the checks.
@@ -89,8 +89,8 @@ class Reader:
         return self._corrected(excerpt.with_variants(self._read(wanted).gwas.variants)).variants
 
     def along(
-        self, genome: Genome, threshold: float | None = None, wanted: pd.DataFrame | None = None
-    ) -> Study:
+        self, genome: ReferenceSites, threshold: float | None = None, wanted: pd.DataFrame | None = None
+    ) -> LoadedStudy:
         """In one pass: the study along the genome, and an excerpt of its hits and the ``wanted`` rows."""
         count, keep = len(genome.sites), genome.listed
         is_wanted = np.zeros(count + 1, bool)
@@ -110,14 +110,14 @@ class Reader:
             listed = listed._replace(
                 gwas=replace(listed.gwas, variants=listed.gwas.variants[rows].assign(ld_score=more))
             )
-            return Study(trait, self._excerpt(listed, slice(None), trait))
-        return Study(trait, self._excerpt(listed, rows, trait))
+            return LoadedStudy(trait, self._excerpt(listed, slice(None), trait))
+        return LoadedStudy(trait, self._excerpt(listed, rows, trait))
 
-    def beside(self, exposure: Study, genome: Genome | None) -> Study:
+    def beside(self, exposure: LoadedStudy, genome: ReferenceSites | None) -> LoadedStudy:
         """The study at an exposure's candidates, and along the genome if the exposure is."""
         if genome and exposure.trait:
             return self.along(genome, wanted=exposure.excerpt.variants)
-        return Study(None, self.at(exposure.excerpt.variants))
+        return LoadedStudy(None, self.at(exposure.excerpt.variants))
 
     def _read(
         self, keep: pd.DataFrame | SnpList | None, threshold: float | None = None, **more: Any
@@ -125,7 +125,7 @@ class Reader:
         below = threshold and min(_P_MARGIN * threshold, 1)
         return read_listed(self.source, keep, below, **{**self.options, "sampled": True, **more})
 
-    def _trait(self, listed: Listed, genome: Genome) -> Trait | None:
+    def _trait(self, listed: Listed, genome: ReferenceSites) -> Trait | None:
         """The trait with its alleles as the user says that they are, and a heritability that is possible."""
         sites = genome.sites
         covered = np.count_nonzero((listed.rows >= 0) & (listed.rows < len(sites)))

@@ -31,7 +31,7 @@ _TIGHT_R2, _PEOPLE_FOR_SIGNS = 0.8, 512
 
 
 @dataclass(frozen=True, eq=False)
-class Selected:
+class InstrumentSet:
     """Instruments, their ``rows`` among those to choose from, and the adjusted ``threshold`` for MR-APSS.
 
     ``ld`` computes their LD matrix, and their largest r² if it is beyond chance. It is None for instruments
@@ -98,13 +98,13 @@ class Selector:
         linked = sites[np.stack([first, first + 1])]
         return PanelSample(sites, linkage.frequencies(rows), linkage.people, linked, r[first])
 
-    def select(self, pair: Pair) -> dict[str, Selected]:
+    def select(self, pair: Pair) -> dict[str, InstrumentSet]:
         """The instruments of each of the plan's ``fits_on_genome``. Those with the same rule share them."""
         rules = {name: fit.rule for name, fit in self.plan.fits_on_genome.items()}
         selected = {rule: self._select(pair, rule) for rule in dict.fromkeys(rules.values())}
         return {name: selected[rule] for name, rule in rules.items()}
 
-    def _select(self, pair: Pair, rule: InstrumentRule) -> Selected:
+    def _select(self, pair: Pair, rule: InstrumentRule) -> InstrumentSet:
         reasons = {"": ~pair.shared, OUTSIZED: pair.outsized & rule.models_background}
         usable, dropped = sift(len(pair.sign), reasons)
         shared, strength = len(usable) - dropped.pop(""), np.abs(self.exposure.z[self.rows])
@@ -125,7 +125,7 @@ class Selector:
         step = f"{whose}instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
         ledger = Ledger().step(step, shared, dropped | clumped)
         ld = cache(partial(instrument_ld, self.linkage, index))
-        return Selected(table, self.rows[index], threshold, ledger, ld)
+        return InstrumentSet(table, self.rows[index], threshold, ledger, ld)
 
     def learn(self, m: float) -> dict[str, Any]:
         """What MR-APSS's clumping does, from the exposure alone, as fields of a ``Background``."""

@@ -17,7 +17,7 @@ from mrjax.gwas.reference.panel import Panel, required_panel
 from mrjax.options import number, require_choice
 from mrjax.runtime.files import StrPath
 from mrjax.status import HARMLESS
-from mrjax.workflows.region.fitting import Settings, fit_region
+from mrjax.workflows.region.fitting import CisSettings, fit_region
 from mrjax.workflows.region.preparing import prepare_region
 from mrjax.workflows.region.result import CisAnalysis
 
@@ -101,7 +101,7 @@ def cis(
     >>> found = mr.cis("pcsk9.tsv.gz", "chd.tsv.gz", "ref/EUR", region="1:55405221-55630525")
     >>> found.verdict, found.coloc.h4
     """
-    settings, accepted = Settings.checked(threshold, r2, p1, p2, p12), accepted_checks(accept)
+    settings, accepted = CisSettings.checked(threshold, r2, p1, p2, p12), accepted_checks(accept)
     require_choice("palindromes", palindromes, PALINDROMES)
     pairs = {"names": names, "n": n, "scale": scale, "prevalence": prevalence, "case_share": case_share}
     for name, value in pairs.items():

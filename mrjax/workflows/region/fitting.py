@@ -35,7 +35,7 @@ _CONDITIONAL_Z = 3.5
 _UNTAGGED_CHI2 = 6
 
 
-class Settings(NamedTuple):
+class CisSettings(NamedTuple):
     """The p-value and r² that choose IVW's instruments, the priors of colocalisation, and the methods."""
 
     threshold: float = 5e-8
@@ -51,7 +51,7 @@ class Settings(NamedTuple):
         p1: float = 1e-4,
         p2: float = 1e-4,
         p12: float | None = None,
-    ) -> "Settings":
+    ) -> "CisSettings":
         return cls(p_threshold("threshold", threshold), number("r2", r2, 0, 1), Priors.checked(p1, p2, p12))
 
 
@@ -117,7 +117,7 @@ class RegionFit:
         }
 
 
-def fit_region(data: RegionData, settings: Settings) -> RegionFit:
+def fit_region(data: RegionData, settings: CisSettings) -> RegionFit:
     """Check the alleles against LD, fine-map both traits, estimate the effect, and judge each estimate."""
     x, se_x, y, se_y = map(np.asarray, data.effects[:4])
     z, ranks = np.array([x / se_x, y / se_y]), np.arange(float(len(x)))
@@ -226,7 +226,7 @@ def _estimates(
     mapped: Rows,
     ld: LowRank,
     people: int | None,
-    settings: Settings,
+    settings: CisSettings,
 ) -> list[Result]:
     """Each method's result. ``people`` is the size of the panel, or None if its LD is exact."""
     chosen = _pruned(z[mapped], ld, settings, people)
@@ -239,7 +239,7 @@ def _estimates(
     return [solve(prepare(METHODS[name], *problems[name])) for name in settings.methods]
 
 
-def _pruned(z: Floats, ld: LowRank, settings: Settings, people: int | None) -> list[int]:
+def _pruned(z: Floats, ld: LowRank, settings: CisSettings, people: int | None) -> list[int]:
     """The significant variants, strongest first, that are not in LD with stronger ones or explained by them.
 
     A variant that only tags the others adds nothing but the error of its LD, which IVW would count as

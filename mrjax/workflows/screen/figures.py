@@ -22,7 +22,7 @@ _FDR = "○ FDR < 0.05", "o", "white", "black"
 _CARE = "× needs care", "X", "black", "white"
 _LEVEL, _CELL_INCHES = 0.05, 0.22
 # A larger screen shows the traits or the pairs with the smallest p-values.
-_MOST_TRAITS, _MOST_PAIRS, _MOST_NAMED = 50, 40, 8
+_MAX_TRAITS, _MAX_PAIRS, _MAX_NAMED = 50, 40, 8
 _LINEAR_UP_TO = 10
 _ROLES = ["exposure", "outcome"]
 
@@ -49,16 +49,14 @@ def overview_size(rows: pd.DataFrame) -> tuple[float, float]:
     """The width and the height, in inches, that ``overview`` needs."""
     if is_one_against_many(rows):
         return forest_size(rows)
-    height, width = np.clip(
-        _CELL_INCHES * rows[_ROLES].nunique().to_numpy(), 2.4, _CELL_INCHES * _MOST_TRAITS
-    )
+    height, width = np.clip(_CELL_INCHES * rows[_ROLES].nunique().to_numpy(), 2.4, _CELL_INCHES * _MAX_TRAITS)
     left, below = (0.07 * max(len(short(name)) for name in rows[role].unique()) for role in _ROLES)
     return max(width, 4.2) + left + 1.8, height + below + 1.3
 
 
 def forest_size(rows: pd.DataFrame) -> tuple[float, float]:
     """The width and the height, in inches, that ``forest`` needs."""
-    count = min(len(rows), _MOST_PAIRS)
+    count = min(len(rows), _MAX_PAIRS)
     return 7.5 if is_one_against_many(rows) else 8.5, 1.4 + max(0.19 * count, 0.3 * min(count, 15))
 
 
@@ -66,7 +64,7 @@ def forest(rows: pd.DataFrame, label: str, ax: Axes | None = None, column: str =
     """The pairs with the smallest p-values, in order of their estimates. Discoveries are red."""
     ax, names = ax or panels(size=forest_size(rows)), _pair_names(rows)
     table = _as_estimates(rows, column).assign(name=names).sort_values("pvalue", kind="stable")
-    shown, units = as_shown(table.head(_MOST_PAIRS))
+    shown, units = as_shown(table.head(_MAX_PAIRS))
     shown = shown.sort_values("beta", ascending=False)
     draw_forest(shown, shown["name"], ax, units, red=_discovered(shown))
     title = _TITLES.get(column, label) + _subject(rows)
@@ -117,7 +115,7 @@ def volcano(rows: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
         ax.set_yticks(ticks, list(map(str, ticks)))
         ax.set_ylim(0, 1.2 * top)
     # Points often lie too close to be named in place, so they get numbers and the names form a list.
-    for rank, row in enumerate(np.flatnonzero(found)[:_MOST_NAMED], 1):
+    for rank, row in enumerate(np.flatnonzero(found)[:_MAX_NAMED], 1):
         ax.annotate(str(rank), (x[row], height[row]), (3, 2), textcoords="offset points", size="x-small")
         name, place = f"{rank}  {table['name'].iloc[row]}", 1.03 - 0.06 * rank
         ax.text(1.03, place, name, transform=ax.transAxes, va="center", size="small", parse_math=False)
@@ -146,7 +144,7 @@ def _heat_map(rows: pd.DataFrame, column: str, label: str, order: list[str], ax:
     names, title = [], _TITLES.get(column, f"Causal effects by {label}")
     for role in _ROLES:
         least = rows.groupby(role)["pvalue"].min().sort_values(kind="stable")
-        kept = set(least.index[:_MOST_TRAITS])
+        kept = set(least.index[:_MAX_TRAITS])
         names.append([name for name in order if name in kept])
         if len(kept) < len(least):
             title += f"\nThe {len(kept)} of {len(least):,} {role}s with the smallest p-values"

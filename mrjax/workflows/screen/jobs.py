@@ -19,7 +19,7 @@ from mrjax.workflows.pair.fitting import as_reported, prepare_fit
 from mrjax.workflows.pair.inputs import PairBuilder, PairInputs, variants_for_panel
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.proxies import ProxyTable, lost_instruments, proxies_used, require_instruments
-from mrjax.workflows.pair.reading import Genome, Reader, Study
+from mrjax.workflows.pair.reading import LoadedStudy, Reader, ReferenceSites
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.manifest import Entry
 from mrjax.workflows.screen.result import packed_tables
@@ -61,23 +61,23 @@ class Jobs:
     def read_exposure(self, trait: Stored) -> pd.DataFrame:
         """Store an exposure's candidates and arrays. Returns its ledger and layout, or its failure."""
 
-        def read(reader: Reader) -> Study:
+        def read(reader: Reader) -> LoadedStudy:
             if genome := self._genome():
                 return reader.along(genome, self.plan.hit_threshold)
             threshold = None if self.plan.as_given else self.plan.hit_threshold
-            return Study(None, reader.hits(threshold) if threshold else reader.whole_list())
+            return LoadedStudy(None, reader.hits(threshold) if threshold else reader.whole_list())
 
         return self._store(trait, read)
 
     def read_outcome(self, trait: Stored, wanted_key: str) -> pd.DataFrame:
         """The same for an outcome, at all the exposures' candidates."""
 
-        def read(reader: Reader) -> Study:
+        def read(reader: Reader) -> LoadedStudy:
             wanted, genome = self.arrays.table(wanted_key), self._genome()
             if genome and trait.key not in self.arrays:
                 return reader.along(genome, wanted=wanted)
             laid = self.arrays.trait(trait.key) if genome else None
-            return Study(laid, reader.at(wanted, laid))
+            return LoadedStudy(laid, reader.at(wanted, laid))
 
         return self._store(trait, read)
 
@@ -187,7 +187,7 @@ class Jobs:
                 fits = {label: Unfitted.because(error, label, instruments) for label in fits}
         return _PreparedPair(fits, inputs, warnings, tables)
 
-    def _store(self, trait: Stored, read: Callable[[Reader], Study]) -> pd.DataFrame:
+    def _store(self, trait: Stored, read: Callable[[Reader], LoadedStudy]) -> pd.DataFrame:
         entry = trait.entry
         self.arrays.require_shared()
         try:
@@ -209,18 +209,20 @@ class Jobs:
     def _reader(self, entry: Entry) -> Reader:
         return Reader(entry.path, entry.options, entry.accept, entry.effects_for, self.panel)
 
-    def _study(self, trait: Stored) -> Study:
+    def _study(self, trait: Stored) -> LoadedStudy:
         excerpt = self.arrays.excerpt(trait.excerpt_key)
-        return Study(self.arrays.trait(trait.key) if self.arrays.has(trait.key) else None, excerpt)
+        return LoadedStudy(self.arrays.trait(trait.key) if self.arrays.has(trait.key) else None, excerpt)
 
     def _sites(self) -> pd.DataFrame | None:
         return self.arrays.table(self.sites_key) if self.sites_key else None
 
-    def _genome(self) -> Genome | None:
+    def _genome(self) -> ReferenceSites | None:
         if not self.sites_key:
             return None
         sites = self.arrays.table(self.sites_key)
-        return Genome(sites, _snp_list(self.arrays, self.sites_key), self.m, bool(self.plan.fits_on_genome))
+        return ReferenceSites(
+            sites, _snp_list(self.arrays, self.sites_key), self.m, bool(self.plan.fits_on_genome)
+        )
 
 
 @functools.lru_cache(maxsize=1)

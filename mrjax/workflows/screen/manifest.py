@@ -23,7 +23,7 @@ from mrjax.runtime.files import StrPath
 Manifest: TypeAlias = StrPath | pd.DataFrame | Mapping[str, StrPath] | Sequence[StrPath]
 Names = str | Iterable[str] | None
 
-MOST_TRAITS, MOST_PAIRS = 20_000, 250_000
+MAX_TRAITS, MAX_PAIRS = 20_000, 250_000
 # In place of a region: every gene or protein of a stacked file, with all of its rows.
 EVERY_GENE = "all"
 _LARGEST_FILE = 1 << 25
@@ -73,8 +73,8 @@ def read_manifest(source: Manifest) -> list[Entry]:
     else:
         raise InputError("A manifest is a file, a DataFrame, a list of paths or a dict from names to paths.")
     columns = _columns(table.columns, origin)
-    if len(table) > MOST_TRAITS:
-        raise InputError(f"{origin} has {len(table):,} rows. A screen takes at most {MOST_TRAITS:,} traits.")
+    if len(table) > MAX_TRAITS:
+        raise InputError(f"{origin} has {len(table):,} rows. A screen takes at most {MAX_TRAITS:,} traits.")
 
     rows = table.dropna(how="all")[list(columns.values())].set_axis(list(columns), axis="columns")
     entries = [
@@ -97,8 +97,8 @@ def pairs_of(
     )
     if as_given:
         first, second = _lists_apart(first, second, exposures is not None, outcomes is not None)
-    if (count := len(first) * len(second) - len(set(first) & set(second))) > MOST_PAIRS:
-        raise InputError(f"That is {count:,} pairs. A screen takes at most {MOST_PAIRS:,}: split it.")
+    if (count := len(first) * len(second) - len(set(first) & set(second))) > MAX_PAIRS:
+        raise InputError(f"That is {count:,} pairs. A screen takes at most {MAX_PAIRS:,}: split it.")
     if not count:
         raise InputError("A screen needs an exposure, and an outcome other than it.")
     return [(exposure, outcome) for exposure in first for outcome in second if exposure is not outcome]

@@ -13,7 +13,7 @@ from mrjax.plotting.qq import null_band, points
 from mrjax.plotting.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, panels, short
 
 _LABELS = {"coverage": "Coverage of 95% intervals", "bias": "Bias", "rmse": "Root mean square error"}
-_MOST_NAMES, _TALLEST = 20, 30
+_MAX_NAMES, _TALLEST = 20, 30
 
 
 def styles(names: Any) -> dict[str, dict[str, Any]]:
@@ -84,7 +84,7 @@ def qq(rows: pd.DataFrame, methods: Iterable[str], scenario: str, ax: Axes | Non
 
 
 def _legend(ax: Axes, marks: list[Any], names: list[str]) -> None:
-    if 0 < len(names) <= _MOST_NAMES:
+    if 0 < len(names) <= _MAX_NAMES:
         labels = [short(name) for name in names]
         legend = ax.legend(marks, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
         for text in legend.get_texts():

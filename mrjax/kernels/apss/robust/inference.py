@@ -15,8 +15,8 @@ from mrjax.kernels.apss.robust import stages
 from mrjax.kernels.apss.robust.likelihood import MAIN, SECOND, XX, densities, regression
 from mrjax.kernels.apss.robust.parameters import (
     INDEX,
-    Hypothesis,
     Parameters,
+    RobustHypothesis,
     box,
     effect,
     objective,
@@ -24,7 +24,7 @@ from mrjax.kernels.apss.robust.parameters import (
     spreads,
     unrestricted,
 )
-from mrjax.kernels.apss.robust.sample import Sample, prepare
+from mrjax.kernels.apss.robust.sample import RobustSample, prepare
 from mrjax.kernels.apss.robust.solvers import SOLVERS
 from mrjax.kernels.apss.robust.stages import BREAKDOWN, DROP, ENDS, MODES, NO_FOREGROUND, NULLS, Climb
 from mrjax.kernels.apss.selection import Learned, Selection
@@ -139,20 +139,20 @@ def fit_robust(
     )
 
 
-def _at_held_beta(climb: Climb, r_f: Scalar) -> Hypothesis:
+def _at_held_beta(climb: Climb, r_f: Scalar) -> RobustHypothesis:
     return unrestricted(climb.two_pathways)._replace(holds_beta=jnp.array(True), r_f=r_f)
 
 
-def _held(found: newton.Maximum, hypothesis: Hypothesis) -> Array:
+def _held(found: newton.Maximum, hypothesis: RobustHypothesis) -> Array:
     return newton.blocked(found.point, found.taylor.gradient, box(hypothesis, found.point))
 
 
-def at_maximum(sample: Sample, found: newton.Maximum, two_pathways: Array) -> Vector:
+def at_maximum(sample: RobustSample, found: newton.Maximum, two_pathways: Array) -> Vector:
     """The point of a maximum with β free, as a function of the sample that JAX can differentiate once."""
     return as_computed(_newton_step, found.point, sample, unrestricted(two_pathways), found)
 
 
-def _newton_step(sample: Sample, hypothesis: Hypothesis, found: newton.Maximum) -> Vector:
+def _newton_step(sample: RobustSample, hypothesis: RobustHypothesis, found: newton.Maximum) -> Vector:
     """From a maximum it goes nowhere, and its derivative is the maximum's."""
     held = _held(found, hypothesis)
     # The solver's last Hessian is from one step before the maximum.
@@ -161,12 +161,12 @@ def _newton_step(sample: Sample, hypothesis: Hypothesis, found: newton.Maximum) 
     return found.point + jax.grad(penalised_likelihood)(found.point, sample, hypothesis) @ inverse
 
 
-def _height(sample: Sample, climb: Climb, hypothesis: Hypothesis) -> Scalar:
+def _height(sample: RobustSample, climb: Climb, hypothesis: RobustHypothesis) -> Scalar:
     """A maximum's value as a function of the sample. To first order, its point stays."""
     return as_computed(penalised_likelihood, climb.value, climb.maximum.point, sample, hypothesis)
 
 
-def _end(sample: Sample, ends: Climb, side: int, top: Scalar, r_f: Scalar) -> tuple[Scalar, Array]:
+def _end(sample: RobustSample, ends: Climb, side: int, top: Scalar, r_f: Scalar) -> tuple[Scalar, Array]:
     """The outermost of the modes' ends on one side, and whether its search converged."""
     end = ends(jnp.argmax(jnp.where(ends.value > -jnp.inf, side * ends.beta, -jnp.inf)))
     slope = end.maximum.taylor.gradient[INDEX.beta]
@@ -176,7 +176,7 @@ def _end(sample: Sample, ends: Climb, side: int, top: Scalar, r_f: Scalar) -> tu
     )
 
 
-def _strength(sample: Sample, classes: Array, posterior: Array) -> PerVariant:
+def _strength(sample: RobustSample, classes: Array, posterior: Array) -> PerVariant:
     """Each variant's expected squared effect on the exposure through the main pathway, given that effect."""
     size, precision = classes[MAIN, XX, None], regression(sample, classes).precision_x[MAIN]
     return jnp.sum(

@@ -15,18 +15,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.apss.robust.sample import RobustSample
 from mrjax.kernels.apss.scaled import Curve
 from mrjax.kernels.base import PerVariant, Scalar, materialise, sums
 
 PerClass = Float[Array, "classes variants"]
 
-# The columns of ``Mixture.classes``. Those from WIDE_ODDS on are the same in every row.
+# The columns of ``RobustMixture.classes``. Those from WIDE_ODDS on are the same in every row.
 ODDS, XX, XY, YY, WIDE_ODDS, WIDE_YY, G_XX, G_XY, G_YY = _COLUMNS = range(9)
 MAIN, SECOND = slice(1, 3), slice(3, 5)
 
 
-class Mixture(NamedTuple):
+class RobustMixture(NamedTuple):
     """All that the likelihood depends on. The background is the first row of each table."""
 
     classes: Float[Array, "classes 9"]
@@ -73,7 +73,7 @@ def _odds_factor(count: int, ld_score: Array) -> Array:
     return jnp.where(np.arange(count)[:, None] > 0, ld_score, 1)
 
 
-def regression(sample: Sample, classes: Array) -> Regression:
+def regression(sample: RobustSample, classes: Array) -> Regression:
     shared, ld_score = classes[0], sample.ld_score
     xx = sample.xx + ld_score * shared[G_XX] + classes[:, XX, None]
     xy = sample.xy + ld_score * shared[G_XY] + classes[:, XY, None]
@@ -84,7 +84,7 @@ def regression(sample: Sample, classes: Array) -> Regression:
     return Regression(x, precision_x, slope, y - slope * x, yy - slope * xy)
 
 
-def densities(sample: Sample, classes: Array) -> Densities:
+def densities(sample: RobustSample, classes: Array) -> Densities:
     """For any number of classes, of which the first is the background."""
     _, precision_x, _, residual, variance = regression(sample, classes)
     of_x = classes[:, ODDS, None] - sample.x**2 * precision_x / 2
@@ -100,7 +100,7 @@ def densities(sample: Sample, classes: Array) -> Densities:
     return Densities(narrow, wide, log_scale)
 
 
-def selected(sample: Sample, sizes: Array) -> tuple[Scalar, Float[Array, "3 nodes"], Curve]:
+def selected(sample: RobustSample, sizes: Array) -> tuple[Scalar, Float[Array, "3 nodes"], Curve]:
     """The summed log chance of being selected; at each node, each size's share of it and its own chance."""
     grid = sample.grid
     mass = jax.vmap(grid.chance.mass)(grid.noise + grid.ld_score * sizes[0, 2] + sizes[:, 1, None])
@@ -111,14 +111,16 @@ def selected(sample: Sample, sizes: Array) -> tuple[Scalar, Float[Array, "3 node
     return sums(sample.weights.nodes * (jnp.log(total) + log_scale)), parts / total, mass
 
 
-def log_density(sample: Sample, mixture: Mixture) -> Scalar:
+def log_density(sample: RobustSample, mixture: RobustMixture) -> Scalar:
     """The log-likelihood and the log prior, less ``sample.constant``."""
     parts = densities(sample, mixture.classes)
     observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
     return observed - selected(sample, mixture.sizes)[0] + mixture.rest
 
 
-def expand(sample: Sample, mixture: Mixture, jacobian: Mixture) -> tuple[Scalar, Mixture, Array]:
+def expand(
+    sample: RobustSample, mixture: RobustMixture, jacobian: RobustMixture
+) -> tuple[Scalar, RobustMixture, Array]:
     """``log_density``, its gradient in the mixture, and its Hessian in any parameters with this Jacobian.
 
     The Hessian leaves out the curvature of the map from those parameters to the mixture.
@@ -145,7 +147,11 @@ def expand(sample: Sample, mixture: Mixture, jacobian: Mixture) -> tuple[Scalar,
     hessian -= _mixture_hessian(by_size, (scores * weight) @ scores.T, jacobian.sizes, 2)
 
     observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
-    return observed - normaliser + mixture.rest, Mixture(within[:, 0], -by_size[:, 0], jnp.ones(())), hessian
+    return (
+        observed - normaliser + mixture.rest,
+        RobustMixture(within[:, 0], -by_size[:, 0], jnp.ones(())),
+        hessian,
+    )
 
 
 def _mixture_hessian(within: Array, products: Array, jacobian: Array, own: int) -> Array:
@@ -157,7 +163,7 @@ def _mixture_hessian(within: Array, products: Array, jacobian: Array, own: int) 
     return jnp.einsum("kip,kij,kjq->pq", jacobian, within, jacobian) - rows.T @ products @ rows
 
 
-def _moments(sample: Sample, classes: Array, parts: Densities) -> dict[tuple[int, int], PerClass]:
+def _moments(sample: RobustSample, classes: Array, parts: Densities) -> dict[tuple[int, int], PerClass]:
     """Each class's second derivatives in pairs of columns, over the total density. With ODDS they are first.
 
     A normal density's derivative in its variance is half its second derivative in its mean. So every

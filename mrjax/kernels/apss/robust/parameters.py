@@ -13,8 +13,8 @@ import numpy as np
 from jax.nn import sigmoid, softplus
 from jaxtyping import Array, Bool
 
-from mrjax.kernels.apss.robust.likelihood import Mixture, expand, log_density
-from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.apss.robust.likelihood import RobustMixture, expand, log_density
+from mrjax.kernels.apss.robust.sample import RobustSample
 from mrjax.kernels.base import Scalar, select
 from mrjax.kernels.numerics.newton import Box, Taylor, Vector
 
@@ -100,7 +100,7 @@ _BOUNDS = Parameters(*[(-20.0, 20.0)] * len(INDEX))._replace(
 LOWER, UPPER = np.array(_BOUNDS).T
 
 
-class Hypothesis(NamedTuple):
+class RobustHypothesis(NamedTuple):
     """Which parts the model has, and which parameters stay where a climb starts."""
 
     two_pathways: Bool[Array, ""]
@@ -111,13 +111,13 @@ class Hypothesis(NamedTuple):
     r_f: Scalar
 
 
-def unrestricted(two_pathways: Any) -> Hypothesis:
+def unrestricted(two_pathways: Any) -> RobustHypothesis:
     """With nothing held. r_f then only changes what the slope means, which ``effect`` sees to."""
     no = jnp.array(False)
-    return Hypothesis(jnp.asarray(two_pathways), no, no, no, jnp.zeros(()))
+    return RobustHypothesis(jnp.asarray(two_pathways), no, no, no, jnp.zeros(()))
 
 
-def box(hypothesis: Hypothesis, start: Vector) -> Box:
+def box(hypothesis: RobustHypothesis, start: Vector) -> Box:
     index = np.array(INDEX)
     held = (
         (hypothesis.holds_beta & (index == INDEX.beta))
@@ -128,7 +128,7 @@ def box(hypothesis: Hypothesis, start: Vector) -> Box:
     return Box(*select(held, (start, start), (LOWER, UPPER)))
 
 
-def unexplained_variance(sample: Sample) -> Scalar:
+def unexplained_variance(sample: RobustSample) -> Scalar:
     """The prior mean of ``outcome_background``. A typical variant has less than Ω says, as Ω is a mean."""
     xx, xy, yy = sample.omega
     return jnp.log1p(0.7 * jnp.maximum(yy - _explained(xx, xy), 0))
@@ -166,7 +166,7 @@ def effect(point: Vector, r_f: Scalar) -> Scalar:
     return point[INDEX.beta] - confounded_slope(Parameters(*point), r_f)
 
 
-def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixture:
+def mixture_of(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesis) -> RobustMixture:
     sizes, (omega_xx, omega_xy, _) = _sizes(at), sample.omega
     slopes = at.beta + confounded_slope(at, hypothesis.r_f), jnp.sinh(at.second_slope)
 
@@ -210,10 +210,10 @@ def mixture_of(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Mixtur
         [one + softplus(other - one), size, g_xx] for one, other, size in zip(*log_odds, sizes, strict=True)
     ]
     rest = _log_prior(at, sample, hypothesis) - sample.weights.variants.sum() * softplus(at.wide)
-    return Mixture(jnp.array(classes), jnp.array(by_size), rest)
+    return RobustMixture(jnp.array(classes), jnp.array(by_size), rest)
 
 
-def _log_prior(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Scalar:
+def _log_prior(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesis) -> Scalar:
     """With the costs of a foreground and of a second pathway. It is 0 at its highest."""
     means = Parameters(*PRIOR_MEAN)._replace(outcome_background=unexplained_variance(sample))
     terms = Parameters(
@@ -227,19 +227,19 @@ def _log_prior(at: Parameters, sample: Sample, hypothesis: Hypothesis) -> Scalar
     return -sum(terms[: INDEX.second_slope]) - hypothesis.two_pathways * sum(terms[INDEX.second_slope :])
 
 
-def penalised_likelihood(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Scalar:
+def penalised_likelihood(point: Vector, sample: RobustSample, hypothesis: RobustHypothesis) -> Scalar:
     """What a fit maximises, less ``sample.constant``."""
     return log_density(sample, mixture_of(Parameters(*point), sample, hypothesis))
 
 
-def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
+def objective(point: Vector, sample: RobustSample, hypothesis: RobustHypothesis) -> Taylor:
     """``penalised_likelihood`` to second order. JAX differentiates only the small map to the mixture."""
     rows, columns = np.triu_indices(len(point))
     pair = np.zeros((len(point), len(point)), int)
     pair[rows, columns] = pair[columns, rows] = np.arange(len(rows))
 
     def along(one: Parameters, other: Parameters) -> Any:
-        def first(at: Parameters) -> tuple[Mixture, Mixture]:
+        def first(at: Parameters) -> tuple[RobustMixture, RobustMixture]:
             return jax.jvp(lambda at: mixture_of(at, sample, hypothesis), (at,), (one,))
 
         (mixture, slope), (_, curvature) = jax.jvp(first, (Parameters(*point),), (other,))
@@ -250,7 +250,7 @@ def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
     jacobian = jax.tree.map(lambda leaf: leaf[..., np.diag(pair)], slopes)
     value, gradient, hessian = expand(sample, mixture, jacobian)
 
-    def chained(derivatives: Mixture) -> Array:
+    def chained(derivatives: RobustMixture) -> Array:
         return sum(map(lambda g, leaf: jnp.tensordot(g, leaf, g.ndim), gradient, derivatives), jnp.zeros(()))
 
     return Taylor(value, chained(jacobian), hessian + chained(curvatures)[pair])

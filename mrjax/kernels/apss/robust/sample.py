@@ -40,7 +40,7 @@ class Weights(NamedTuple):
         return cls(weight, ((grid.by_ld_score * weight) @ grid.by_error.T).ravel())
 
 
-class Sample(NamedTuple):
+class RobustSample(NamedTuple):
     """Scaled effects, and all else that no parameter changes."""
 
     x: PerVariant
@@ -74,7 +74,7 @@ def prepare(
     c: Float[Array, "2 2"],
     selection: Selection | Learned,
     cov: Float[Array, "6 6"] | None,
-) -> Sample:
+) -> RobustSample:
     """Scale a table. ``cov`` is the covariance of (Ω₁₁, Ω₁₂, Ω₂₂, c₁, c₁₂, c₂), if they are uncertain."""
     (x, se_x, y, se_y, ld_score), weight = without_padding(data, ld_score), data.weight
     count, *totals = sums([weight, weight * se_x, weight * se_y, weight * ld_score])
@@ -94,7 +94,7 @@ def prepare(
         shared = cov[1, 4] / first
         rest = jnp.sqrt(jnp.maximum(cov[4, 4] - shared**2, 1e-100))
         uncertainty = jnp.array([[per_omega[1] * first, 0], [shared, rest]])
-    return Sample(
+    return RobustSample(
         x,
         y,
         c[0, 0] * se_x**2,

@@ -8,19 +8,19 @@ import jax.numpy as jnp
 
 from mrjax.kernels.apss.robust.likelihood import densities, selected
 from mrjax.kernels.apss.robust.parameters import (
-    Hypothesis,
     Parameters,
+    RobustHypothesis,
     box,
     mixture_of,
     objective,
     penalised_likelihood,
 )
-from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.apss.robust.sample import RobustSample
 from mrjax.kernels.base import Scalar
 from mrjax.kernels.numerics import first_order, newton
 from mrjax.kernels.numerics.newton import Box, Maximum, Taylor, Vector
 
-Solver = Callable[[Sample, Hypothesis, Vector], Maximum]
+Solver = Callable[[RobustSample, RobustHypothesis, Vector], Maximum]
 
 # A climb stops when a Newton step promises less than this, and then takes that step unchecked.
 # Where β is held only the height matters, which is second order in the point's error.
@@ -28,27 +28,29 @@ _TOLERANCE, _HELD_TOLERANCE, _BREAKDOWN_TOLERANCE = 1e-5, 1e-3, 2e-2
 _NEWTON_STEPS, _EM_STEPS, _LBFGS_STEPS = 150, 500, 1500
 
 
-def by_newton(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+def by_newton(sample: RobustSample, hypothesis: RobustHypothesis, start: Vector) -> Maximum:
     bounds, expansion = box(hypothesis, start), partial(objective, sample=sample, hypothesis=hypothesis)
     held = jnp.where(hypothesis.holds_share, _BREAKDOWN_TOLERANCE, _HELD_TOLERANCE)
     tolerance = jnp.where(hypothesis.holds_beta, held, _TOLERANCE)
     return _finished(newton.maximise(expansion, start, bounds, _NEWTON_STEPS, tolerance), bounds)
 
 
-def by_lbfgs(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+def by_lbfgs(sample: RobustSample, hypothesis: RobustHypothesis, start: Vector) -> Maximum:
     bounds, expansion = box(hypothesis, start), partial(objective, sample=sample, hypothesis=hypothesis)
     value = partial(penalised_likelihood, sample=sample, hypothesis=hypothesis)
     return _finished(first_order.lbfgs(value, expansion, start, bounds, _LBFGS_STEPS, _TOLERANCE), bounds)
 
 
-def by_em(sample: Sample, hypothesis: Hypothesis, start: Vector) -> Maximum:
+def by_em(sample: RobustSample, hypothesis: RobustHypothesis, start: Vector) -> Maximum:
     bounds, expansion = box(hypothesis, start), partial(objective, sample=sample, hypothesis=hypothesis)
     step = partial(accelerated_em_step, sample, hypothesis, bounds)
     found = first_order.iterate(expansion, bounds, step, start, lambda point: point, _EM_STEPS, _TOLERANCE)
     return _finished(found, bounds)
 
 
-def accelerated_em_step(sample: Sample, hypothesis: Hypothesis, bounds: Box, point: Vector) -> Vector:
+def accelerated_em_step(
+    sample: RobustSample, hypothesis: RobustHypothesis, bounds: Box, point: Vector
+) -> Vector:
     """Four generalised EM steps and an extrapolation, which never lowers the likelihood.
 
     The latent variables are each variant's class and tail. The M step has no closed form, so it is one

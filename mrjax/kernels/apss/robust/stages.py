@@ -17,7 +17,7 @@ import numpy as np
 from jax.nn import sigmoid
 from jaxtyping import Array, Bool, Int
 
-from mrjax.kernels.apss.estimate import Estimate
+from mrjax.kernels.apss.estimate import PointEstimate
 from mrjax.kernels.apss.interval import Bracket, narrowed
 from mrjax.kernels.apss.robust import starts
 from mrjax.kernels.apss.robust.likelihood import SECOND, densities
@@ -28,14 +28,14 @@ from mrjax.kernels.apss.robust.parameters import (
     SECOND_PATHWAY_COST,
     STEEPEST_SLOPE,
     UPPER,
-    Hypothesis,
     Parameters,
+    RobustHypothesis,
     box,
     confounded_slope,
     effect,
     mixture_of,
 )
-from mrjax.kernels.apss.robust.sample import Sample, Weights
+from mrjax.kernels.apss.robust.sample import RobustSample, Weights
 from mrjax.kernels.apss.robust.solvers import Solver, by_newton
 from mrjax.kernels.base import Scalar, select, sums
 from mrjax.kernels.numerics import newton
@@ -49,7 +49,7 @@ MODES, NULLS = np.array([ONE, TWO, OTHER_SIDE, EXCHANGED, FREED]), np.array([NUL
 _FOLLOWED_MODES = 3
 ENDS = FREED + 1 + np.arange(2 * _FOLLOWED_MODES).reshape(-1, 2)
 WITHOUT_SECOND, BREAKDOWN = ENDS.max() + 1, ENDS.max() + 2
-_MOST_TRIALS = 25
+_MAX_TRIALS = 25
 # A rival that is likely to end this far below the best is not climbed.
 _HOPELESS = 12.0
 
@@ -96,7 +96,7 @@ class Profile(NamedTuple):
 class Task(NamedTuple):
     due: Bool[Array, ""]
     start: Vector
-    hypothesis: Hypothesis
+    hypothesis: RobustHypothesis
     weights: Weights
     profile: Profile
 
@@ -121,13 +121,13 @@ def is_bounded(done: Climb) -> Bool[Array, ""]:
 class _Planner(NamedTuple):
     """The stages, as functions of the stack of climbs that are ``done``."""
 
-    sample: Sample
+    sample: RobustSample
     r_f: Scalar
 
     def task(self, start: Vector, due: Any = True, *, two: Any = False, beta: Any = None) -> Task:
         """A climb with β free, or held at ``beta``."""
         no, zero, held = jnp.array(False), jnp.zeros(()), beta is not None
-        hypothesis = Hypothesis(jnp.asarray(two), jnp.array(held), no, no, self.r_f if held else zero)
+        hypothesis = RobustHypothesis(jnp.asarray(two), jnp.array(held), no, no, self.r_f if held else zero)
         idle = Profile(no, zero, zero, zero, zero, jnp.zeros_like(start), Bracket(zero, zero, zero))
         start = jnp.clip(start.at[INDEX.beta].set(beta) if held else start, LOWER, UPPER)
         return Task(jnp.asarray(due), start, hypothesis, self.sample.weights, idle)
@@ -230,7 +230,7 @@ def _differ(one: Climb, other: Climb) -> Bool[Array, ""]:
     return jnp.abs(one.maximum.point - other.maximum.point)[INDEX.second_slope] > 0.1
 
 
-def solve(solver: Solver, sample: Sample, r_f: Scalar, *, interval: bool) -> Climb:
+def solve(solver: Solver, sample: RobustSample, r_f: Scalar, *, interval: bool) -> Climb:
     """Every stage's climb, stacked. The searches along profiles use Newton's method whatever the solver."""
     planner, size = _Planner(sample, r_f), len(INDEX)
     plans: list[Callable[..., Task]] = [planner.one, planner.null_one, planner.no_foreground]
@@ -272,10 +272,10 @@ def solve(solver: Solver, sample: Sample, r_f: Scalar, *, interval: bool) -> Cli
     return jax.lax.scan(run, (done, jnp.zeros((2, 2, size))), (np.arange(len(plans)), choice))[0][0]
 
 
-def _carry_out(task: Task, sample: Sample, climb: Solver, r_f: Scalar) -> Climb:
+def _carry_out(task: Task, sample: RobustSample, climb: Solver, r_f: Scalar) -> Climb:
     """One climb, or one at each trial of a search along a profile."""
     profile, hypothesis = task.profile, task.hypothesis
-    reach = Estimate(profile.beta, jnp.zeros(()), jnp.sqrt((profile.peak - profile.floor) / DROP))
+    reach = PointEstimate(profile.beta, jnp.zeros(()), jnp.sqrt((profile.peak - profile.floor) / DROP))
     State = tuple[Maximum, Bracket, Array, Array]
 
     def attempt(state: State) -> State:
@@ -303,7 +303,7 @@ def _carry_out(task: Task, sample: Sample, climb: Solver, r_f: Scalar) -> Climb:
         return found._replace(steps=last.steps + found.steps), bracket, trials + 1, settled
 
     first = newton.unvisited(task.start), profile.bracket, jnp.array(0), ~task.due
-    found, bracket, _, settled = jax.lax.while_loop(lambda s: ~s[3] & (s[2] < _MOST_TRIALS), attempt, first)
+    found, bracket, _, settled = jax.lax.while_loop(lambda s: ~s[3] & (s[2] < _MAX_TRIALS), attempt, first)
 
     beta, gradient = jax.value_and_grad(effect)(found.point, r_f)
     held = newton.blocked(found.point, found.taylor.gradient, box(hypothesis, found.point))

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from mrjax.kernels.apss.robust.likelihood import MAIN, WIDE_ODDS, XX, XY, YY, densities
 from mrjax.kernels.apss.robust.parameters import PRIOR_MEAN, Parameters, unexplained_variance
-from mrjax.kernels.apss.robust.sample import Sample
+from mrjax.kernels.apss.robust.sample import RobustSample
 from mrjax.kernels.base import Scalar, sums
 from mrjax.kernels.numerics.newton import Vector
 
@@ -18,7 +18,7 @@ _REWEIGHTINGS = 20
 _USUAL = Parameters(*PRIOR_MEAN)
 
 
-def first_start(sample: Sample) -> Vector:
+def first_start(sample: RobustSample) -> Vector:
     """The priors' means, with the slope of least absolute deviations, weighted to the strong instruments."""
     x, y, weight = sample.x, sample.y, sample.weights.variants
     weight *= jnp.minimum(jnp.abs(x), 20) * jax.lax.rsqrt(sample.yy)
@@ -33,7 +33,7 @@ def first_start(sample: Sample) -> Vector:
 
 
 def with_second_pathway(
-    sample: Sample, point: Vector, classes: Array, slope: Scalar
+    sample: RobustSample, point: Vector, classes: Array, slope: Scalar
 ) -> Float[Array, "2 parameters"]:
     """A fit of one pathway, turned to this ``slope``, with the best second on each side: the better first.
 

@@ -17,7 +17,7 @@ from mrjax.gwas.reference.panel import Extract, Panel
 from mrjax.methods.result import Unfitted
 from mrjax.runtime.threads import single_threaded_blas
 from mrjax.workflows.region.cis import read_exposure
-from mrjax.workflows.region.fitting import Settings, fit_region
+from mrjax.workflows.region.fitting import CisSettings, fit_region
 from mrjax.workflows.region.preparing import prepare_region
 from mrjax.workflows.region.result import credible_set_columns
 from mrjax.workflows.screen.manifest import EVERY_GENE, Entry
@@ -33,7 +33,7 @@ class Read(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class Pair(NamedTuple):
+class PairKey(NamedTuple):
     """The key of a pair's results, and its place among a job's outcomes."""
 
     key: str
@@ -41,11 +41,11 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Jobs:
+class RegionJobs:
     """What all jobs share."""
 
     panel: Panel
-    settings: Settings
+    settings: CisSettings
     palindromes: str
 
     def read_exposures(self, files: Sequence[Sequence[Entry]]) -> list[Read]:
@@ -61,7 +61,7 @@ class Jobs:
         except Exception as error:
             return _unread(entry, error)
 
-    def fit(self, exposures: Sequence[tuple[Read, list[Pair]]], outcomes: Sequence[Read]) -> pd.DataFrame:
+    def fit(self, exposures: Sequence[tuple[Read, list[PairKey]]], outcomes: Sequence[Read]) -> pd.DataFrame:
         """The rows of some exposures' pairs. The ``outcomes`` are already cut to about their regions."""
         names = ["snp", "chrom", "pos"]
         tables = [read.study.variants[names] for read in outcomes if isinstance(read.study, Gwas)]

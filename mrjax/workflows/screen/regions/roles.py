@@ -8,9 +8,9 @@ from mrjax.gwas.harmonise.studies import PALINDROMES
 from mrjax.gwas.reference.panel import Panel
 from mrjax.methods import registry
 from mrjax.options import require_choice
-from mrjax.workflows.region.fitting import METHODS, Settings
+from mrjax.workflows.region.fitting import METHODS, CisSettings
 from mrjax.workflows.screen.manifest import Entry, Names, chosen_entries
-from mrjax.workflows.screen.regions.jobs import Jobs
+from mrjax.workflows.screen.regions.jobs import RegionJobs
 
 _OPTIONS = ("threshold", "r2", "p1", "p2", "p12")
 
@@ -39,7 +39,7 @@ def roles(
 
 def region_jobs(
     panel: Panel, methods: registry.Methods | None, options: Mapping[str, Any], palindromes: str
-) -> Jobs:
+) -> RegionJobs:
     """What the workers share, from a screen's ``methods`` and its options for ``cis``."""
     require_choice("palindromes", palindromes, PALINDROMES)
     for name in (name for name in options if name not in _OPTIONS):
@@ -47,4 +47,4 @@ def region_jobs(
     chosen = METHODS if methods in (None, "all") else registry.find_methods(methods)
     for name in (name for name, method in chosen.items() if METHODS.get(name) is not method):
         raise InputError(f"A region is fitted by {', '.join(METHODS)}, and not by {name}.")
-    return Jobs(panel, Settings.checked(**options)._replace(methods=tuple(chosen)), palindromes)
+    return RegionJobs(panel, CisSettings.checked(**options)._replace(methods=tuple(chosen)), palindromes)

@@ -21,8 +21,8 @@ from mrjax.runtime.executors import completed
 from mrjax.runtime.files import checksums
 from mrjax.runtime.fingerprints import fingerprint
 from mrjax.workflows.region.fitting import METHODS
-from mrjax.workflows.screen.manifest import EVERY_GENE, MOST_PAIRS, Entry
-from mrjax.workflows.screen.regions.jobs import Jobs, Pair, Read
+from mrjax.workflows.screen.manifest import EVERY_GENE, MAX_PAIRS, Entry
+from mrjax.workflows.screen.regions.jobs import PairKey, Read, RegionJobs
 from mrjax.workflows.screen.result import Screen, counted
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ def screen_regions(
     exposures: list[Entry],
     outcomes: list[Entry],
     sums: FileSums,
-    jobs: Jobs,
+    jobs: RegionJobs,
     done: Checkpoints,
     pool: Executor,
 ) -> Screen:
@@ -56,8 +56,8 @@ def screen_regions(
     for name, count in Counter(entry.trait for entry in dict.fromkeys([*exposures, *outcomes])).items():
         if count > 1:
             raise InputError(f"The manifest and its stacked files have {count} traits named {name!r}.")
-    if len(exposures) * len(outcomes) > MOST_PAIRS:
-        raise InputError(f"A screen takes at most {MOST_PAIRS:,} pairs: split it.")
+    if len(exposures) * len(outcomes) > MAX_PAIRS:
+        raise InputError(f"A screen takes at most {MAX_PAIRS:,} pairs: split it.")
 
     keys = {entry: work.key(entry) for entry in (*exposures, *outcomes)}
     pairs = {_digest(keys[x], keys[y]): (x, y) for x in exposures for y in outcomes if x != y}
@@ -84,7 +84,7 @@ def screen_regions(
 class _Work:
     """``failures`` says why traits could not be read. They are not stored, since a disk's fault may pass."""
 
-    jobs: Jobs
+    jobs: RegionJobs
     done: Checkpoints
     pool: Executor
     sums: FileSums
@@ -163,7 +163,7 @@ class _Work:
                 (
                     x,
                     [
-                        Pair(key, place)
+                        PairKey(key, place)
                         for place, y in enumerate(outcomes)
                         if (key := keys.get((x.entry, y.entry)))
                     ],
@@ -195,7 +195,7 @@ class _Work:
         return reads
 
 
-def _record(jobs: Jobs) -> dict[str, Any]:
+def _record(jobs: RegionJobs) -> dict[str, Any]:
     """What was asked for, in the form of ``Plan.to_dict``."""
     rule = {"threshold": jobs.settings.threshold, "r2": jobs.settings.r2}
     specs = {name: METHODS[name].spec for name in jobs.settings.methods}
