@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,13 @@ os.environ["MPLBACKEND"] = "agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Test processes share a GPU, and each would reserve most of it.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# Test processes, their workers and the notebooks compile each program once between them. Giving the cache a
+# size makes JAX lock it, so that none reads a file that another is still writing.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _COMPILED = tempfile.TemporaryDirectory(prefix="mrjax-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _COMPILED.name
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(4 << 30)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.4"
 
 
 class Outcome(NamedTuple):
@@ -29,6 +37,17 @@ def shared():
 def private_cache(tmp_path_factory):
     """Keep tests away from the user's fetched data and compiled programs."""
     os.environ["MRJAX_DATA"] = os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    """Compiled code takes memory mappings, and Linux allows a process 65,530, beyond which XLA crashes."""
+    maps = Path("/proc/self/maps")
+    count = maps.read_bytes().count(b"\n") if maps.exists() else 0
+    if count > 30_000:
+        import jax
+
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

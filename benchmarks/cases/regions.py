@@ -42,6 +42,16 @@ def _coloc(size):
     return partial(mr.coloc, mr.harmonise(*_region(size)[:2]), binary=(False, True))
 
 
+def _ld_matrix(size):
+    exposure, _, panel = _region(size)
+    return partial(mr.ld_matrix, mr.read_gwas(exposure), panel)
+
+
+def _proxies(size):
+    exposure, _, _, panel = files.pair(1_000_000)
+    return partial(mr.proxies, mr.read_gwas(exposure).variants.sample(size, random_state=0), panel)
+
+
 def _cis_command(size):
     exposure, outcome, panel = _region(size)
     return command("cis", exposure, outcome, "--panel", panel, "--region", "1:1-99000000", "--out", "cis")
@@ -70,6 +80,8 @@ def _beside_r(name, prepare, package, seconds, times):
 CASES = [
     *_beside_r("mr.susie", _with_ld(mr.susie, trait="exposure"), "susieR", (0.416, 3.6), 20),
     *_beside_r("mr.pcgmm", _with_ld(mr.pcgmm), "MendelianRandomization", (1.74, 36.1), 50),
+    Case("mr.ld_matrix", "{:,} variants", _ld_matrix, 1000, 10_000),
+    Case("mr.proxies", "{:,} instruments, 1,000,000 SNPs", _proxies, 50, 500),
     Case("mr.coloc", "{:,} variants", _coloc, 1000, 10_000, peer=Peer("coloc", 0.006)),
     Case(
         "mr.cis",

@@ -79,8 +79,9 @@ class _Program:
         self.building = threading.Lock()
 
 
-# Bounded, because every edit of a user's function makes a new one.
-_program = functools.lru_cache(1024)(_Program)
+# Bounded, because every edit of a user's function makes a new one, and the code of each takes some of the
+# 65,530 memory mappings that Linux allows a process.
+_program = functools.lru_cache(256)(_Program)
 _same_function: dict[str, Hashable] = {}
 
 

@@ -57,7 +57,7 @@ def test_run_fits_every_method(cli, genome, tmp_path):
     settings = "--set", "cml.n_perturb=20", "--set", "mrmix.threshold=1e-6"
     assert cli(*run_arguments(genome, tmp_path), "--methods", "all", *settings).code == 0
     results = pd.read_csv(tmp_path / "results.tsv", sep="\t", index_col="method")
-    assert len(results) == 14
+    assert len(results) == 15
     errors = (results["ci_high"] - results["ci_low"]) / 3.92
     assert ((results["beta"] - 0.2).abs() < 3 * errors).all()
     assert (errors < 0.07).all()

@@ -191,4 +191,8 @@ def test_a_result_prints_tabulates_and_plots(table):
     result = fit(table)
     assert f"beta = {result.beta:.6g}" in repr(result)
     assert result.to_frame().loc[0, ["ci_low", "selection"]].tolist() == [result.ci[0], "threshold"]
-    assert result.plot().collections[-2].get_array().tolist() == result.foreground.tolist()
+    # Each shade's points are one line of markers. The colours lose green as the probability rises.
+    dots = [line for line in result.plot().lines if line.get_linestyle() == "None"]
+    green = {x: line.get_color()[1] for line in dots for x in line.get_xdata()}
+    shown = np.array([green[x] for x in table["beta_exposure"].abs()])[np.argsort(result.foreground)]
+    assert (np.diff(shown) <= 0).all() and shown[0] > shown[-1]
