@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
+from mrjax.plotting import scatter
 from mrjax.runtime import batch
 from mrjax.simulate.instruments import selected_instruments
 from tests.apss_oracle import THRESHOLD, hard_table, likelihood, maximum
@@ -187,12 +188,15 @@ def test_leaving_out_the_whole_background_warns(table):
         fit(table, None)
 
 
-def test_a_result_prints_tabulates_and_plots(table):
+def test_a_result_prints_tabulates_and_plots(table, monkeypatch):
     result = fit(table)
     assert f"beta = {result.beta:.6g}" in repr(result)
     assert result.to_frame().loc[0, ["ci_low", "selection"]].tolist() == [result.ci[0], "threshold"]
-    # Each shade's points are one line of markers. The colours lose green as the probability rises.
-    dots = [line for line in result.plot().lines if line.get_linestyle() == "None"]
-    green = {x: line.get_color()[1] for line in dots for x in line.get_xdata()}
+    # The colours lose green as the probability of being foreground rises.
+    green = {}
+    monkeypatch.setattr(
+        scatter, "draw_dots", lambda ax, x, y, colour: green.update(dict.fromkeys(x, colour[1]))
+    )
+    result.plot()
     shown = np.array([green[x] for x in table["beta_exposure"].abs()])[np.argsort(result.foreground)]
     assert (np.diff(shown) <= 0).all() and shown[0] > shown[-1]
