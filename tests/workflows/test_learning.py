@@ -155,7 +155,7 @@ def test_a_panel_between_the_sampled_regions_warns_and_takes_the_first_power(gen
         to_bed(tmp_path / "gap.bed", bed.read(np.s_[:, 810:1240]), gap)
     with pytest.warns(mr.FitWarning) as caught:
         result = mr.analyse(
-            *genome[:3], tmp_path / "gap", methods="apss", options={"apss": {"threshold": 0.5, "r2": 0.2}}
+            *genome[:3], tmp_path / "gap", methods="apss", options={"apss": {"threshold": 0.5, "r2": 0.01}}
         )
     said = " ".join(str(warning.message) for warning in caught)
     assert "covers too little" in said and "candidates are in the panel" in said

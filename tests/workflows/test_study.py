@@ -189,7 +189,7 @@ def test_a_tables_blank_cells_take_their_models_defaults():
         ({"beta": range(10**9)}, {}, "from 1 to 10,000"),
         ("scenarios.tsv", {}, "A scenario is a dictionary"),
         ([{}, {"rg": 0.2}], {}, "Scenario 2: The model polygenic has no 'rg'"),
-        ({"model": "sparse"}, {}, "no model 'sparse'"),
+        ({"model": "dense"}, {}, "no model 'dense'"),
         ({"r_g": 1.5}, {}, "r_g must be a number from -1 to 1"),
         ({"beta": "high"}, {}, "got 'high'"),
         ({"c12": 1}, {}, "c12 must be smaller"),

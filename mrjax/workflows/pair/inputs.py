@@ -57,7 +57,7 @@ class PairInputs:
 class PairBuilder:
     """One exposure with its part of the panel, which is read once for any number of outcomes.
 
-    ``sites`` and ``m`` are those of the ``Genome``, if there is one, and ``third`` is a selection GWAS.
+    ``sites`` and ``m`` are those of any ``ReferenceSites``, and ``third`` is a selection GWAS.
     """
 
     def __init__(
