@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrjax.errors import InputError, keeping_warnings
 from mrjax.gwas.checks.audit import Audit
+from mrjax.gwas.harmonise.scales import Scales
 from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Panel
@@ -16,7 +17,7 @@ from mrjax.methods.batch import Prepared, solve_many
 from mrjax.methods.result import Unfitted
 from mrjax.workflows.pair.analysis import results_table
 from mrjax.workflows.pair.fitting import as_reported, prepare_fit
-from mrjax.workflows.pair.inputs import PairBuilder, PairInputs, variants_for_panel
+from mrjax.workflows.pair.inputs import PairBuilder, variants_for_panel
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.proxies import ProxyTable, lost_instruments, proxies_used, require_instruments
 from mrjax.workflows.pair.reading import LoadedStudy, Reader, ReferenceSites
@@ -39,8 +40,11 @@ class Stored(NamedTuple):
 
 
 class _PreparedPair(NamedTuple):
+    """What outlasts a pair's genome-long arrays, which a job must not hold for all its outcomes at once."""
+
     fits: dict[str, Prepared]
-    inputs: PairInputs
+    regression: Ldsc | None
+    scales: Scales
     warnings: list[str]
     tables: dict[str, bytes]
 
@@ -127,17 +131,15 @@ class Jobs:
             except InputError as error:
                 frames.append(pd.DataFrame(self.failed(key, error)))
         solved = iter(solve_many([item for pair in prepared.values() for item in pair.fits.values()]))
-        for key, (fits, inputs, warnings, tables) in prepared.items():
+        for key, (fits, regression, scales, warnings, tables) in prepared.items():
             results = {
-                label: as_reported(
-                    label, self.plan.fits[label], next(solved), inputs.regression, inputs.scales
-                )
+                label: as_reported(label, self.plan.fits[label], next(solved), regression, scales)
                 for label in fits
             }
-            more = {"key": key, **_of_background(inputs.regression)}
+            more = {"key": key, **_of_background(regression)}
             more["warning"] = " ".join(dict.fromkeys(of_exposure + warnings)) or None
             more |= {name: [content] + [None] * (len(fits) - 1) for name, content in tables.items()}
-            frames.append(results_table(results, inputs.scales, more))
+            frames.append(results_table(results, scales, more))
         return pd.concat(frames)
 
     def failed(self, key: str, error: InputError) -> list[dict[str, Any]]:
@@ -185,7 +187,7 @@ class Jobs:
                 require_instruments(*studies, inputs.candidates)
             except InputError as error:
                 fits = {label: Unfitted.because(error, label, instruments) for label in fits}
-        return _PreparedPair(fits, inputs, warnings, tables)
+        return _PreparedPair(fits, inputs.regression, inputs.scales, warnings, tables)
 
     def _store(self, trait: Stored, read: Callable[[Reader], LoadedStudy]) -> pd.DataFrame:
         entry = trait.entry
