@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.case import Work
+from mrjax.precision import float64
 
 
 def floor(work: Work, rates: dict[str, float]) -> float:
@@ -47,7 +48,7 @@ def _describe() -> dict:
     from mrjax.kernels.base import by_device, sums
     from mrjax.runtime.threads import cores
 
-    with jax.enable_x64(True):
+    with float64():
         values = jnp.linspace(0.1, 1, by_device(cpu=1 << 11, accelerator=1 << 24))
         side = by_device(cpu=1024, accelerator=8192)
         matrix, large = jnp.full((side, side), 1 / side), jnp.ones(1 << 26)

@@ -83,6 +83,7 @@ from .methods.region.susie import SusieResult as SusieResult
 from .methods.region.susie import susie as susie
 from .methods.result import Result as Result
 from .methods.result import Unfitted as Unfitted
+from .precision import float64 as float64
 from .report.html import save_figures as save_figures
 from .report.html import write_report as write_report
 from .simulate.base import Scenario as Scenario

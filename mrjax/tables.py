@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mrjax.alleles import align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.columns import EFFECTS, TRAITS, label_key, standard_name
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 
 Floats = NDArray[np.float64]
 
@@ -62,7 +63,7 @@ def marked_to_keep(table: pd.DataFrame) -> NDArray[np.bool_]:
         return np.ones(len(table), dtype=bool)
     marks = table["mr_keep"]
     if marks.dtype != bool:
-        marks = marks.astype("str").str.lower().isin(["true", "t", "yes", "1", "1.0"])
+        marks = marks.astype(TEXT).str.lower().isin(["true", "t", "yes", "1", "1.0"])
     return marks.to_numpy()
 
 
@@ -208,7 +209,7 @@ def _aligned(table: pd.DataFrame, source: object) -> pd.DataFrame:
 
 def _without_repeats(table: pd.DataFrame, id_column: str, source: object) -> pd.DataFrame:
     """Count a variant once if all its rows give the same effects, on either of its alleles."""
-    ids = table[id_column].astype("str")
+    ids = table[id_column].astype(TEXT)
     named = (ids.notna() & ~ids.isin(["", ".", "-"])).to_numpy()
     rows = pd.DataFrame({"id": ids.to_numpy()})
     for suffix in ("", "_exposure"):

@@ -95,7 +95,7 @@ def cli(capsys):
 @pytest.fixture
 def x64():
     """For tests that call kernels directly."""
-    import jax
+    from mrjax import float64
 
-    with jax.enable_x64(True):
+    with float64():
         yield

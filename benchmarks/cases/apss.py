@@ -7,6 +7,7 @@ import numpy as np
 import mrjax as mr
 from benchmarks import files, tables
 from benchmarks.case import Case, Peer, Target, Work, command
+from mrjax.precision import float64
 
 _R = Peer("MRAPSS", 24.0)
 _BMI = {"label": "{:,} instruments", "size": 1227, "other": 12_270}
@@ -52,7 +53,7 @@ def _kernel(lanes, learned=False):
         mr.apss.spec.problem(tables.selected(1227, seed=seed), background).args
         for seed in range(min(lanes, 1024))
     ]
-    with jax.enable_x64(True):
+    with float64():
         stock = jax.device_put(jax.tree.map(lambda *leaves: np.array(leaves), *stock))
         stock = jax.tree.map(lambda leaf: leaf[np.arange(lanes) % len(leaf)], stock)
 

@@ -49,7 +49,7 @@ def require_float64(*trees: object) -> None:
     """Refuse float32, which JAX would otherwise use without a word. Runs while tracing, so it is free."""
     dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves((trees, 0.0))}
     if any(jnp.issubdtype(dtype, jnp.floating) and dtype != jnp.float64 for dtype in dtypes):
-        raise TypeError("mrjax kernels need float64: build the arrays and call inside jax.enable_x64(True).")
+        raise TypeError("mrjax kernels need float64: build the arrays and call inside mrjax.float64().")
 
 
 def select(condition: Bool[Array, ""], chosen: Tree, otherwise: Tree) -> Tree:

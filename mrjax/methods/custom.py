@@ -33,6 +33,7 @@ from mrjax.methods.instruments import Instruments
 from mrjax.methods.ld import aligned_ld
 from mrjax.methods.result import COLUMNS, Result
 from mrjax.options import number, p_threshold, require_choice, whole_number
+from mrjax.precision import float64
 from mrjax.runtime.tracing import SplitOptions, split_options, trial_trace, with_defaults
 from mrjax.status import Status
 
@@ -263,7 +264,7 @@ def _fit_table(
     with_defaults(name, parameters, *args, **options)
     if EFFECTS[0] in table:
         table.unpadded(exact_exposure=True)
-    with jax.enable_x64(True):
+    with float64():
         found = function(table.frame.copy(), *args, **{key: table.column(key) for key in columns}, **options)
     if isinstance(found, Result):
         return dataclasses.replace(found, method=name, label=label)

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
+from mrjax.frames import from_arrow
 from mrjax.runtime.files import StrPath, atomic
 
 
@@ -38,7 +40,9 @@ class Checkpoints:
         by_file: dict[Path, list[str]] = {}
         for key in order:
             by_file.setdefault(self._files[key], []).append(key)
-        tables = [pd.read_parquet(path, filters=[("key", "in", own)]) for path, own in by_file.items()]
+        tables = [
+            from_arrow(pq.read_table(path, filters=[("key", "in", own)])) for path, own in by_file.items()
+        ]
         rows = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"key": order})
         return rows.take(order.get_indexer(rows["key"]).argsort(kind="stable")).reset_index(drop=True)
 

@@ -45,12 +45,14 @@ def checksums(paths: Sequence[Path]) -> dict[str, str]:
 
 def write_table(table: "pd.DataFrame", path: StrPath) -> None:
     """Write a tab-separated table. Text that a spreadsheet would run as a formula gets a leading ``'``."""
+    from mrjax.frames import TEXT
+
     formula = r"^([=@\t\r]|[+-].)"
     text = table.select_dtypes(include=["object", "string", "category"])
     safe = table.copy()
     for name in text:
-        safe[name] = text[name].astype("str").str.replace(formula, r"'\1", regex=True)
-    safe.columns = safe.columns.astype("str").str.replace(formula, r"'\1", regex=True)
+        safe[name] = text[name].astype(TEXT).str.replace(formula, r"'\1", regex=True)
+    safe.columns = safe.columns.astype(TEXT).str.replace(formula, r"'\1", regex=True)
     with output_file(path, "table") as scratch:
         safe.to_csv(scratch, sep="\t", index=False, na_rep="NA")
 

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mrjax.precision import float64
 from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import describe, open_cache
 
@@ -45,7 +46,7 @@ def _run(kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Ha
         import cloudpickle
 
         return call_in_new_process(_run_pickled, cloudpickle.dumps(call), args)
-    with jax.enable_x64(True):
+    with float64():
         # A user's function can change between two calls, as in a notebook, and a worker gets a new copy of it
         # with each job. So it is known by its fingerprint, and the package's own kernels by their identity.
         description = _description(call)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from mrjax.errors import InputError
+from mrjax.precision import float64
 
 
 class SplitOptions(NamedTuple):
@@ -65,7 +66,7 @@ def trial_trace(
 
     def shapes(trace_floats: bool) -> tuple[bool, Any]:
         split = split_options(options, trace_floats=trace_floats)
-        with jax.enable_x64(True):
+        with float64():
             return trace_floats, jax.eval_shape(call(split), *args, split.traced)
 
     try:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mrjax.frames import from_arrow
 from mrjax.normal import p_of_z
 from mrjax.options import checked_seed
 from mrjax.runtime.files import StrPath, write_table
@@ -70,7 +71,7 @@ def write_published_list(folder: StrPath, odds_ratio: float = 1.5, seed: int = 0
                 + se_y * chromosome.times_root(random.normal(size=listed.shape)),
                 "se_outcome": se_y,
             }
-            parts.append(sites.to_pandas().assign(**{name: own.T.ravel() for name, own in columns.items()}))
+            parts.append(from_arrow(sites).assign(**{name: own.T.ravel() for name, own in columns.items()}))
             chromosome.write(sites, root, _PANEL_SIZE, random)
         genome = pd.concat(parts, ignore_index=True)
         instruments = genome[genome["listed"]]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import FitWarning, InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.io.text import Cells, read_cells, typed
 from mrjax.methods.cate.covariates import respell
 from mrjax.runtime.files import StrPath
@@ -27,7 +28,7 @@ def read_controls(path: StrPath, genes: pd.Index) -> np.ndarray:
 
 def _labels(cells: Cells, column: int) -> pd.Index:
     """A column as it was written, so that the names 1.10 and 1.1 stay apart."""
-    return pd.Index(cells.column(column), dtype="str")
+    return pd.Index(cells.column(column), dtype=TEXT)
 
 
 def _listed(names: pd.Index) -> str:

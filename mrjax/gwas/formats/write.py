@@ -9,6 +9,7 @@ from isal import igzip
 from pyarrow import csv
 
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.parquet import write_parquet
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.study import Gwas
@@ -93,6 +94,6 @@ def _ldsc_table(gwas: Gwas) -> tuple[pa.Table, Ledger]:
     variants, ledger = gwas.ledger.filter("write for LDSC", variants, reasons)
     if variants.empty:
         raise InputError(f"{gwas.name} has no SNP that LDSC can use.\n{Ledger(ledger.steps[-1:])!r}")
-    alleles = (pd.array(variants[name], dtype="str") for name in ("effect_allele", "other_allele"))
+    alleles = (pd.array(variants[name], dtype=TEXT) for name in ("effect_allele", "other_allele"))
     columns = (variants["snp"], *alleles, variants["z"].round(6), variants["n"].round(3))
     return pa.table([pa.array(column) for column in columns], ["SNP", "A1", "A2", "Z", "N"]), ledger

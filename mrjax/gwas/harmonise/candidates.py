@@ -8,6 +8,7 @@ import pandas as pd
 
 from mrjax.alleles import is_palindrome
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.checks import frequencies, selection
 from mrjax.gwas.checks.audit import ACCEPTABLE, Audit
 from mrjax.gwas.checks.frequencies import Agreement, Frequencies
@@ -82,7 +83,7 @@ def match_candidates(
         for name in ("chrom", "pos", "effect_allele", "other_allele", *(f"{s}_outcome" for s in _STATISTICS)):
             columns[name] = np.array(columns[name], dtype=object if name.endswith("allele") else None)
             columns[name][kept] = found.variants[name].to_numpy()
-    variants = pd.DataFrame(columns, copy=False).astype({"effect_allele": "str", "other_allele": "str"})
+    variants = pd.DataFrame(columns, copy=False).astype({"effect_allele": TEXT, "other_allele": TEXT})
     return Candidates(variants, reasons, changed)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from mrjax.frames import TEXT
 from mrjax.gwas.checks.audit import Audit, Finding, thinning
 from mrjax.gwas.harmonise.trait import (
     UNCLEAR,
@@ -105,7 +106,7 @@ def excerpt_with_effects_for(excerpt: Excerpt, effects_for: str, reference: np.n
     keep, exchanged, eaf, ledger, finding = allele_exchange(
         study, effects_for, np.ones(len(rows), bool), rows["eaf"].to_numpy(), minor_frequency(rows), reference
     )
-    effect, other = (rows[name].astype("str") for name in ("effect_allele", "other_allele"))
+    effect, other = (rows[name].astype(TEXT) for name in ("effect_allele", "other_allele"))
     variants = rows.assign(
         effect_allele=other.where(exchanged, effect), other_allele=effect.where(exchanged, other), eaf=eaf
     )

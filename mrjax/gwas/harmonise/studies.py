@@ -10,6 +10,7 @@ import pandas as pd
 
 from mrjax.alleles import Alignment, Pair, align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
 from mrjax.gwas.checks.frequencies import check_two_tables
 from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
@@ -344,10 +345,10 @@ def _identity(
     first: JoinSide, second: JoinSide, left: Rows, right: Rows, across_builds: bool
 ) -> dict[str, Any]:
     """The exposure's IDs and positions, or the outcome's where only it has an rsID or a position."""
-    snp = pd.array(first.ids.take(left), dtype="str")
+    snp = pd.array(first.ids.take(left), dtype=TEXT)
     borrowed = ~first.has_rsid[left] & second.has_rsid[right]
     if borrowed.any():
-        snp[borrowed] = pd.array(second.ids.take(right[borrowed]), dtype="str")
+        snp[borrowed] = pd.array(second.ids.take(right[borrowed]), dtype=TEXT)
     chrom, pos = first.chrom[left], first.pos[left]
     # Positions are borrowed all or none, so that they never mix two builds.
     if not across_builds and not first.sites.any() and second.sites.any():

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mrjax.frames import TEXT
 from mrjax.gwas.io.cells import Floats, Mask, Rows, has_byte, mask, parse, part
 
 _LETTERED = {"X": 23, "Y": 24, "XY": 25, "PAR1": 25, "PAR2": 25, "M": 26, "MT": 26}
@@ -38,7 +39,7 @@ class Lookup:
 
 def as_text(column: pd.Series) -> pa.Array:
     """A pandas column as one Arrow array of text."""
-    text = pa.array(column.astype("str"), from_pandas=True).cast(pa.string())
+    text = pa.array(column.astype(TEXT), from_pandas=True).cast(pa.string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 

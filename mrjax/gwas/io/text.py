@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.io.blocks import TextTable, existing
 from mrjax.gwas.io.cells import Floats, Mask, mask, parse, trimmed
 from mrjax.runtime.files import StrPath
@@ -149,4 +150,4 @@ def _of_columns(cells: Cells, chosen: Mask) -> pa.Array:
 def _text_or_flags(text: pa.Array) -> pd.Series:
     if text[0].as_py() in _TRUE + _FALSE and pc.is_in(text, pa.array(_TRUE + _FALSE)).false_count == 0:
         return pd.Series(mask(pc.is_in(text, pa.array(_TRUE))))
-    return pd.Series(text, dtype="str")
+    return pd.Series(text, dtype=TEXT)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from mrjax.alleles import spellings
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Floats, Mask
 from mrjax.gwas.io.keys import id_keys
@@ -123,7 +124,7 @@ def allele_categories(effect: pa.Array, other: pa.Array) -> tuple[pd.Categorical
     if pc.is_in(alleles, pa.array(["3", "4", "3.0", "4.0"])).true_count:
         alleles = pa.array(spellings(alleles.to_pylist()), pa.string())
     categories = pc.unique(alleles).drop_null().sort()
-    dtype = pd.CategoricalDtype(pd.Index(categories, dtype="str"))
+    dtype = pd.CategoricalDtype(pd.Index(categories, dtype=TEXT))
     ranks = np.append(pc.index_in(alleles, categories).fill_null(-1), -1)
     ranks = ranks.astype(np.min_scalar_type(-len(categories) - 1))
     codes = ranks[coded.indices.fill_null(-1).to_numpy()]

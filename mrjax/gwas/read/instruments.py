@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrjax.columns import TRAITS, label_key, standard_name
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.io.cells import Floats, minus_log10, parse
 from mrjax.gwas.io.text import Cells, read_cells, typed
@@ -91,7 +92,7 @@ def stated_scale(table: pd.DataFrame, role: str) -> str:
     """The scale of a trait's effects, from TwoSampleMR's column of units or from a column of odds ratios."""
     for name in table:
         if key(name) == f"units{role}":
-            units = table[name].dropna().astype("str").str.strip().str.lower()
+            units = table[name].dropna().astype(TEXT).str.strip().str.lower()
             for scale, pattern in _UNITS.items():
                 if len(units) and units.str.match(pattern).all():
                     return scale
@@ -103,7 +104,7 @@ def _chosen(table: pd.DataFrame, path: StrPath, *traits: str | None) -> pd.DataF
     """The rows of the exposure and the outcome that were asked for."""
     for role, trait in zip(TRAITS, traits, strict=True):
         if trait is not None:
-            labels = table[list(label_columns(table, role))].astype("str")
+            labels = table[list(label_columns(table, role))].astype(TEXT)
             table = table[(labels.map(label_key) == label_key(trait)).any(axis="columns")]
             if table.empty:
                 known = ", ".join(labels.stack().dropna().unique()[:20]) or f"no column that names the {role}"
@@ -125,7 +126,7 @@ def _read(path: StrPath, sheet: str | None) -> pd.DataFrame:
     cells = cells._replace(names=names)
     for role in TRAITS:
         for name in label_columns(table, role):  # A trait's code, such as 250.10, is not a number.
-            labels = pd.Series(cells.column(names.index(name)), dtype="str")
+            labels = pd.Series(cells.column(names.index(name)), dtype=TEXT)
             labels = labels.ffill()  # Journals' tables name a trait only in its first row.
             table[name] = labels.groupby(labels.map(label_key)).transform("first")
     for trait in TRAITS:

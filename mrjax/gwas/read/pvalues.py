@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.layouts import SYNONYMS
 from mrjax.gwas.formats.parquet import is_parquet
 from mrjax.gwas.formats.recognise import MissingColumn, find_column, is_known
@@ -39,14 +40,14 @@ def _read_pvalues(source: StrPath, below: float | None, error: InputError) -> tu
         if (unreadable | (((values < 0) | (values > 1)) & (logged is None))).any():
             raise InputError(f"{cells.names[stated]} in {path} has cells that are not p-values.")
         mlog10p = minus_log10(cells.column(stated), values, cells.decimal) if logged is None else abs(values)
-        table = pd.DataFrame({"snp": pd.Series(tidy_ids(cells.column(snp)), dtype="str"), "mlog10p": mlog10p})
+        table = pd.DataFrame({"snp": pd.Series(tidy_ids(cells.column(snp)), dtype=TEXT), "mlog10p": mlog10p})
         keep, traits = mlog10p > least, set()
         column = find_column(cells.names, *SYNONYMS["trait"])
         if column is None and (column := find_column(cells.names, "id")) is not None:
             # ieugwasr calls the trait "id", but elsewhere that is a second name for each variant.
             column = column if 2 * len(cells.column(column).unique()) <= cells.rows else None
         if column is not None and column != snp:
-            labels = pd.Series(cells.column(column), dtype="str").ffill()
+            labels = pd.Series(cells.column(column), dtype=TEXT).ffill()
             keep, traits = keep & ((labels == asked).to_numpy() | (not asked)), set(labels.dropna())
         return table[keep], cells.rows, traits
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
 from mrjax.gwas.formats.parquet import ParquetTable, is_parquet
@@ -298,7 +299,7 @@ def _to_gwas(
         columns["eaf"], columns["maf"] = checks.frequencies(path, columns)
     if not saved:
         check_statistics(path, header, rows, options)
-    columns["snp"] = pd.array(columns["snp"], dtype="str")
+    columns["snp"] = pd.array(columns["snp"], dtype=TEXT)
     columns["effect_allele"], columns["other_allele"] = checks.allele_categories(
         columns["effect_allele"], columns["other_allele"]
     )

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.builds import Side, SiteCounts, positions_differ, require_one_build
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.formats.recognise import is_known
@@ -157,7 +158,7 @@ class ListMatcher:
         chrom = np.where(sites > 0, (sites >> 32).astype(np.int8), variants["chrom"])
         sites &= 0xFFFFFFFF
         variants = variants.assign(
-            snp=pd.array(snp, dtype="str"), chrom=chrom, pos=pd.Series(sites, variants.index, copy=False)
+            snp=pd.array(snp, dtype=TEXT), chrom=chrom, pos=pd.Series(sites, variants.index, copy=False)
         )
         keep = matched | _is_strong(variants, self._least_mlog10p, or_z=sampled is not None)
         changed = {

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
+from mrjax.frames import from_arrow
 from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.checks.frequencies import Frequencies, compare, minor
 from mrjax.gwas.io.keys import Lookup, as_text, chromosomes, id_keys, site_keys
@@ -87,7 +88,7 @@ def _stored_scores(panel: Panel, hapmap3: StrPath | None) -> LdScores:
             write_scores(table, scratch)
     except OSError as error:
         warn(f"The panel's LD scores will have to be computed again next time. {error}")
-        return LdScores(table.to_pandas(), float(m))
+        return LdScores(from_arrow(table), float(m))
     return read_ld_scores(stem)
 
 

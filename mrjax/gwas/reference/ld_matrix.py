@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrjax.columns import standard_name
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 from mrjax.gwas.harmonise.studies import Harmonised
 from mrjax.gwas.io.cells import Floats, Rows
 from mrjax.gwas.reference.clump import Clumps, Linkage, required_panel
@@ -69,7 +70,7 @@ def ld_matrix(
     if shrinkage:
         number("shrinkage", shrinkage, 0, 1)
     table = as_variant_table(variants, "ld_matrix")
-    linkage, labels = Linkage(table, required_panel(panel)), table["snp"].astype("str")
+    linkage, labels = Linkage(table, required_panel(panel)), table["snp"].astype(TEXT)
     signed = "effect_allele" in table
     usable = (linkage.site >= 0) & (linkage.sign != 0 if signed else True)
     if not usable.any():

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.io.cells import Mask, parse
 from mrjax.gwas.io.keys import as_text, id_keys, tidy_ids
 from mrjax.gwas.io.text import Cells, stream_cells
@@ -78,7 +79,7 @@ def _read(path: Path) -> LdScores:
         for parts in prefetch_map(lambda file: stream_cells(file, partial(_columns, file)), found.values()):
             tables += parts
             advance(1)
-    columns = {"snp": pd.array(pa.concat_arrays([table.pop("snp") for table in tables]), dtype="str")}
+    columns = {"snp": pd.array(pa.concat_arrays([table.pop("snp") for table in tables]), dtype=TEXT)}
     columns |= {name: np.concatenate([table.pop(name) for table in tables]) for name, _ in _NUMBERS.values()}
     variants = pd.DataFrame(columns, copy=False)
     pa.default_memory_pool().release_unused()

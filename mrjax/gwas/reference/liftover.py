@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mrjax import progress
 from mrjax.alleles import COMPLEMENT
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.builds import LANDMARKS, SiteCounts, named_in
 from mrjax.gwas.io.blocks import existing
 from mrjax.gwas.io.cells import Mask, Rows
@@ -82,7 +83,7 @@ def liftover(gwas: StrPath | Gwas | pd.DataFrame, chain: StrPath) -> Gwas:
     columns: dict[str, Any] = {"chrom": chrom, "pos": pos}
     longer = np.zeros(len(table), bool)
     for name in (name for name in _ALLELES if name in table and turned.any()):
-        alleles = pd.Series(table[name].array, dtype="str")
+        alleles = pd.Series(table[name].array, dtype=TEXT)
         complement = alleles[turned].str.upper().map(COMPLEMENT)
         # An indel is anchored at the base to its left, which on the other strand only the genome knows.
         longer[turned] |= (complement.isna() & alleles[turned].notna()).to_numpy()
@@ -171,4 +172,4 @@ def _respelled(table: pd.DataFrame) -> Any:
         pieces = [pa.array(table[name]).cast(pa.string()) for name in ("chrom", "pos")]
         pieces += [as_text(table[name]) for name in _ALLELES[::-1] if name in table]
         ids = pc.if_else(stale, pc.binary_join_element_wise(*pieces, ":", null_handling="skip"), ids)
-    return pd.array(ids, dtype="str")
+    return pd.array(ids, dtype=TEXT)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from mrjax import progress
 from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.frames import TEXT, from_arrow
 from mrjax.gwas.harmonise.studies import alignments
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id_keys, site_keys, table_sites
 from mrjax.gwas.io.plink import Fileset, read_bim
@@ -120,7 +121,7 @@ class Panel:
             for fileset in self.filesets
             for batch in read_bim(fileset.variants)
         ]
-        return pa.Table.from_batches(batches).select(["snp", "chrom", "pos"]).to_pandas()
+        return from_arrow(pa.Table.from_batches(batches).select(["snp", "chrom", "pos"]))
 
     def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
         """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
@@ -136,7 +137,7 @@ class Panel:
                 parts += summaries
                 tables.append(table)
                 advance(1)
-        return pa.concat_tables(tables).to_pandas(), parts
+        return from_arrow(pa.concat_tables(tables)), parts
 
 
 def required_panel(prefix: StrPath | None) -> Panel:
@@ -237,7 +238,7 @@ def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.in
     """Each variant's row in ``sites`` by position and both alleles, or −1."""
 
     def keys(table: pd.DataFrame, *columns: str) -> pd.Series:
-        one, other = (table[name].astype("str").str.upper() for name in columns)
+        one, other = (table[name].astype(TEXT).str.upper() for name in columns)
         alleles = (one + ":" + other).where(one < other, other + ":" + one)
         return site_keys(*table_sites(table)).astype(str) + (":" + alleles)
 

@@ -16,6 +16,7 @@ from pyarrow import csv
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
+from mrjax.frames import from_arrow
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.keys import chromosomes
 from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
@@ -137,7 +138,7 @@ def ld_scores(
         for part in parts:
             if out is not None and len(part.table):
                 _write_chromosome(part, Path(out).expanduser())
-    variants = pa.concat_tables(part.table for part in parts).to_pandas()
+    variants = from_arrow(pa.concat_tables(part.table for part in parts))
     scores = LdScores(variants, float(sum(part.m_common for part in parts)))
     if fault := why_unusable(variants, min(part.people for part in parts)):
         warn(f"These LD scores will not serve LD score regression or MR-APSS. {fault}")

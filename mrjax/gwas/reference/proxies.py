@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.alleles import is_palindrome, tells_alleles_apart
+from mrjax.frames import TEXT
 from mrjax.gwas.harmonise.studies import PALINDROMES, Harmonised
 from mrjax.gwas.io.cells import Floats
 from mrjax.gwas.io.keys import site_keys, table_sites
@@ -110,7 +111,7 @@ def find_proxies(
             & (palindromes != "keep")
         )
         if "other_allele" in variants:
-            alleles = variants[["effect_allele", "other_allele"]].astype("str").reset_index(drop=True)
+            alleles = variants[["effect_allele", "other_allele"]].astype(TEXT).reset_index(drop=True)
     obstacles = np.select(
         [~found, sign == 0, unclear],
         [NOT_IN_PANEL, "the panel has other alleles", "it is palindromic, on an unknown strand"],

@@ -16,6 +16,7 @@ from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.posterior.result import Posterior
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.precision import float64
 from mrjax.runtime.batch import Call, run_calls
 from mrjax.runtime.forks import refuse_fork
 
@@ -91,7 +92,7 @@ def posterior(
     if not (isinstance(acceptance, Real) and 0 < acceptance < 1):
         raise InputError(f"acceptance is a rate, strictly between 0 and 1; got {acceptance!r}.")
     # NumPyro would otherwise hold the default priors' numbers in float32.
-    with jax.enable_x64(True):
+    with float64():
         method, target = _target(fit, {} if priors is None else priors, background)
     rows = _gene_rows(fit, genes)
     per_draw = target.size + (len(rows) * len(fit.variables) if isinstance(fit, CateResult) else 0)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError, TooFewInstruments, warn
+from mrjax.frames import TEXT
 from mrjax.gwas.harmonise.candidates import NOT_IN_OUTCOME, Candidates, match_candidates, without_clashes
 from mrjax.gwas.harmonise.excerpt import Excerpt
 from mrjax.gwas.reference.clump import Linkage
@@ -27,7 +28,7 @@ _PROXY_AS_VARIANT = {
     "proxy_eaf": "eaf",
 }
 _REPORTED = [*COLUMNS[:8]]
-_NO_PROXIES = pd.DataFrame(columns=_REPORTED, dtype="str").astype({"r2": float, "distance": int})
+_NO_PROXIES = pd.DataFrame(columns=_REPORTED, dtype=TEXT).astype({"r2": float, "distance": int})
 _NUMBERS = ("r2", "distance", "proxy_eaf", "proxy_chrom", "proxy_pos")
 
 
@@ -45,7 +46,7 @@ class ProxyTable:
     def of(cls, instruments: pd.DataFrame, panel: Panel, plan: Plan) -> "ProxyTable":
         """From one search of the panel, for the instruments of any number of lists."""
         assert plan.proxy_r2
-        variants = instruments[_IDENTITY].astype({"effect_allele": "str", "other_allele": "str"})
+        variants = instruments[_IDENTITY].astype({"effect_allele": TEXT, "other_allele": TEXT})
         variants = variants.drop_duplicates(_KEY, ignore_index=True)
         links, obstacles = pd.DataFrame(columns=list(COLUMNS)), np.full(len(variants), NOT_IN_PANEL)
         if len(variants):
@@ -58,7 +59,7 @@ class ProxyTable:
                     )
         barred = variants[_KEY].assign(obstacle=obstacles)[obstacles != ""]
         links = pd.concat([links, barred], ignore_index=True)
-        return cls(links.astype({name: float if name in _NUMBERS else "str" for name in links}), plan)
+        return cls(links.astype({name: float if name in _NUMBERS else TEXT for name in links}), plan)
 
     def look_up(self, missing: Iterable[str], reader: Reader, outcome: Excerpt) -> Excerpt:
         """The outcome's rows at the proxies of the ``missing`` instruments."""
@@ -135,7 +136,7 @@ def proxies_used(candidates: Candidates) -> pd.DataFrame:
     rows = rows.reindex(columns=_REPORTED)
     return (
         rows[candidates.usable & rows["proxy"].notna()]
-        .astype({"distance": int, "proxy": "str"})
+        .astype({"distance": int, "proxy": TEXT})
         .reset_index(drop=True)
     )
 
@@ -148,7 +149,7 @@ def lost_instruments(exposure: Excerpt, outcome: Excerpt, candidates: Candidates
         if snp in faults:
             reason = reason.replace(NOT_IN_OUTCOME, f"in the outcome's file, {faults[snp]}")
         rows.append((snp, reason))
-    return pd.DataFrame(rows, columns=["snp", "reason"], dtype="str")
+    return pd.DataFrame(rows, columns=["snp", "reason"], dtype=TEXT)
 
 
 def require_instruments(exposure: Excerpt, outcome: Excerpt, candidates: Candidates) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrjax.columns import TRAITS
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 from mrjax.gwas.formats.builds import positions_differ
 from mrjax.gwas.harmonise.pair import labelled
 from mrjax.gwas.harmonise.scales import PerTrait, Scales, scales_of
@@ -187,8 +188,6 @@ def _unique_names(variants: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
     """The IDs, with the alleles added where one ID stands for several variants."""
     names = variants["snp"]
     if not names.is_unique:
-        first, second = (
-            variants[name].astype("str").fillna("") for name in ("effect_allele", "other_allele")
-        )
+        first, second = (variants[name].astype(TEXT).fillna("") for name in ("effect_allele", "other_allele"))
         names = names.where(~names.duplicated(keep=False), names + "_" + first + "_" + second)
     return names.array

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.errors import InputError
+from mrjax.frames import from_arrow
 from mrjax.gwas.harmonise.excerpt import Excerpt
 from mrjax.gwas.harmonise.trait import Trait
 from mrjax.gwas.read.reader import Gwas
@@ -47,7 +48,7 @@ class Arrays:
         self._write(key, pa.Table.from_pandas(table, preserve_index=False))
 
     def table(self, key: str, *, mapped: bool = True) -> pd.DataFrame:
-        return self._read(key, mapped=mapped).to_pandas(split_blocks=True)
+        return from_arrow(self._read(key, mapped=mapped), split_blocks=True)
 
     def put_excerpt(self, key: str, excerpt: Excerpt) -> None:
         facts = {name: getattr(excerpt.study, name) for name in (*_FACTS, "all_positive", "unusable")}
@@ -60,7 +61,7 @@ class Arrays:
     def excerpt(self, key: str) -> Excerpt:
         table = self._read(key)
         described = json.loads(table.schema.metadata[b"excerpt"])
-        study = Gwas(table.to_pandas(use_threads=False), **described["study"])
+        study = Gwas(from_arrow(table, use_threads=False), **described["study"])
         return Excerpt(study, findings=(), sample=pd.DataFrame(described["sample"]), **described["numbers"])
 
     def put_trait(self, key: str, trait: Trait) -> None:
@@ -89,7 +90,7 @@ class Arrays:
         table = self._read(key)
         rows = table["genotypes"].combine_chunks()
         bits = np.reshape(rows.values.to_numpy(), (len(table), 3, rows.type.list_size // 3))
-        return Extract(table.drop_columns("genotypes").to_pandas(), bits)
+        return Extract(from_arrow(table.drop_columns("genotypes")), bits)
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

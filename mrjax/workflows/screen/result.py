@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT, from_arrow
 from mrjax.methods.result import COLUMNS, Unfitted
 from mrjax.options import require_choice
 from mrjax.plotting.units import leading_columns
@@ -95,7 +96,7 @@ class Screen:
         traits = pd.DataFrame(list(keys)).assign(layout=own.map(layouts), failure=own.map(failures))
         traits["reading"] = traits["reading"].map(dict)
         traits["accept"] = traits["accept"].map(",".join)
-        traits = traits.astype(dict.fromkeys(["path", "effects_for", "accept", "layout", "failure"], "str"))
+        traits = traits.astype(dict.fromkeys(["path", "effects_for", "accept", "layout", "failure"], TEXT))
         ledger.insert(0, "trait", ledger.pop("key").map({key: entry.trait for entry, key in keys.items()}))
         return cls(_with_adjusted_pvalues(results), traits, ledger, options, seed, inputs, **tables)
 
@@ -263,7 +264,7 @@ def _unpacked(cells: pd.Series, named: pd.DataFrame) -> pd.DataFrame:
     cells = cells.dropna()
     parts = [pa.ipc.open_stream(cell).read_all() for cell in cells]
     names = named.loc[cells.index.repeat([part.num_rows for part in parts]), ["exposure", "outcome"]]
-    rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
+    rows = from_arrow(pa.concat_tables(parts, promote_options="permissive"))
     return pd.concat([names.reset_index(drop=True), rows], axis="columns")
 
 
@@ -277,7 +278,7 @@ def _with_adjusted_pvalues(results: pd.DataFrame) -> pd.DataFrame:
     by_method = results.groupby("method")["pvalue"]
     results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
     results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
-    return results.astype({"reason": "str", "warning": "str"})
+    return results.astype({"reason": TEXT, "warning": TEXT})
 
 
 def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.methods.result import Result
 from mrjax.options import require_choice, whole_number
 from mrjax.runtime.files import StrPath, write_json, write_table
@@ -97,7 +98,7 @@ class Study:
             | {"sd": groups["bias"].std(), "rmse": rmse, "rmse_se": spread["square"] / (2 * rmse)}
             | {name: mean[name] for name in ("n_instruments", *(f"mean_{name}" for name in self.details))}
         )
-        return table.reset_index().astype({"scenario": "str", "method": "str"})
+        return table.reset_index().astype({"scenario": TEXT, "method": TEXT})
 
     def to_frame(self) -> pd.DataFrame:
         """The summary, followed by the numbers in which the scenarios differ."""

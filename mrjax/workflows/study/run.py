@@ -14,6 +14,7 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError, warn
+from mrjax.frames import TEXT
 from mrjax.methods.result import Unfitted
 from mrjax.options import checked_seed, number, whole_number
 from mrjax.runtime.checkpoints import checkpoints
@@ -157,7 +158,7 @@ def _simulate(
         with progress.task(f"Simulating {total:,} fits", total) as advance:
             for rows in completed(pool, jobs(missing)):
                 if done is not None:
-                    done.add(rows.astype({"key": "str"}))
+                    done.add(rows.astype({"key": TEXT}))
                 found |= _by_key(rows, columns)
                 advance(len(rows))
     return found
