@@ -1,6 +1,7 @@
 import hashlib
 import shutil
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import mrjax as mr
 from mrjax.gwas.options import OneTrait
 from mrjax.gwas.reference.clump import find_loci
 from mrjax.gwas.reference.panel import pack
+from mrjax.kernels.reference.clump import Genotypes
 
 PEOPLE, SITES = 90, 120
 
@@ -54,7 +56,7 @@ def small(tmp_path_factory):
     return folder, sites, dosages
 
 
-def likeliest_r2(one, other):
+def likeliest_r2(one, other, pieces=1):
     """r² at the haplotype frequency that maximises the genotypes' likelihood."""
     one, other = np.array([one, other])[:, ~np.isnan(one + other)].astype(int)
     p, q = one.mean() / 2, other.mean() / 2
@@ -66,8 +68,20 @@ def likeliest_r2(one, other):
             genotype[a : a + 2, b : b + 2] += haplotype[a, b] * haplotype
         return -np.log(genotype[one, other]).sum()
 
-    joint = optimize.minimize_scalar(loss, bounds=(max(0, p + q - 1), min(p, q)), options={"xatol": 1e-9}).x
+    # The likelihood may have two peaks.
+    edges = np.linspace(max(0, p + q - 1), min(p, q), pieces + 1)
+    fits = [optimize.minimize_scalar(loss, bounds=ends, options={"xatol": 1e-9}) for ends in pairwise(edges)]
+    joint = min(fits, key=lambda fit: fit.fun).x
     return (joint - p * q) ** 2 / (p * (1 - p) * q * (1 - q))
+
+
+def test_phasing_finds_the_higher_peak_where_most_people_are_double_heterozygotes():
+    dosages = np.random.default_rng(1).choice(3, (60, 12), p=[0.17, 0.75, 0.08]).astype(np.int8)
+    one, other = np.arange(60).reshape(2, -1)
+    with np.errstate(all="ignore"):
+        found = Genotypes(pack(dosages), np.arange(60)).pair_counts(one, other).haplotypes().r2()
+    expected = [likeliest_r2(*dosages[[i, j]], pieces=4) for i, j in zip(one, other, strict=True)]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("threshold", "r2", "window_kb"), [(1, 0.2, 8), (0.5, 0.02, 50), (1, 0.0, 3)])

@@ -19,6 +19,12 @@ from mrjax.runtime.files import StrPath
 
 _MAX_COLUMNS = 5000  # Some tools add phenotypes to a .fam file.
 _GENOTYPES_AT_ONCE = 1 << 21
+_BED_START, _MAPPED_BYTES = b"\x6c\x1b\x01", 16 << 20
+# The dosages of the four people in each byte of a .bed file, as one number. Importing bed-reader would take
+# longer than reading the genotypes of a genome's hits.
+_BED_DOSAGES = np.array([2, -127, 1, 0], np.int8)[np.arange(256)[:, None] >> [0, 2, 4, 6] & 3].view(np.int32)[
+    :, 0
+]
 _BIM_COLUMNS = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 _FAM_COLUMNS = ("FID", "IID", "PAT", "MAT")
 
@@ -60,17 +66,23 @@ class Fileset(NamedTuple):
     def _read_bed(
         self, batches: list[NDArray[np.intp]], count: int, is_founder: NDArray[np.bool_]
     ) -> Iterator[NDArray[np.int8]]:
-        from bed_reader import open_bed
-
-        founders, people = np.flatnonzero(is_founder), len(is_founder)
-        if self.genotypes.stat().st_size != 3 + count * -(-people // 4):
+        people, width = len(is_founder), -(-len(is_founder) // 4)
+        founders = slice(people) if is_founder.all() else np.flatnonzero(is_founder)
+        if self.genotypes.stat().st_size != len(_BED_START) + count * width:
             raise self._mismatch(count, people)
-        try:
-            with open_bed(self.genotypes, iid_count=people, sid_count=count, num_threads=1) as bed:
-                for rows in batches:
-                    yield bed.read(np.s_[founders, rows], dtype="int8", order="F").T
-        except ValueError as error:
-            raise InputError(f"{self.genotypes} is not a PLINK 1 .bed file: {error}") from None
+        with self.genotypes.open("rb") as file:
+            if file.read(len(_BED_START)) != _BED_START:
+                raise InputError(
+                    f"{self.genotypes} is not a PLINK 1 .bed file with a record for each variant."
+                )
+            for rows in batches:
+                # Whatever is mapped may come to count as memory, so each stretch is mapped by itself.
+                stretches = np.split(rows, np.flatnonzero(np.diff(rows * width // _MAPPED_BYTES)) + 1)
+                records = [
+                    np.memmap(file, np.uint8, "r", len(_BED_START), (count, width))[some]
+                    for some in stretches
+                ]
+                yield _BED_DOSAGES.take(np.concatenate(records)).view(np.int8)[:, founders]
 
     def _read_pgen(
         self, batches: list[NDArray[np.intp]], count: int, is_founder: NDArray[np.bool_]

@@ -1,7 +1,7 @@
 """Independent index variants, by clumping against a reference panel."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import NamedTuple
 
@@ -18,14 +18,10 @@ from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.gwas.read.pvalues import read_strong_variants
 from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, required_panel, unpack
-from mrjax.kernels.base import bucket
 from mrjax.kernels.reference import clump as kernel
 from mrjax.runtime.files import StrPath
-from mrjax.runtime.launcher import launch
 
 _ABSENT, _MONOMORPHIC = -1, -2
-# The kernel never visits padding, so padding to this size lets most jobs share one compiled program.
-_MIN_PADDED = 1 << 15
 # Index variants this far apart are one locus if their r² is this high and chance would give it once in 1e6.
 _MERGE_KB, _MERGE_R2, _MERGE_CHI2 = 10_000, 0.05, 24
 
@@ -179,7 +175,14 @@ class Linkage:
         rows = rows[np.argsort(self.place[self.site[rows]], kind="stable")]
         site, usable = self.site[rows], np.count_nonzero(among[rows])
         loci = find_loci(
-            self.genotypes[site], self.place[site], strength[rows], r2, window_kb, capped[rows], merge=merge
+            self.genotypes,
+            self.place[site],
+            strength[rows],
+            r2,
+            window_kb,
+            capped[rows],
+            merge=merge,
+            site=site,
         )
         dropped = {
             "absent from the panel": int(np.sum(self.site[among] == _ABSENT)),
@@ -201,21 +204,29 @@ def find_loci(
     capped: Mask | None = None,
     *,
     merge: bool = True,
+    site: Rows | None = None,
 ) -> Loci:
     """Clump candidates, given in genome order, so that each locus counts once.
 
     Each ``capped`` variant is removed together with every candidate that it would clump. With ``merge``, an
     index variant also absorbs the weaker ones up to 10 Mb away that are in strong LD with it, beyond what
-    chance gives in a panel of this size. Without either, this is PLINK's clumping.
+    chance gives in a panel of this size. Without either, this is PLINK's clumping. ``site`` is each
+    candidate's row in ``genotypes``, if they are not in the same order.
     """
     capped = np.zeros(len(place), bool) if capped is None else capped
+    site, forced = np.arange(len(place)) if site is None else site, int(capped.sum())
+
+    def owners(rows: Rows, order: Rows, r2: float, window_kb: float, min_chi2: float = 0) -> Rows:
+        linked = partial(kernel.Genotypes(genotypes, site[rows]).linked, r2=r2, min_chi2=min_chi2)
+        return kernel.clump(place[rows], max(round(1000 * window_kb) - 1, 0), order, forced, linked)
+
     order = np.lexsort([-strength, ~capped])
-    near = owner = _owners(genotypes, place, order, capped.sum(), r2, window_kb)
+    near = owner = owners(np.arange(len(place)), order, r2, window_kb)
     if merge and window_kb < _MERGE_KB:
         rows = np.flatnonzero(near == np.arange(len(near)))
         ranked = np.lexsort([-strength[rows], ~capped[rows]])
         strong = max(r2, _MERGE_R2)
-        far = _owners(genotypes[rows], place[rows], ranked, capped.sum(), strong, _MERGE_KB, _MERGE_CHI2)
+        far = owners(rows, ranked, strong, _MERGE_KB, _MERGE_CHI2)
         owner = rows[far][np.searchsorted(rows, near)]
     clumped = ~capped[owner]
     index = order[(owner[order] == order) & clumped[order]]
@@ -233,29 +244,6 @@ def greedy_clump(
 ) -> tuple[Rows, Rows]:
     """PLINK's index variants among some in genome order, strongest first, and the sizes of their clumps."""
     return find_loci(genotypes, place, strength, r2, window_kb, merge=False)[:2]
-
-
-def _owners(
-    genotypes: NDArray[np.uint64],
-    place: NDArray[np.int64],
-    order: Rows,
-    forced: int,
-    r2: float,
-    window_kb: float,
-    min_chi2: float = 0,
-) -> Rows:
-    """Each variant's index variant, from one run of the clumping kernel."""
-    count, window = len(place), max(round(1000 * window_kb) - 1, 0)
-    padding = max(bucket(count + kernel.STRIDE), _MIN_PADDED) - count
-    candidates = kernel.ClumpInput._make(
-        [
-            np.pad(genotypes, [(0, padding), (0, 0), (0, 0)]),
-            np.pad(np.searchsorted(place, place - window, "left"), (0, padding)),
-            np.pad(np.searchsorted(place, place + window, "right"), (0, padding)),
-        ]
-    )
-    padded = np.append(order, count + np.arange(padding))
-    return launch(kernel.clump, candidates, padded, count, int(forced), float(r2), float(min_chi2))[:count]
 
 
 def _strength(variants: pd.DataFrame) -> Floats:
