@@ -17,6 +17,7 @@ def test_every_public_function_and_command_has_a_row():
     wanted = {
         f"mr.{name}" for name, item in functions.items() if callable(item) and not inspect.isclass(item)
     }
+    wanted -= {"mr.float64"}  # A switch, with no work to time.
     wanted |= {f"mrjax {name}" for name in typer.main.get_command(app).commands}
     assert {"mr.ivw", "mrjax run"} <= wanted <= {case.name for case in CASES}
     assert len({case.key for case in CASES}) == len(CASES)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.frames import TEXT
+from mrjax.frames import COPY_ON_WRITE, TEXT
 from mrjax.gwas.formats.catalog import CatalogTable, is_catalog
 from mrjax.gwas.formats.notes import Notes, read_notes
 from mrjax.gwas.formats.parquet import ParquetTable, is_parquet
@@ -303,9 +303,11 @@ def _to_gwas(
     columns["effect_allele"], columns["other_allele"] = checks.allele_categories(
         columns["effect_allele"], columns["other_allele"]
     )
-    # The columns that the file lacks share one array, until pandas copies it for whoever writes to one.
-    missing = pd.Series(np.nan, pd.RangeIndex(len(columns["z"]))) if set(COLUMNS) - columns.keys() else None
-    variants = pd.DataFrame({name: columns.pop(name, missing) for name in COLUMNS}, copy=False)
+    if lacking := set(COLUMNS) - columns.keys():
+        # They share one array, where pandas will copy it for whoever writes to one.
+        missing = pd.Series(np.nan, pd.RangeIndex(len(columns["z"])))
+        columns |= {name: missing.copy(deep=not COPY_ON_WRITE) for name in lacking}
+    variants = pd.DataFrame({name: columns.pop(name) for name in COLUMNS}, copy=False)
     if PRINTED_SE in columns:
         variants[PRINTED_SE] = columns.pop(PRINTED_SE)
     for name in (name for name in LABELS if name in columns):
