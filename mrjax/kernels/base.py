@@ -1,5 +1,6 @@
 """What all kernels share: the instrument arrays, the float64 guard and padded sizes."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -77,10 +78,21 @@ def _sum_tangents(axis: int, primals: Any, tangents: Any) -> Any:
 def materialise(values: Array) -> Array:
     """``values``, computed once and written to memory, for a costly array that has several uses.
 
-    XLA would otherwise fuse the computation into each use. On a CPU it drops ``optimization_barrier`` before
-    it fuses operations, but it cannot fuse across a branch.
+    On a CPU, XLA would otherwise fuse the computation into each use. It drops ``optimization_barrier`` before
+    it fuses operations, but it cannot fuse across a branch. A GPU would wait for the host at that branch.
     """
-    return jax.lax.cond(jax.lax.optimization_barrier(True), lambda: values, lambda: jnp.zeros_like(values))
+
+    def behind_a_branch(values: Array) -> Array:
+        return jax.lax.cond(
+            jax.lax.optimization_barrier(True), lambda: values, lambda: jnp.zeros_like(values)
+        )
+
+    return on_cpu(behind_a_branch, values)
+
+
+def on_cpu(trick: Callable[[Array], Array], values: Array) -> Array:
+    """``trick(values)`` in a program that is lowered for a CPU, and the plain ``values`` in any other."""
+    return jax.lax.platform_dependent(values, cpu=trick, default=lambda values: values)
 
 
 def bucket(n: int, sizes: tuple[int, ...] = _BUCKETS) -> int:
@@ -91,6 +103,17 @@ def bucket(n: int, sizes: tuple[int, ...] = _BUCKETS) -> int:
     return -(-n // step) * step
 
 
+def default_device() -> Any:
+    """The device or platform that the user chose with ``jax.default_device``, or None."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def platform() -> str:
+    """The kind of device that work runs on, such as ``"cpu"`` or ``"gpu"``."""
+    chosen = default_device()
+    return jax.default_backend() if chosen is None else getattr(chosen, "platform", chosen)
+
+
 def by_device(*, cpu: Tree, accelerator: Tree) -> Tree:
     """How much to work on at once. A CPU is fastest while that stays in cache, a GPU when it is full."""
-    return cpu if jax.default_backend() == "cpu" else accelerator
+    return cpu if platform() == "cpu" else accelerator

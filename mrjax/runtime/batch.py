@@ -6,9 +6,9 @@ calls of any shapes, stacks those that are alike, and hands them to ``run_batch`
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,9 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from mrjax.kernels.base import by_device
+from mrjax.runtime.devices import devices, floor_power_of_two, map_devices, room
 from mrjax.runtime.launcher import launch, launch_resident
-from mrjax.runtime.threads import cores, thread_pool
 from mrjax.status import Status
-
-T = TypeVar("T")
 
 # Fewer lanes than this would not repay the time to compile a vmapped kernel.
 _MIN_LANES = 8
@@ -94,7 +92,7 @@ def run_calls(calls: Sequence[Call]) -> list[Any]:
     chunks = []
     for indices in alike.values():
         length = _chunk_length(calls[indices[0]], len(indices))
-        chunks += [(indices[start : start + length], length) for start in range(0, len(indices), length)]
+        chunks += [(indices[part.start : part.stop], length) for part in spans(len(indices), length)]
 
     def run_chunk(chunk: tuple[list[int], int]) -> list[Any]:
         own, length = [calls[index] for index in chunk[0]], chunk[1]
@@ -106,30 +104,35 @@ def run_calls(calls: Sequence[Call]) -> list[Any]:
         return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(len(own))]
 
     outputs: dict[int, Any] = {}
-    for (indices, _), found in zip(chunks, map_threads(run_chunk, chunks), strict=True):
+    for (indices, _), found in zip(chunks, map_devices(run_chunk, chunks), strict=True):
         outputs.update(zip(indices, found, strict=True))
     return [outputs[index] for index in range(len(calls))]
 
 
-def map_threads(function: Callable[[Any], T], chunks: Iterable[Any]) -> Iterator[T]:
-    """``map`` on every core. On an accelerator, one thread prepares a chunk while another runs its own."""
-    with thread_pool(by_device(cpu=cores(), accelerator=2)) as start:
-        for wait in [start(functools.partial(function, chunk)) for chunk in chunks]:
-            yield wait()
+def spans(count: int, length: int) -> list[range]:
+    """``count`` rows in chunks of at most ``length``, and short enough for every device to get one."""
+    step = max(1, min(length, -(-count // len(devices()))))
+    return [range(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def floor_power_of_two(number: int) -> int:
-    return 1 << max(number, 1).bit_length() - 1
+def share_of_a_device(count: int) -> int:
+    """The number of rows to size chunks for, out of ``count``.
+
+    An accelerator computes a chunk's empty lanes too. A CPU skips them, so its chunks, and with them the last
+    bits of its results, need not depend on the number of devices.
+    """
+    return by_device(cpu=count, accelerator=-(-count // len(devices())))
 
 
 def _lanes(elements: int, length: int) -> int:
     """How many of ``length`` rows to work on at once, if each takes so many working ``elements``."""
-    lanes = min(length, floor_power_of_two(by_device(cpu=1 << 13, accelerator=1 << 27) // elements))
+    lanes = min(length, floor_power_of_two(room(cpu=1 << 13) // elements))
     return lanes if lanes >= _MIN_LANES else 1
 
 
 def _chunk_length(call: Call, count: int) -> int:
     """Calls per chunk: a power of 8, so that batches of any length share a few compiled programs."""
+    count = share_of_a_device(count)
     lanes = _lanes(call.width * max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), 8 * count)
     length = 1
     while length < lanes and 2 * length <= count:

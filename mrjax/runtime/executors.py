@@ -12,7 +12,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from mrjax.errors import InputError
 from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import source_digest
-from mrjax.runtime.threads import cores
+from mrjax.runtime.threads import cores, on_default_device
 
 T = TypeVar("T")
 
@@ -29,10 +29,10 @@ Workers = Executor | DaskClient | str | None
 
 
 @contextmanager
-def connected(executor: Workers) -> Iterator[Executor]:
+def connected(executor: Workers, min_threads: int = 1) -> Iterator[Executor]:
     """The user's executor, which stays open; one for a Dask client or scheduler address; or threads."""
     if executor is None:
-        with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as threads:
+        with ThreadPoolExecutor(max(min(cores(), _MAX_THREADS), min_threads)) as threads:
             yield threads
     elif isinstance(executor, str):
         try:
@@ -89,10 +89,10 @@ class _Portable(Generic[T]):
     """A job that any executor can send to another process, even if it holds functions from a notebook."""
 
     def __init__(self, job: Callable[[], T]) -> None:
-        self.job = job
+        self.job, self._in_this_process = job, on_default_device(job)
 
     def __call__(self) -> T:
-        return self.job()
+        return self._in_this_process()
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle

@@ -11,7 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from mrjax.kernels.base import default_device, platform
 from mrjax.precision import float64
+from mrjax.runtime.devices import current_device
 from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import describe, open_cache
 
@@ -55,12 +57,16 @@ def _run(kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Ha
         if _cache or not description:
             leaves, structure = jax.tree.flatten(args)
             types = structure, *map(jax.typeof, leaves)
+        if (device := current_device()) is not None:
+            args = jax.device_put(args, device)
         with _making:
-            program = _program(name, types)
+            program = _program(name, types, default_device())
         with program.building:
-            if is_new := program.jitted is None:
-                program.jitted = _build(call, description, args)
-        output = program.jitted(*args)
+            if is_new := program.function is None:
+                program.function = functools.partial(kernel, **static)
+            if device not in program.jitted:
+                program.jitted[device] = _build(program.function, description, args)
+        output = program.jitted[device](*args)
         if is_new and not description:
             # What tracing itself changed, such as a log that the function keeps, is no reason to trace again.
             _same_function[_fingerprint(call)] = name
@@ -73,10 +79,11 @@ def _run_pickled(call: bytes, args: tuple[Any, ...]) -> Any:
 
 
 class _Program:
-    """The place for one jitted function, which the first thread to need it fills."""
+    """A function, which the first thread to need it on a device jits for that device."""
 
-    def __init__(self, name: Hashable, types: Hashable) -> None:
-        self.jitted: Any = None
+    def __init__(self, name: Hashable, types: Hashable, default_device: Hashable) -> None:
+        self.function: Any = None
+        self.jitted: dict[Any, Any] = {}
         self.building = threading.Lock()
 
 
@@ -100,20 +107,24 @@ def _fingerprint(call: _Call) -> str:
     return fingerprint(call)
 
 
-def _build(call: _Call, description: Any, args: tuple[Any, ...]) -> Any:
-    function = functools.partial(call[0], **dict(call[1]))
+def _build(function: Callable[..., Any], description: Any, args: tuple[Any, ...]) -> Any:
     jit = functools.partial(jax.jit, compiler_options=_compiler_options())
     if _cache:
         _cache.enable()
-        if description:
+        # A trace is exported for the default backend, which the user's default device may not be on.
+        if description and platform() == jax.default_backend():
             return _cache.load(description, function, args, jit)
         _cache.trim()
     # A user's function is traced in every process, and JAX's cache finds its code by the trace.
     return jit(function)
 
 
-@functools.cache
 def _compiler_options() -> dict[str, Any]:
+    return _known_cpu_options() if platform() == "cpu" else {}
+
+
+@functools.cache
+def _known_cpu_options() -> dict[str, Any]:
     """Those of the options that this version of XLA knows."""
 
     def known(name: str, value: Any) -> bool:
@@ -123,5 +134,4 @@ def _compiler_options() -> dict[str, Any]:
             return False
         return True
 
-    wanted = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-    return {name: value for name, value in wanted.items() if known(name, value)}
+    return {name: value for name, value in _CPU_OPTIONS.items() if known(name, value)}

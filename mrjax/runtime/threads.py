@@ -3,6 +3,7 @@
 import contextvars
 import itertools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -24,15 +25,30 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def on_default_device(job: Callable[[], Output]) -> Callable[[], Output]:
+    """A job that keeps this thread's ``jax.default_device``, which other threads do not inherit."""
+    jax: Any = sys.modules.get("jax")
+    # JAX may not be loaded, or another thread may be loading it. No device has been chosen then.
+    device = getattr(getattr(jax, "config", None), "jax_default_device", None)
+    if device is None:
+        return job
+
+    def run() -> Output:
+        with jax.default_device(device):
+            return job()
+
+    return run
+
+
 @contextmanager
 def thread_pool(threads: int = 1) -> Iterator[Callable[[Callable[[], Any]], Callable[[], Any]]]:
     """Yield a function that starts a job, and returns a function that waits for its result.
 
-    Jobs start in order, and report progress as their caller does.
+    Jobs start in order, and have their caller's default device and listener for progress.
     """
     pool = ThreadPoolExecutor(threads)
     try:
-        yield lambda job: pool.submit(contextvars.copy_context().run, job).result
+        yield lambda job: pool.submit(contextvars.copy_context().run, on_default_device(job)).result
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from mrjax.kernels.base import on_cpu
+
 Residuals = Float[Array, "rows genes"]
 PerGene = Float[Array, "genes"]
 
@@ -42,7 +44,7 @@ class Subspace(NamedTuple):
 
 def _transposed(small: Array) -> Array:
     """A real transpose. Folded into the product that follows, it would halve its speed on a CPU."""
-    return jax.lax.optimization_barrier(small.T)
+    return on_cpu(jax.lax.optimization_barrier, small.T)
 
 
 def rayleigh_ritz(residuals: Residuals, precision: PerGene, span: Array, count: int) -> Subspace:

@@ -201,7 +201,7 @@ def _neighbours(values: Array) -> tuple[Array, Array, Array]:
 
 
 def _running_count(flags: Bool[Array, "n"]) -> Int[Array, "n"]:
-    """``cumsum`` of a multiple of 32 flags, done on words of bits, which is twice as fast on a CPU."""
+    """``cumsum`` of a multiple of 32 flags, done on words of bits. That scans 32 times fewer values."""
     bit = jnp.arange(32, dtype=jnp.uint32)[None]
     words = jnp.sum(flags.reshape(-1, 32).astype(jnp.uint32) << bit, axis=1, keepdims=True, dtype=jnp.uint32)
     totals = lax.population_count(words)

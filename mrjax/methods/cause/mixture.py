@@ -7,7 +7,7 @@ from mrjax.errors import InputError
 from mrjax.kernels.base import Effects
 from mrjax.kernels.cause.likelihood import CauseMixture, Expansion, expand
 from mrjax.methods.instruments import Floats
-from mrjax.runtime.batch import map_threads
+from mrjax.runtime.devices import map_devices
 from mrjax.runtime.launcher import launch
 
 # The priors: pseudo-variants in the null component, and the variance of atanh ρ.
@@ -55,7 +55,7 @@ def _maximise(
     def objective(point: Floats) -> tuple[float, float, Floats, Floats]:
         share, rho = point[:-1], np.tanh(point[-1])
         mixture = padded_mixture(*sigmas, np.maximum(share, 1e-100), rho)
-        parts = map_threads(lambda block: launch(expand, block, mixture), blocks)
+        parts = map_devices(lambda block: launch(expand, block, mixture), blocks)
         total = Expansion._make(map(sum, zip(*parts, strict=True)))
         chain = np.append(np.ones(len(share)), fit_rho * (1 - rho**2))
         gradient = chain * np.asarray(total.gradient)[kept] - np.append(

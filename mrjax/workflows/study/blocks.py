@@ -14,14 +14,15 @@ from mrjax.background import Background
 from mrjax.columns import EFFECTS
 from mrjax.errors import InputError
 from mrjax.gwas.reference.ldsc import background_of
-from mrjax.kernels.base import Effects, bucket, by_device
+from mrjax.kernels.base import Effects, bucket
 from mrjax.methods.base import Steps
 from mrjax.methods.batch import solve
 from mrjax.methods.cause.nuisance import estimate_nuisance
 from mrjax.methods.estimate import completed
 from mrjax.methods.result import COLUMNS, Result
 from mrjax.normal import z_of_p
-from mrjax.runtime.batch import Call, floor_power_of_two, map_batch, run_batch
+from mrjax.runtime.batch import Call, map_batch, run_batch
+from mrjax.runtime.devices import floor_power_of_two, on_device, room
 from mrjax.simulate.base import DeviceScenario, DrawnTable, HostScenario, Replicate, Scenario
 from mrjax.status import Status
 from mrjax.workflows.study import kernels
@@ -42,8 +43,7 @@ def run(
 ) -> pd.DataFrame:
     """These replicates under each design, whose ``key`` marks its rows."""
     if isinstance(scenario, DeviceScenario):
-        blocks = _blocks(scenario, seed, numbers)
-        parts = [[block.fit(design, details) for design in designs.values()] for block in blocks]
+        parts = on_device(functools.partial(_fit_blocks, scenario, seed, designs, details, numbers))
     else:
         drawn = replicates(scenario, seed, numbers)
         parts = [[_fit_tables(design, [one], details) for design in designs.values()] for one in drawn]
@@ -71,9 +71,19 @@ def _entropy(scenario: Scenario, seed: int) -> np.ndarray:
     return np.frombuffer(hashlib.sha256(b"%d" % seed + scenario.digest()).digest(), "<u4", 2)
 
 
+def _fit_blocks(
+    scenario: DeviceScenario,
+    seed: int,
+    designs: Mapping[str, StudyDesign],
+    details: tuple[str, ...],
+    numbers: range,
+) -> list[list[np.ndarray]]:
+    blocks = _blocks(scenario, seed, numbers)
+    return [[block.fit(design, details) for design in designs.values()] for block in blocks]
+
+
 def _blocks(scenario: DeviceScenario, seed: int, numbers: range) -> Iterator["Block"]:
-    room = by_device(cpu=1 << 19, accelerator=1 << 24) // scenario.n_variants
-    length = min(floor_power_of_two(room), _MAX_BLOCK_LENGTH)
+    length = min(floor_power_of_two(room(cpu=1 << 19, width=8) // scenario.n_variants), _MAX_BLOCK_LENGTH)
     for first in range(numbers.start - numbers.start % length, numbers.stop, length):
         rows = np.arange(max(first, numbers.start), min(first + length, numbers.stop)) - first
         yield Block(scenario, seed, first + np.arange(length), rows)

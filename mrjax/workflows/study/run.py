@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from numbers import Real
@@ -15,9 +16,12 @@ import pandas as pd
 from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.frames import TEXT
+from mrjax.kernels.base import by_device
 from mrjax.methods.result import Unfitted
 from mrjax.options import checked_seed, number, whole_number
+from mrjax.runtime.batch import spans
 from mrjax.runtime.checkpoints import checkpoints
+from mrjax.runtime.devices import devices, threads
 from mrjax.runtime.executors import Workers, completed, connected
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.fingerprints import fingerprint
@@ -32,6 +36,8 @@ from mrjax.workflows.study.scenarios import Scenarios, named_scenarios
 MAX_FITS = 20_000_000
 # A job takes the largest of these numbers of replicates that keeps it to a few seconds.
 _CHUNKS, _ELEMENTS_PER_JOB = (4096, 256, 16), 1 << 26
+# An accelerator does so many times as much in that time, and short jobs would leave most of its lanes empty.
+_ACCELERATION = 128
 _USUAL_INSTRUMENTS = 192
 # Fitting table by table costs about as much as a kernel of this width.
 _WIDTH_OF_A_TABLE = 4096
@@ -128,9 +134,8 @@ def study(
     columns, pieces = [*blocks.NUMBERS, *wanted], []
     for (name, label), design in designs.items():
         key = fingerprint("study", seed, dataclasses.replace(named[name], name=None), design, wanted)
-        step, count = chunk or _chunk(design, named[name]), counts[name, label]
-        spans = ((start, min(start + step, count)) for start in range(0, count, step))
-        pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in spans]
+        parts = _split(counts[name, label], design, named[name], chunk, _is_in_process(executor))
+        pieces += [_Piece(name, label, start, stop, f"{key}:{start}:{stop}") for start, stop in parts]
 
     with writing(out, "study", FILES):
         found = _simulate(pieces, partial(_jobs, named, designs, seed, wanted), columns, executor, out)
@@ -150,7 +155,8 @@ def _simulate(
 ) -> dict[str, np.ndarray]:
     """Each piece's numbers by its key, from the checkpoints or else from its job."""
     found: dict[str, np.ndarray] = {}
-    with nullcontext() if out is None else checkpoints(out) as done, connected(executor) as pool:
+    min_threads = threads() if executor is None and len(devices()) > 1 else 1
+    with nullcontext() if out is None else checkpoints(out) as done, connected(executor, min_threads) as pool:
         if done is not None and (stored := [piece.key for piece in pieces if piece.key in done]):
             found |= _by_key(done.rows(stored), columns)
         missing = list({piece.key: piece for piece in pieces if piece.key not in found}.values())
@@ -188,12 +194,30 @@ def _numeric_details(design: StudyDesign, scenario: Scenario, seed: int) -> list
     return [name for name, value in row.items() if isinstance(value, Real)]
 
 
-def _chunk(design: StudyDesign, scenario: Scenario) -> int:
+def _is_in_process(executor: Workers) -> bool:
+    """Whether the jobs run on this process's devices. Otherwise it leaves them alone, for the workers."""
+    return executor is None or isinstance(executor, ThreadPoolExecutor)
+
+
+def _split(
+    count: int, design: StudyDesign, scenario: Scenario, chunk: int | None, in_process: bool
+) -> list[tuple[int, int]]:
+    """Where the replicates of each job start and stop."""
+    if chunk is None and in_process:
+        return [
+            (span.start, span.stop)
+            for span in spans(count, _chunk(design, scenario, by_device(cpu=1, accelerator=_ACCELERATION)))
+        ]
+    step = chunk or _chunk(design, scenario, 1)
+    return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _chunk(design: StudyDesign, scenario: Scenario, speed: int) -> int:
     if not isinstance(scenario, DeviceScenario):
         return _CHUNKS[-1]
     steps, rows = design.steps(), scenario.n_variants if design.rule.threshold == 1 else _USUAL_INSTRUMENTS
-    width = steps.width if steps and not steps.needs_table else _WIDTH_OF_A_TABLE
-    elements = max(4 * scenario.n_variants, width * rows)
+    width, speed = (steps.width, speed) if steps and not steps.needs_table else (_WIDTH_OF_A_TABLE, 1)
+    elements = max(4 * scenario.n_variants, width * rows) // speed
     return next((chunk for chunk in _CHUNKS if chunk * elements <= _ELEMENTS_PER_JOB), _CHUNKS[-1])
 
 
@@ -227,10 +251,10 @@ def _rows(
     columns: list[str],
 ) -> pd.DataFrame:
     rows = pd.DataFrame(np.concatenate([found[piece.key] for piece in pieces]), columns=columns)
-    spans = pd.DataFrame(pieces)
-    source = np.repeat(spans.index, spans["stop"] - spans["start"])
+    table = pd.DataFrame(pieces)
+    source = np.repeat(table.index, table["stop"] - table["start"])
     labels = {
-        name: pd.Categorical(spans[name], spans[name].unique()).take(source)
+        name: pd.Categorical(table[name], table[name].unique()).take(source)
         for name in ("scenario", "method")
     }
     labels["replicate"] = np.concatenate([np.arange(piece.start, piece.stop) for piece in pieces])
