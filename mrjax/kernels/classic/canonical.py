@@ -6,6 +6,7 @@ and allele coding of a table.
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -19,6 +20,6 @@ def canonical(effects: Effects, *, needs_ratios: bool = False) -> tuple[Effects,
     """
     x, se_x, y, se_y, weight = masked(effects, effects.x != 0) if needs_ratios else effects
     x, y = jnp.abs(x), jnp.where(jnp.where(x == 0, y, x) < 0, -y, y)
-    order = jnp.lexsort((y, jnp.abs(y), se_y, se_x, x, -weight))
-    ordered = Effects._make(column[order] for column in (x, se_x, y, se_y, weight))
-    return ordered, lambda values: jnp.empty_like(values).at[order].set(values)
+    keys = -weight, x, se_x, se_y, jnp.abs(y), y
+    weight, x, se_x, se_y, _, y, order = jax.lax.sort((*keys, jnp.arange(len(x))), num_keys=len(keys))
+    return Effects(x, se_x, y, se_y, -weight), lambda values: jnp.empty_like(values).at[order].set(values)

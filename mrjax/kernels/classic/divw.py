@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
 from mrjax.status import Status
 
 # Below this strength the authors find the normal approximation doubtful.
@@ -29,21 +29,21 @@ def fit(data: Effects, selected: PerVariant, z_selection: Scalar, *, overdispers
     x, y, var_x, precision = data.x, data.y, data.se_x**2, data.se_y**-2
 
     def slope(weight: PerVariant) -> tuple[Scalar, Scalar]:
-        information = jnp.sum(weight * precision * (x**2 - var_x))
-        return jnp.sum(weight * precision * x * y) / information, information
+        above, information = sums([weight * precision * x * y, weight * precision * (x**2 - var_x)])
+        return above / information, information
 
     tau2 = jnp.zeros(())
     if overdispersion:
         unscreened, _ = slope(data.weight)
         excess = (y - unscreened * x) ** 2 - data.se_y**2 - unscreened**2 * var_x
-        tau2 = jnp.maximum(0, jnp.average(excess, weights=data.weight * precision))
+        tau2 = jnp.maximum(0, jnp.divide(*sums([data.weight * precision * excess, data.weight * precision])))
 
     weight = data.weight * selected
     beta, information = slope(weight)
     spread = x**2 * (1 + tau2 * precision) + beta**2 * precision * var_x * (x**2 + var_x)
-    se = jnp.sqrt(jnp.sum(weight * precision * spread)) / information
-    strength = (jnp.average(x**2 / var_x, weights=weight) - 1) * jnp.sqrt(weight.sum())
-    strength /= jnp.maximum(1, z_selection**2)
+    variance, squares, count = sums([weight * precision * spread, weight * x**2 / var_x, weight])
+    se = jnp.sqrt(variance) / information
+    strength = (squares / count - 1) * jnp.sqrt(count) / jnp.maximum(1, z_selection**2)
 
     solved = information > 0
     status = jnp.where(strength < MINIMUM_STRENGTH, Status.WEAK_INSTRUMENTS, Status.OK)

@@ -60,6 +60,16 @@ def _sample(weight: PerVariant, count: int) -> Int[Array, "count"]:
     return jnp.searchsorted(jnp.cumsum(weight), (jnp.arange(count) + 0.5) / count, method="compare_all")
 
 
+def _mad(values: Array) -> Scalar:
+    """``ratios.mad`` by sorting, which is slower to run but has next to nothing to compile."""
+
+    def median(values: Array) -> Scalar:
+        ordered = jnp.sort(values)
+        return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+    return ratios.MAD_SCALE * median(jnp.abs(values - median(values)))
+
+
 @partial(jax.jit, static_argnames=("weighting", "n_boot"))
 def fit(data: Effects, phi: Scalar, seed: draws.Seed, *, weighting: str, n_boot: int) -> Fit:
     """The mode at ``phi`` times Silverman's bandwidth, and the MAD of its parametric bootstrap."""
@@ -92,7 +102,7 @@ def fit(data: Effects, phi: Scalar, seed: draws.Seed, *, weighting: str, n_boot:
     enough = used.sum() >= MINIMUM
     return Fit(
         jnp.where(enough, widths[0] * highest(peaks, values), jnp.nan),
-        jnp.where(enough, ratios.mad(modes[1:], jnp.ones(n_boot, bool)), jnp.nan),
+        jnp.where(enough, _mad(modes[1:]), jnp.nan),
         widths[0],
         jnp.where(enough, Status.OK, Status.TOO_FEW_INSTRUMENTS),
     )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.stats import norm
 from jaxtyping import Array, Int
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
 from mrjax.kernels.classic import regression
 from mrjax.kernels.numerics import draws, ratios
 from mrjax.status import Status
@@ -39,8 +39,9 @@ def _terms(data: Effects) -> tuple[PerVariant, PerVariant]:
 def _leave_one_out(data: Effects) -> tuple[PerVariant, Scalar]:
     """The slope without each variant, and the sum of squared residuals from those slopes."""
     above, below = _terms(data)
-    slopes = (above.sum() - above) / (below.sum() - below)
-    return slopes, jnp.sum((data.weight > 0) * ((data.y - slopes * data.x) / data.se_y) ** 2)
+    totals = sums([above, below])
+    slopes = (totals[0] - above) / (totals[1] - below)
+    return slopes, sums((data.weight > 0) * ((data.y - slopes * data.x) / data.se_y) ** 2)
 
 
 def _share(exceeds: Array) -> Scalar:
@@ -72,16 +73,21 @@ def fit(data: Effects, alpha: Scalar, seed: draws.Seed, *, n_sim: int) -> Fit:
 
     # The null removes as many variants as there are outliers, but at random: the outliers stay, and
     # the rest of the sample is drawn from the others. Without them it would centre on the observed value.
-    terms, drawn = jnp.stack(_terms(data), axis=1), kept.sum() - outlier.sum()
-    pool, fixed = terms[jnp.nonzero(kept, size=size)[0]], outlier @ terms
+    terms, drawn = jnp.stack(_terms(data)), kept.sum() - outlier.sum()
+    pool, fixed = terms[:, jnp.argsort(~kept)], terms @ outlier
 
     def resample(key: Array) -> Scalar:
         picks = (jax.random.uniform(key, (size,)) * kept.sum()).astype(int)
-        above, below = fixed + jnp.sum(pool[picks], axis=0, where=(jnp.arange(size) < drawn)[:, None])
-        return distortion(above / below)
+        picked = (part.at[picks].get(mode="promise_in_bounds") for part in pool)
+        above, below = sums([jnp.where(jnp.arange(size) < drawn, part, 0) for part in picked])
+        return distortion((fixed[0] + above) / (fixed[1] + below))
 
     observed = distortion(corrected.beta[0])
-    distortion_pvalue = _share(jnp.abs(draws.map_chunks(resample, distortion_keys, size)) > jnp.abs(observed))
+    distortion_pvalue = jax.lax.cond(
+        outlier.any() & (drawn > 0),
+        lambda: _share(jnp.abs(draws.map_chunks(resample, distortion_keys, size)) > jnp.abs(observed)),
+        lambda: jnp.nan,
+    )
     status = jnp.where(jnp.isfinite(rss), corrected.status, Status.SINGULAR)
     return Fit(
         raw,
@@ -91,6 +97,6 @@ def fit(data: Effects, alpha: Scalar, seed: draws.Seed, *, n_sim: int) -> Fit:
         outlier_pvalue,
         outlier,
         observed,
-        jnp.where(outlier.any() & (drawn > 0), distortion_pvalue, jnp.nan),
+        distortion_pvalue,
         jnp.where((used.sum() < MINIMUM) | (kept.sum() < 2), Status.TOO_FEW_INSTRUMENTS, status),
     )

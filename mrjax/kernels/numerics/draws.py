@@ -12,6 +12,8 @@ from mrjax.kernels.base import Effects, by_device, materialise
 Seed = Int[Array, ""]
 Key = Array
 
+_BELOW_ONE = 1 - 2.0**-24
+
 
 def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> Any:
     """Map over ``items``, each of which works on ``width`` elements, in vmapped chunks of equal size."""
@@ -32,8 +34,12 @@ def keys(seed: Seed, count: int) -> Key:
 
 
 def normal(key: Key, size: int) -> Float[Array, "size"]:
-    """Standard normal numbers, drawn once however often they are used."""
-    return materialise(jax.random.normal(key, (size,)))
+    """The numbers of ``jax.random.normal`` to single precision, drawn once however often they are used.
+
+    In double precision the inverse of the normal distribution would be half of a bootstrap's time.
+    """
+    uniform = (2 * jax.random.uniform(key, (size,)) - 1).astype(jnp.float32).clip(-_BELOW_ONE, _BELOW_ONE)
+    return materialise(2**0.5 * jax.lax.erf_inv(uniform).astype(float))
 
 
 def noise(key: Key, data: Effects) -> Float[Array, "2 variants"]:

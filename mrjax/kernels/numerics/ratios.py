@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar
+from mrjax.kernels.base import Effects, PerVariant, Scalar, select, sums
 
 Mask = Bool[Array, "variants"]
 
 WEIGHTINGS = ("second_order", "first_order", "equal")
 CHI2_95 = 3.841458820694124
-_LARGEST = 2**63 - 1
+MAD_SCALE = 1.4826
+_LARGEST, _INFINITY = 2**63 - 1, 0x7FF << 52
 
 
 def variance(data: Effects, weighting: str) -> PerVariant:
@@ -33,7 +34,8 @@ def misfit(data: Effects, slope: Scalar) -> PerVariant:
 
 def standard_deviation(values: PerVariant, used: Mask) -> Scalar:
     """The sample standard deviation of the used values."""
-    return jnp.std(values, ddof=1, where=used)
+    total, count = sums([jnp.where(used, values, 0), used.astype(float)])
+    return jnp.sqrt(sums(jnp.where(used, values - total / count, 0) ** 2) / (count - 1))
 
 
 def _turned(bits: Array) -> Array:
@@ -45,25 +47,32 @@ def _gather(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ..
     return one[0] + other[0], jnp.maximum(one[1], other[1]), jnp.minimum(one[2], other[2])
 
 
+def _about(values: PerVariant, weight: PerVariant, under: Mask, over: Mask) -> tuple[Scalar, Scalar, Scalar]:
+    """The weight of the values ``under`` some point, the largest of those, and the least of those ``over``.
+
+    It takes one pass, which is vectorised because it compares integers.
+    """
+    counted, keys = weight > 0, _turned(jnp.asarray(values).view(jnp.int64))
+    sides = jnp.where(counted & under, keys, ~_INFINITY), jnp.where(counted & over, keys, _INFINITY)
+    terms = jnp.where(under, weight, 0), *sides
+    total, *nearest = jax.lax.reduce(terms, (0.0, ~_INFINITY, _INFINITY), _gather, [0])
+    return total, *(_turned(key).view(float) for key in nearest)  # type: ignore[return-value]
+
+
 def order_statistic(values: PerVariant, weight: PerVariant, level: Scalar | float) -> Scalar:
     """The smallest value at which the running total of ``weight``, in sorted order, reaches ``level``.
 
     Bisects, with both ends snapped to values. On a CPU that is ten times as fast as XLA's sort.
     """
-    counted, keys = weight > 0, _turned(jnp.asarray(values).view(jnp.int64))
 
-    def narrow(ends: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
+    def narrow(ends: Float[Array, "2"]) -> Float[Array, "2"]:
         low, high = ends
         middle = (low + high) / 2
         under = values <= jnp.where(middle < high, middle, low)
-        # One pass finds the weight so far and the nearest value on each side. On integers, it is vectorised.
-        sides = jnp.where(counted & under, keys, ~_LARGEST), jnp.where(counted & ~under, keys, _LARGEST)
-        terms = jnp.where(under, weight, 0), *sides
-        total, *nearest = jax.lax.reduce(terms, (0.0, ~_LARGEST, _LARGEST), _gather, [0])
-        below, above = (_turned(key).view(float) for key in nearest)
-        return jnp.where(total >= level, low, above), jnp.where(total >= level, below, high)
+        total, below, above = _about(values, weight, under, ~under)
+        return jnp.where(total >= level, jnp.stack([low, below]), jnp.stack([above, high]))
 
-    ends = jnp.min(jnp.where(counted, values, jnp.inf)), jnp.max(jnp.where(counted, values, -jnp.inf))
+    ends = jnp.min(jnp.where(weight > 0, jnp.stack([values, -values]), jnp.inf), axis=1) * jnp.array([1, -1])
     return jax.lax.while_loop(lambda ends: ends[0] < ends[1], narrow, ends)[1]
 
 
@@ -71,29 +80,30 @@ def weighted_median(values: PerVariant, weight: PerVariant) -> Scalar:
     """Interpolate the sorted values, each placed at the middle of its weight, at half of the total."""
     half = weight.sum() / 2
     pivot = order_statistic(values, weight, half)
-
-    def weight_at(value: Scalar) -> Scalar:
-        return jnp.sum(jnp.where(values == value, weight, 0))
-
-    short = half - jnp.sum(jnp.where(values < pivot, weight, 0)) - weight_at(pivot) / 2
-    side = jnp.where(short < 0, -1.0, 1.0)
-    beyond = (weight > 0) & (side * values > side * pivot)
-    neighbour = side * jnp.min(jnp.where(beyond, side * values, jnp.inf))
-    share = 2 * jnp.abs(short) / (weight_at(pivot) + weight_at(neighbour))
-    return jnp.where(beyond.any(), pivot + share * (neighbour - pivot), pivot)
+    before, below, above = _about(values, weight, values < pivot, values > pivot)
+    own, lower, upper = sums([jnp.where(values == value, weight, 0) for value in (pivot, below, above)])
+    short = half - before - own / 2
+    neighbour, beside = select(short < 0, (below, lower), (above, upper))
+    return jnp.where(beside > 0, pivot + 2 * jnp.abs(short) / (own + beside) * (neighbour - pivot), pivot)
 
 
 def median(values: PerVariant, used: Mask) -> Scalar:
     """The ordinary median of the used values."""
-    count = used.sum()
-    lower = order_statistic(values, used.astype(float), count / 2)
-    upper = jnp.min(jnp.where(used & (values > lower), values, jnp.inf))
-    return jnp.where(2 * jnp.sum(used & (values <= lower)) > count, lower, (lower + upper) / 2)
+    weight = used.astype(float)
+    half = weight.sum() / 2
+    lower = order_statistic(values, weight, half)
+    count, _, upper = _about(values, weight, values <= lower, values > lower)
+    return jnp.where(count > half, lower, (lower + upper) / 2)
 
 
 def mad(values: PerVariant, used: Mask) -> Scalar:
     """The median absolute deviation, scaled to estimate a normal standard deviation."""
-    return 1.4826 * median(jnp.abs(values - median(values, used)), used)
+
+    def step(index: Array, centre: Scalar) -> Scalar:
+        return median(jnp.where(index == 0, values, jnp.abs(values - centre)), used)
+
+    # As a loop, the median is compiled once.
+    return MAD_SCALE * jax.lax.fori_loop(0, 2, step, jnp.zeros(()))
 
 
 def quantiles(values: PerVariant, weight: PerVariant, levels: Float[Array, "levels"]) -> Array:

@@ -97,11 +97,13 @@ class Model(NamedTuple):
             strength = se_x * shrunk
         return Terms(error * scale, strength, slope, variance, coupling, noise)
 
+    def pull(self, terms: Terms) -> Array:
+        """Each variant's part in the equation for β."""
+        return terms.strength * self.settings.loss.psi(terms.residual) * jax.lax.rsqrt(terms.variance)
+
     def score(self, beta: Array, tau2: Array) -> Array:
         """The equation for β."""
-        terms = self.terms(beta, tau2)
-        pull = terms.strength * self.settings.loss.psi(terms.residual) * jax.lax.rsqrt(terms.variance)
-        return pull @ self.data.weight
+        return self.pull(self.terms(beta, tau2)) @ self.data.weight
 
     def excess(self, error: Array, variance: Array) -> Array:
         """The equation for τ², scaled to be about the variance that is still missing."""
@@ -130,7 +132,8 @@ def typical_ratio(data: Effects) -> Scalar:
     """The size of outcome effects relative to exposure effects: the unit in which β is searched for."""
     exposure = data.x**2 + data.se_x**2
     ratio = (data.y**2 + data.se_y**2) / jnp.where(exposure > 0, exposure, 1)
-    return jnp.exp(jnp.average(jnp.log(ratio), weights=data.weight * (exposure > 0)) / 2)
+    weight = data.weight * (exposure > 0)
+    return jnp.exp(jnp.divide(*sums([weight * jnp.log(ratio), weight])) / 2)
 
 
 def _grid(data: Effects) -> Array:
@@ -162,19 +165,23 @@ def _search(model: Model) -> tuple[_Root, Int[Array, ""]]:
     blocks = grid.reshape(-1, block_size(len(weight)))
     scores = jax.lax.map(lambda beta: model.score(beta, model.tau2(beta, 1e-4)), blocks).ravel()
 
+    def profiled(beta: Scalar) -> tuple[Scalar, Scalar]:
+        tau2 = model.tau2(beta, 1e-9)
+        return sums(model.pull(model.terms(beta, tau2)) * weight), tau2
+
     def refine(state: tuple[Array, _Root, Array]) -> tuple[Array, _Root, Array]:
         pending, best, count = state
         index = jnp.argmax(pending)
         ends, values = (jax.lax.dynamic_slice_in_dim(array, index, 2) for array in (grid, scores))
-        beta = crossing(lambda beta: model.score(beta, model.tau2(beta, 1e-9)), ends, values, 1e-10)
-        tau2 = model.tau2(beta, 1e-9)
+        beta, tau2 = crossing(profiled, ends, values, 1e-10)
         terms = model.terms(beta, tau2)
         # τ² brings every root's residuals to one size, so roots then differ by the variance they need.
         widening = jnp.where(model.settings.overdispersion, loss.delta / 2 * jnp.log(terms.variance), 0)
-        root = _Root((loss.rho(terms.residual) + widening) @ weight, beta, tau2)
+        information = loss.weight(terms.residual) * terms.strength**2 / terms.variance
+        by_variant = loss.rho(terms.residual) + widening, model.pull(terms), information
+        misfit, score, spread = sums([weight * term for term in by_variant])
         # Tukey's score can also jump over 0, or vanish because every variant is rejected.
-        spread = (loss.weight(terms.residual) * terms.strength**2 / terms.variance) @ weight
-        solved = model.score(beta, tau2) ** 2 < 1e-6 * spread
+        root, solved = _Root(misfit, beta, tau2), score**2 < 1e-6 * spread
         best = select(solved & (root.misfit < best.misfit), root, best)
         return pending.at[index].set(False), best, count + solved
 
@@ -240,8 +247,8 @@ def solve(data: Effects, settings: Settings, *, shrinkage: bool) -> Fit:
     beta, tau2 = _implicit(jnp.stack([root.beta, root.tau2]), model)
     var_beta, var_tau2, regular = _variances(model, beta, tau2)
 
-    count = data.weight.sum()
-    weak = jnp.sum(data.weight * z**2, where=data.weight > 0) < count - jnp.sqrt(count)
+    count, squares = sums([data.weight, jnp.where(data.weight > 0, data.weight * z**2, 0)])
+    weak = squares < count - jnp.sqrt(count)
     status = jnp.select(
         [n_roots == 0, ~regular, weak, n_roots > 1],
         [Status.NO_ROOT, Status.SINGULAR, Status.WEAK_INSTRUMENTS, Status.SEVERAL_ROOTS],

@@ -96,7 +96,7 @@ def _gmm(data: Effects, robust: bool) -> Fit:
         best = jax.vmap(criterion, (0, None))(grid, overdispersion).argmin()
         ends = grid[best.clip(1, _GRID - 2) + jnp.array([-1, 1])]
         values = -jax.vmap(slope, (0, None))(ends, overdispersion)
-        beta = crossing(lambda beta: -slope(beta, overdispersion), ends, values, 1e-11)
+        beta, _ = crossing(lambda beta: (-slope(beta, overdispersion), beta), ends, values, 1e-11)
         return beta, (values[0] > 0) & (values[1] <= 0)
 
     spare, least = jnp.maximum(count - 1, 1), jnp.where(data.weight > 0, data.se_y**2, jnp.inf).min()
