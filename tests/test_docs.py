@@ -1,8 +1,4 @@
-"""The manual's examples run, and it names everything that the product writes.
-
-A page's Python blocks and ``mrjax`` command lines run in order, in one folder. A block fenced with
-``title=NAME`` is written to that file, and one after the comment ``<!-- not run: why -->`` is passed over.
-"""
+"""The manual's examples run, and it names everything that the product writes."""
 
 import ast
 import dataclasses
@@ -10,7 +6,6 @@ import gzip
 import inspect
 import json
 import re
-import shlex
 import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -22,6 +17,7 @@ import pytest
 import typer
 
 import mrjax as mr
+from docs.examples import BLOCK, FIGURES, run_examples, steps
 from mrjax.cli import app
 from mrjax.gwas.reference.fetch import RESOURCES
 from mrjax.methods.registry import built_in_methods
@@ -32,11 +28,6 @@ from mrjax.status import Status
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OUTPUTS = ROOT / "docs/outputs.md"
-BLOCK = re.compile(
-    r"(<!-- not run: .+? -->\s*)?^```(\w*)(?: title=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE
-)
-# The first needs the network, and the second has its own test.
-NOT_RUN = ("fetch", "demo")
 
 
 def each(pages):
@@ -45,19 +36,6 @@ def each(pages):
 
 def read(page):
     return page.read_text(encoding="utf-8")
-
-
-def steps(page):
-    """Pairs such as ("python", source), ("mrjax", arguments) and ("file", (name, text))."""
-    for skipped, language, title, text in BLOCK.findall(read(page)):
-        if title:
-            yield "file", (title, text)
-        elif language == "python" and not skipped:
-            yield "python", text
-        elif language in ("sh", "console") and not skipped:
-            for line in re.findall(r"^(?:\$ )?mrjax (.*)", text.replace("\\\n", " "), re.MULTILINE):
-                if (arguments := shlex.split(line, comments=True))[0] not in NOT_RUN:
-                    yield "mrjax", arguments
 
 
 def quoted(*pages):
@@ -111,17 +89,19 @@ def test_examples_run_and_their_columns_are_documented(page, users_files, cli, t
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MRJAX_DATA", str(tmp_path / "fetched"))
-    given, namespace = set(Path().rglob("*")), {}
-    for kind, step in steps(page):
-        if kind == "file":
-            given.add(Path(step[0]))
-            Path(step[0]).write_text(step[1], encoding="utf-8")
-        elif kind == "python":
-            exec(compile(step, page.name, "exec"), namespace)
-        else:
-            outcome = cli(*step)
-            assert outcome.code == 0, (step, outcome.err)
+    given = {*Path().rglob("*"), *(Path(step[0]) for kind, step in steps(page) if kind == "file")}
+
+    def command(arguments):
+        # The demo has its own test, and smaller files stand in for its own.
+        if arguments[0] != "demo":
+            outcome = cli(*arguments)
+            assert outcome.code == 0, (arguments, outcome.err)
+
+    run_examples(page, command)
     plt.close("all")
+    for name, parts in FIGURES.get(page.name, {}).items():
+        assert f"](figures/{name})" in read(page)
+        assert all(Path(part).exists() for part in parts), parts
 
     own_pages = {"screen.json": "screens.md", "study.json": "simulations.md"}
     for path in {*Path().rglob("*.tsv"), *Path().rglob("*.json")} - given:

@@ -51,7 +51,7 @@ def cis(
     outcome_case_share: CaseShare = None,
     accept: options.Accept = None,
     report: options.Report = True,
-    figures: FigureFormat = None,
+    figure_format: FigureFormat = None,
 ) -> None:
     """Estimate an effect from one gene region, and check that the signals colocalise."""
     import mrjax as mr
@@ -82,7 +82,7 @@ def cis(
             accept=accept,
         )
         analysis.save(out)
-        write_pages(analysis, out, report, figures)
+        write_pages(analysis, out, report, figure_format)
     for layout in analysis.layouts:
         note(layout)
     print_estimates(analysis.to_frame())
