@@ -103,7 +103,7 @@ def test_examples_run_and_their_columns_are_documented(page, users_files, cli, t
         assert f"](figures/{name})" in read(page)
         assert all(Path(part).exists() for part in parts), parts
 
-    own_pages = {"screen.json": "screens.md", "study.json": "simulations.md"}
+    own_pages = {"screen.json": "screens.md", "study.json": "simulations.md", "cis.json": "regions.md"}
     for path in {*Path().rglob("*.tsv"), *Path().rglob("*.json")} - given:
         pages = [ROOT / "docs" / name for mark, name in own_pages.items() if (path.parent / mark).exists()]
         assert not undocumented(written_names(path), page, OUTPUTS, *pages), path
