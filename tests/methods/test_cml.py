@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mrjax as mr
 from mrjax.kernels.classic import cml as kernel
@@ -84,3 +84,26 @@ def test_sample_size_comes_from_the_table_or_is_asked_for():
     assert mr.cml(table, n_perturb=0).n == 1e5
     with pytest.raises(mr.InputError, match="sample size"):
         mr.cml(table.drop(columns=["n_exposure", "n_outcome"]))
+
+
+def test_many_instruments_need_few_models_for_the_average_over_all(x64):
+    rng, count, penalty = np.random.default_rng(0), 560, np.log(1e3)
+    table = simulate(0, count, invalid=0)
+    table["beta_outcome"] += table["se_outcome"] * rng.normal(0.5, 1.5, count)
+    errors = rng.standard_normal((20, 2, 576))
+    fit = kernel.fit_with(Instruments(table, "cml", 3).effects(), 1e3, 0.0, errors)
+
+    # Every number of invalid variants, on every copy, over a fine grid of slopes.
+    (x, se_x, y, se_y), slopes = arrays(table), np.linspace(0.3, 0.5, 401)[:, None]
+    betas, bics = [], []
+    for error_x, error_y in errors[..., :count]:
+        misfit = (y + se_y * error_y - slopes * (x + se_x * error_x)) ** 2 / (se_y**2 + (slopes * se_x) ** 2)
+        bic = np.sort(misfit).cumsum(axis=1)[:, ::-1] + penalty * np.arange(count)
+        betas.append(slopes[bic.argmin(axis=0), 0])
+        bics.append(bic.min(axis=0))
+    weights = special.softmax(-np.mean(bics, axis=0) / 2)
+    beta = weights @ np.mean(betas, axis=0)
+    se = weights @ np.sqrt(np.var(betas, axis=0, ddof=1) + (np.mean(betas, axis=0) - beta) ** 2)
+    assert np.isfinite(fit.path.bic).sum() < 15 < 45 < np.sum(weights > 1e-6 * weights.max())
+    assert fit.weights @ np.arange(576) == pytest.approx(weights @ np.arange(count), abs=0.5)
+    assert [fit.beta, fit.se] == pytest.approx([beta, se], abs=0.15 * se)

@@ -7,13 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, select, sums
 from mrjax.kernels.numerics import draws, ratios
 from mrjax.status import Status
 
 MINIMUM = 3
 # A model whose BIC is this far above the best has under 1e-6 of its weight, and is not fitted.
 _MARGIN = 28.0
+# The weights of the models form a bell, whose SD grows with the root of the number of variants. From this SD
+# on, perturbed data are fitted at steps of 1.5 SD. A sum over such steps is right to about 1e-4 of its range.
+_WIDE, _STEP = 3.0, 1.5
 _SEARCH_POINTS, _PASSES, _NEWTON_STEPS = 256, 100, 6
 
 PerModel = Float[Array, "models"]
@@ -103,10 +106,33 @@ def solve(data: Effects, n_invalid: Count, start: Scalar) -> tuple[ConstrainedFi
     return _refine(data, used & ~invalid, beta), invalid
 
 
-def _search(data: Effects, slopes: Array, penalty: Scalar) -> tuple[Array, Array]:
-    """At each slope, the lowest BIC of any invalid set, and that set's size."""
+class _Search(NamedTuple):
+    """At each slope, the lowest BIC of any invalid set, and that set's size.
+
+    ``crowding`` is the number of variants per unit of misfit that are on the verge of being invalid.
+    """
+
+    bic: Float[Array, "slopes"]
+    size: Float[Array, "slopes"]
+    crowding: Scalar
+
+
+def _search(data: Effects, slopes: Array, penalty: Scalar) -> _Search:
     misfit = jnp.where(data.weight > 0, jax.vmap(ratios.misfit, (None, 0))(data, slopes), 0)
-    return jnp.minimum(misfit, penalty).sum(axis=1), jnp.sum(misfit > penalty, axis=1)
+    bic, size = sums([jnp.minimum(misfit, penalty), (misfit > penalty).astype(float)])
+    near = (data.weight > 0) & (jnp.abs(ratios.misfit(data, slopes[bic.argmin()]) - penalty) < 1)
+    return _Search(bic, size, sums(near / 2))
+
+
+class _Walk(NamedTuple):
+    """The models from ``low`` to ``high`` are in ``path``. The rest is of the observed data's best model."""
+
+    low: Count
+    high: Count
+    path: Path
+    best: Count
+    invalid: ratios.Mask
+    fit_z: Float[Array, "2"]
 
 
 def fit_tests(observed_variance: Scalar, copies: ConstrainedFit) -> Float[Array, "2"]:
@@ -140,11 +166,11 @@ def fit_with(
     cover = has_ratio / has_ratio.sum() + precise / precise.sum()
     slopes = ratios.quantiles(data.y / data.x, cover, (jnp.arange(_SEARCH_POINTS) + 0.5) / _SEARCH_POINTS)
 
-    def find_starts(copy: Array) -> Float[Array, "2"]:
-        bic, _ = _search(draws.perturb(data, errors[copy]), slopes, penalty)
-        return jnp.array([0, slopes[bic.argmin()]])
+    def search(copy: Array) -> _Search:
+        return _search(draws.perturb(data, errors[copy]), slopes, penalty)
 
-    starts = draws.map_chunks(find_starts, copies, 4 * size)
+    searches = draws.map_chunks(search, copies, 4 * size)
+    starts = jnp.outer(slopes[searches.bic.argmin(axis=1)], jnp.array([0, 1]))
 
     def fit_copy(n_invalid: Count, copy: Array) -> tuple[ConstrainedFit, ratios.Mask]:
         copied = draws.perturb(data, errors[copy])
@@ -152,49 +178,51 @@ def fit_with(
         chosen = jnp.nanargmin(fits[0].deviance + jnp.array([0, search_margin]))
         return jax.tree.map(lambda leaf: leaf[chosen], fits)
 
-    # Models are fitted outwards from the sizes that the search favours, until they carry no weight.
-    lowest, sizes = _search(data, slopes, penalty)
-    sizes, contender = jnp.minimum(sizes, most), lowest < lowest.min() + _MARGIN
-    first, last = jnp.min(jnp.where(contender, sizes, most)), jnp.max(jnp.where(contender, sizes, 0))
-    State = tuple[Count, Count, Path, ratios.Mask, Array]
+    def walk(before: _Walk, observed: Array) -> tuple[_Walk, Path]:
+        """Fit models outwards from the sizes that the search favours, until they carry no weight."""
+        share = jnp.where(observed, copies == 0, (copies > 0) / max(len(copies) - 1, 1))
+        lowest, sizes, crowding = (share @ leaf for leaf in searches)
+        sizes, contender = jnp.minimum(sizes.astype(int), most), lowest < lowest.min() + _MARGIN
+        first, last = jnp.min(jnp.where(contender, sizes, most)), jnp.max(jnp.where(contender, sizes, 0))
+        spread = jnp.sqrt(2 * crowding)
+        stride = jnp.where(observed | (spread < _WIDE), 1, _STEP * spread).astype(int)
+        # The perturbed data begin at the observed data's best model, where the tests of fit are made.
+        begin = jnp.where(observed, first, before.best)
+        first -= (first - begin) % stride
 
-    def wanted(state: State) -> tuple[Array, Array]:
-        low, high, paths, *_ = state
+        def wanted(at: _Walk) -> tuple[Array, Array]:
+            low_matters, high_matters = at.path.bic[jnp.stack(at[:2])] < at.path.bic.min() + _MARGIN
+            upwards = (at.high + stride <= most) & ((at.high < jnp.maximum(last, begin)) | high_matters)
+            return upwards, (at.low >= stride) & ((at.low > first) | low_matters)
 
-        def matters(index: Count) -> Array:
-            return jnp.any(paths.bic[:, index] < paths.bic.min(axis=1) + _MARGIN)
+        def extend(at: _Walk) -> _Walk:
+            leap = (at.high == begin) & (first > begin + stride)
+            count = jnp.where(leap, first, jnp.where(wanted(at)[0], at.high + stride, at.low - stride))
+            needed = jnp.where(observed, 1, len(copies))
+            fits, sets = draws.map_chunks(partial(fit_copy, count), copies, size, needed)
+            own, others = (ConstrainedFit(*(leaf[rows] for leaf in fits)) for rows in (0, slice(1, None)))
+            own = own._replace(deviance=jnp.where(jnp.isnan(own.variance), jnp.inf, own.deviance))
+            if perturbed:
+                at = at._replace(fit_z=jnp.where(count == begin, fit_tests(own.variance, others), at.fit_z))
+                mean = ConstrainedFit(others.beta.mean(), others.beta.var(ddof=1), others.deviance.mean())
+                own = select(observed, own, mean)
+            row = Path(own.beta, own.variance, own.deviance + count * penalty)
+            better = observed & (row.bic < at.path.bic.min())
+            return _Walk(
+                jnp.where(leap, count, jnp.minimum(at.low, count)),
+                jnp.maximum(at.high, count),
+                jax.tree.map(lambda path, value: path.at[count].set(value), at.path, row),
+                *select(better, (count, sets[0]), (at.best, at.invalid)),
+                at.fit_z,
+            )
 
-        return (high < most) & ((high < last) | matters(high)), (low > 0) & matters(low)
+        start = before._replace(low=begin, high=begin - stride, path=nothing.path)
+        after = jax.lax.while_loop(lambda at: jnp.logical_or(*wanted(at)), extend, start)
+        return after, after.path
 
-    def extend(state: State) -> State:
-        low, high, paths, invalid, fit_z = state
-        upwards = wanted(state)[0]
-        count = jnp.where(upwards, high + 1, low - 1)
-        fits, sets = draws.map_chunks(partial(fit_copy, count), copies, size)
-        bic = jnp.where(jnp.isnan(fits.variance[0]), jnp.inf, fits.deviance[0] + count * penalty)
-        better = bic < paths.bic[0].min()
-        rows = [Path(fits.beta[0], fits.variance[0], bic)]
-        if perturbed:
-            others = ConstrainedFit(*(leaf[1:] for leaf in fits))
-            rows += [
-                Path(others.beta.mean(), others.beta.var(ddof=1), others.deviance.mean() + count * penalty)
-            ]
-            fit_z = jnp.where(better, fit_tests(fits.variance[0], others), fit_z)
-        paths = jax.tree.map(lambda path, *row: path.at[:, count].set(jnp.stack(row)), paths, *rows)
-        return (
-            jnp.minimum(low, count),
-            jnp.maximum(high, count),
-            paths,
-            jnp.where(better, sets[0], invalid),
-            fit_z,
-        )
-
-    blank = jnp.zeros((1 + perturbed, size))
-    state = first, first - 1, Path(blank, blank, blank + jnp.inf), jnp.zeros(size, bool), jnp.full(2, jnp.nan)
-    _, _, paths, invalid, fit_z = jax.lax.while_loop(
-        lambda state: jnp.logical_or(*wanted(state)), extend, state
-    )
-
+    zero, blank = jnp.array(0), jnp.zeros(size)
+    nothing = _Walk(zero, zero, Path(blank, blank, blank + jnp.inf), zero, blank > 0, jnp.full(2, jnp.nan))
+    end, paths = jax.lax.scan(walk, nothing, jnp.arange(1 + perturbed) == 0)
     observed, path = (Path(*(leaf[row] for leaf in paths)) for row in (0, -1))
     weights = jax.nn.softmax(-path.bic / 2)
     beta = jnp.sum(weights * path.beta, where=weights > 0)
@@ -202,7 +230,7 @@ def fit_with(
     status = jnp.where((se > 0) & jnp.isfinite(observed.bic.min()), Status.OK, Status.SINGULAR)
     status = jnp.where(used.sum() < MINIMUM, Status.TOO_FEW_INSTRUMENTS, status)
     void = jnp.where(status == Status.OK, 0, jnp.nan)
-    return Fit(beta + void, se + void, path, weights, observed, invalid, fit_z, status)
+    return Fit(beta + void, se + void, path, weights, observed, end.invalid, end.fit_z, status)
 
 
 @partial(jax.jit, static_argnames="n_perturb")

@@ -15,15 +15,33 @@ Key = Array
 _BELOW_ONE = 1 - 2.0**-24
 
 
-def map_chunks(function: Callable[[Array], Any], items: Array, width: int) -> Any:
-    """Map over ``items``, each of which works on ``width`` elements, in vmapped chunks of equal size."""
+def map_chunks(
+    function: Callable[[Array], Any], items: Array, width: int, needed: Array | None = None
+) -> Any:
+    """Map over ``items``, each of which works on ``width`` elements, in vmapped chunks of equal size.
+
+    If only the first ``needed`` items matter, the chunks after them are skipped and give zeros.
+    """
     count = len(items)
     room = max(1, by_device(cpu=1 << 13, accelerator=1 << 22) // width)
     chunks = -(-count // room)
     lanes = -(-count // chunks)
     # A shorter last chunk would be compiled a second time.
     filled = jnp.concatenate([items, items[: chunks * lanes - count]])
-    return jax.tree.map(lambda leaf: leaf[:count], jax.lax.map(function, filled, batch_size=lanes))
+    grouped = filled.reshape(chunks, lanes, *items.shape[1:])
+    step = jax.vmap(function)
+    if needed is None:
+        found = jax.lax.map(step, grouped)
+    else:
+        step = jax.jit(step)  # Traced once for its shapes and its use.
+
+        def fill(chunk: Array, done: Any) -> Any:
+            return jax.tree.map(lambda whole, part: whole.at[chunk].set(part), done, step(grouped[chunk]))
+
+        shapes = jax.eval_shape(step, grouped[0])
+        zeros = jax.tree.map(lambda leaf: jnp.zeros((chunks, *leaf.shape), leaf.dtype), shapes)
+        found = jax.lax.fori_loop(0, -(-needed // lanes), fill, zeros)
+    return jax.tree.map(lambda leaf: leaf.reshape(chunks * lanes, *leaf.shape[2:])[:count], found)
 
 
 def keys(seed: Seed, count: int) -> Key:
