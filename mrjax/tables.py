@@ -18,6 +18,9 @@ from mrjax.frames import TEXT
 
 Floats = NDArray[np.float64]
 
+NEAR_ONE = 0.6, 1.7
+"""Positive betas whose median is within these limits may be odds ratios."""
+
 _LABELS = {
     "exposure": re.compile(r"(id)?exposure(id|name|trait)?|trait|phenotype|protein"),
     "outcome": re.compile(r"(id)?outcome(id|name|trait)?"),
@@ -117,11 +120,12 @@ def _require_one_trait(labels: pd.Series, role: str, source: object) -> None:
 
 
 def _require_betas(numbers: Numbers, source: object) -> None:
+    low, high = NEAR_ONE
     for role in TRAITS:
         beta = numbers[f"beta_{role}"]
         # Odds ratios are positive, and those of common variants are near 1.
-        near_one = np.fmin.reduce(beta) > 0 and np.fmax.reduce(beta) > 0.6
-        if near_one and 0.6 < np.nanmedian(beta) < 1.7 and _fits_better_logged(numbers, role):
+        near_one = np.fmin.reduce(beta) > 0 and np.fmax.reduce(beta) > low
+        if near_one and low < np.nanmedian(beta) < high and _fits_better_logged(numbers, role):
             raise InputError(
                 f"beta_{role} in {source} is always positive and near 1, like an odds ratio. If it is one, "
                 f"give its logarithm, or name the file's column or_{role}. If it is not, a column "

@@ -18,7 +18,7 @@ import pandas as pd
 
 from mrjax.errors import InputError, warn
 from mrjax.methods.estimate import Estimate, completed
-from mrjax.methods.instruments import Instruments
+from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.result import concerns
 from mrjax.runtime.batch import Call
 from mrjax.status import word
@@ -92,6 +92,12 @@ class Steps(Generic[R]):
         Whether a standard error of 0 is allowed for the exposure.
     needs_table
         Whether the steps depend on the table, so that a study must make one for each replicate.
+    by_strength
+        For stacked tables, if the steps depend on a table only through the ends of its absolute exposure
+        z-scores. From those it gives the ``arrays``, any changed ``settings``, and which tables are valid.
+    with_background
+        For a method that needs a background. A traceable function, defined at the top of a module, from the
+        ``arrays`` under an empty background, and a replicate's Ω, C and their covariance, to its own arrays.
     width, first_try
         As for ``runtime.batch.Call``.
     """
@@ -109,6 +115,8 @@ class Steps(Generic[R]):
     selection_threshold: float = 1.0
     exact_exposure: bool = False
     needs_table: bool = False
+    by_strength: Callable[[Floats, Floats], tuple[tuple[Any, ...], dict[str, Any], Any]] | None = None
+    with_background: Callable[..., tuple[Any, ...]] | None = None
     width: int = 1
     first_try: dict[str, Hashable] = field(default_factory=dict)
 

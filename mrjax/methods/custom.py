@@ -239,7 +239,13 @@ class _TracedSteps:
             "columns": self.columns,
             "options": split.static,
         }
-        return Steps(_estimate, _result, (split.traced,), static, self.columns)
+        return Steps(
+            _estimate, _result, (split.traced,), static, self.columns, with_background=_with_background
+        )
+
+
+def _with_background(arrays: tuple[Any, ...], omega: Any, c: Any, cov: Any) -> tuple[Any, ...]:
+    return (arrays[0] | {"background": BackgroundArrays(omega, c)},)
 
 
 def _estimate(

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.columns import EFFECTS
 from mrjax.errors import InputError
 from mrjax.methods.base import InstrumentRule
+from mrjax.methods.stacked.kernels import passing
 from mrjax.normal import z_of_p
 from mrjax.simulate.stream import Columns
 
@@ -119,15 +119,6 @@ class HostScenario(Scenario, ABC):
     @abstractmethod
     def replicates(self, entropy: np.ndarray, numbers: range) -> Iterator[Replicate]:
         """These replicates. Each depends only on its number and on ``entropy``, two 32-bit words."""
-
-
-def passing(columns: Any, p: Any, z: Any) -> Any:
-    """The variants that pass a threshold, given in both forms: in the third sample if there is one."""
-    if "pval_selection" in columns:
-        strong = columns["pval_selection"] <= p
-    else:
-        strong = abs(columns[EFFECTS[0]]) >= z * columns[EFFECTS[1]]
-    return strong & (columns["weight"] > 0) if "weight" in columns else strong
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,20 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.choose_scores import required_ld_scores
 from mrjax.gwas.reference.ld_scores import LdScores
-from mrjax.kernels.reference.ldsc_model import BLOCKS, NUMPY, Line, Variants, in_blocks, solve
+from mrjax.kernels.reference.ldsc_model import (
+    BLOCKS,
+    NUMPY,
+    SYMMETRIC,
+    Line,
+    Variants,
+    background_arrays,
+    in_blocks,
+    solve,
+)
 from mrjax.runtime.files import StrPath
 from mrjax.status import Status, advice
 
 Floats = NDArray[np.float64]
-
-_MAX_OVERLAP = 0.99
-_SYMMETRIC = np.array([[0, 1], [1, 2]])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,7 +194,7 @@ def regress(pair: Pair, m: float, *, compiled: bool = True) -> Ldsc:
         r_g, deleted_r_g = (
             g[1] / (np.sqrt(g[0]) * np.sqrt(g[2])) for g in (lines.slope, lines.deleted_slope)
         )
-    covariance, intercepts = lines.slope[_SYMMETRIC], lines.intercept[_SYMMETRIC]
+    covariance, intercepts = lines.slope[SYMMETRIC], lines.intercept[SYMMETRIC]
     background = background_of(lines, m)
     status = Status.OK
     if (lines.slope < 2 * errors[:3])[[0, 2]].any():
@@ -200,9 +206,9 @@ def regress(pair: Pair, m: float, *, compiled: bool = True) -> Ldsc:
     return Ldsc(
         traits=tuple(trait.study.name for trait in fitted),
         covariance=covariance,
-        covariance_se=errors[:3][_SYMMETRIC],
+        covariance_se=errors[:3][SYMMETRIC],
         intercepts=intercepts,
-        intercepts_se=errors[3:][_SYMMETRIC],
+        intercepts_se=errors[3:][SYMMETRIC],
         r_g=float(r_g),
         r_g_se=float(_jackknife_se(deleted_r_g)),
         n_variants=int(used.sum()),
@@ -221,20 +227,8 @@ def _compiled(variants: Variants, edges: NDArray[np.intp], m: float) -> Line:
 
 def background_of(lines: Line, m: float) -> Background:
     """Ω and C, made valid covariances, with their jackknife covariance."""
-    omega, c = (
-        _as_covariance(lines.slope[_SYMMETRIC] / m, 0, 1),
-        _as_covariance(lines.intercept[_SYMMETRIC], 1, _MAX_OVERLAP),
-    )
-    deleted = np.vstack([lines.deleted_slope / m, lines.deleted_intercept])
-    return Background(omega, c, (BLOCKS - 1) * np.cov(deleted, bias=True))
+    return Background(*background_arrays(np, lines, m))
 
 
 def _jackknife_se(deleted: Floats) -> Floats:
     return np.sqrt((BLOCKS - 1) * deleted.var(axis=-1))
-
-
-def _as_covariance(matrix: Any, fallback: float, max_correlation: float) -> Floats:
-    """A covariance matrix: variances not above 0 become ``fallback``, and the correlation is clipped."""
-    first, second = np.where(np.diag(matrix) > 0, np.diag(matrix), fallback)
-    limit = max_correlation * np.sqrt(first * second)
-    return np.array([first, np.clip(matrix[0, 1], -limit, limit), second])[_SYMMETRIC]

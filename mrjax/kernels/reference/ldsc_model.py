@@ -18,6 +18,9 @@ BLOCKS = 200
 MODEST_CHI2 = 30.0
 # Each of the two steps is a weighted regression, which is reweighted twice.
 _FITS = 3
+_MAX_OVERLAP = 0.99
+# The three lines as a 2 × 2 matrix.
+SYMMETRIC = np.array([[0, 1], [1, 2]])
 
 
 class Variants(NamedTuple):
@@ -109,6 +112,19 @@ def solve(engine: Engine, variants: Variants, edges: Array, m: Array) -> Line:
     own = _two_steps(engine, each_trait, variants, edges, xp.ones(len(variants.z)))
     cross = _two_steps(engine, across, variants, edges, xp.zeros(1)) if len(variants.z) == 2 else own
     return Line._make(xp.stack([one[0], two[0], one[-1]]) for one, two in zip(own, cross, strict=True))
+
+
+def background_arrays(xp: ModuleType, lines: Line, m: Array) -> tuple[Array, Array, Array]:
+    """Ω and C, made valid covariances, and their jackknife covariance."""
+
+    def as_covariance(values: Array, fallback: float, max_correlation: float) -> Array:
+        first, second = xp.where(values[::2] > 0, values[::2], fallback)
+        limit = max_correlation * xp.sqrt(first * second)
+        return xp.stack([first, xp.clip(values[1], -limit, limit), second])[SYMMETRIC]
+
+    deleted = xp.vstack([lines.deleted_slope / m, lines.deleted_intercept])
+    cov = (BLOCKS - 1) * xp.cov(deleted, bias=True)
+    return as_covariance(lines.slope / m, 0, 1), as_covariance(lines.intercept, 1, _MAX_OVERLAP), cov
 
 
 def _two_steps(

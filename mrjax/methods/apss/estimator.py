@@ -112,6 +112,15 @@ def _estimate(effects: Effects, *arrays: Any, robust: bool, **static: Any) -> Es
     return Estimate(fit.beta, fit.se, (fit.ci[0], fit.ci[1]), fit.pvalue, fit.status, details, aux=aux)
 
 
+def _with_background(arrays: tuple[Any, ...], omega: Any, c: Any, cov: Any) -> tuple[Any, ...]:
+    return omega, c, *arrays[2:4], None if arrays[4] is None else cov
+
+
+def _with_scaled_background(arrays: tuple[Any, ...], omega: Any, c: Any, cov: Any) -> tuple[Any, ...]:
+    rule = arrays[2]._replace(z_threshold=arrays[2].z_threshold * c[0, 0] ** 0.5)
+    return _with_background((*arrays[:2], rule, *arrays[3:]), omega, c, cov)
+
+
 def _as_published(options: Mapping[str, Any]) -> Companion | None:
     """Workflows show the paper's model beside any other."""
     if options.get("selection") == "threshold" and not options.get("robust"):
@@ -210,6 +219,12 @@ def apss(
         (foreground, second, maximum), rows = estimate.aux, slice(table and table.count)
         return {"foreground": foreground[rows], "second_pathway": second[rows], "maximum": maximum}
 
+    def by_strength(weakest: Floats, strongest: Floats) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+        if isinstance(rule, kernel.Learned):
+            return (model.omega, model.c, rule, r_f, cov), {}, _was_learned_for(rule, weakest, strongest)
+        own = rule._replace(z_threshold=weakest * _threshold_factor(chosen, model))
+        return (model.omega, model.c, own, r_f, cov), {"threshold": _level(weakest)}, True
+
     return Steps(
         _estimate,
         ApssResult,
@@ -226,6 +241,8 @@ def apss(
         },
         finish=finish,
         effects=effects,
+        by_strength=by_strength if isinstance(rule, kernel.Learned) or math.isnan(level) else None,
+        with_background=_with_scaled_background if chosen == "scaled" else _with_background,
         width=400 if robust else 20,
         first_try={} if robust else {"thorough": False},
     )
@@ -271,26 +288,38 @@ def selection_model(
         )
     require_choice("selection", chosen, SELECTIONS)
     learned = background.learned if chosen == "clumped" else None
-    # A study has no table here, but it always says at which threshold it selects.
+    # Stacked tables are not here. Theirs come later, through ``Steps.by_strength``.
     strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0] if effects else np.full(1, np.nan)
     level = background.threshold if threshold is None and not learned else threshold
     if level is None:
         z = float(learned.z_threshold if learned else strengths.min())
-        # Rounded, so that a threshold which came from a p-value reads as that p-value.
-        level = float(f"{p_of_z(z):.12g}")
+        level = float(_level(z))
     else:
         z = z_of_p(p_threshold("threshold", level))
 
     rule: Any
     if learned:
-        if effects and not z * (1 - 1e-3) <= strengths.min() <= strengths.max() <= learned.z_limit:
+        rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
+        if effects and not _was_learned_for(rule, strengths.min(), strengths.max()):
             raise InputError(
                 f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
                 f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use that run's instruments."
             )
-        rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
     else:
-        z *= {"none": 0, "scaled": math.sqrt(background.c[0, 0])}.get(chosen, 1)
+        z *= _threshold_factor(chosen, background)
         kappa = 0 if chosen != "clumped" else 1 if background.kappa is None else background.kappa
         rule = kernel.Selection._make((z, kappa == 1, None if kappa in (0, 1) else kappa))
     return chosen, float(level), rule
+
+
+def _level(z: Any) -> Any:
+    """The p-value of a threshold, rounded so that one which came from a p-value reads as that p-value."""
+    return np.char.mod("%.12g", p_of_z(z)).astype(float)
+
+
+def _was_learned_for(rule: kernel.Learned, weakest: Any, strongest: Any) -> Any:
+    return (rule.z_threshold * (1 - 1e-3) <= weakest) & (strongest <= rule.z_limit)
+
+
+def _threshold_factor(selection: str, background: Background) -> float:
+    return {"none": 0, "scaled": math.sqrt(background.c[0, 0])}.get(selection, 1)

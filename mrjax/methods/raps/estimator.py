@@ -133,6 +133,7 @@ def raps(
         effects=effects,
         min_instruments=3 if overdispersion else 2,
         selection_threshold=threshold,
+        exact_exposure=not shrinkage,
         needs_table=drops_noisy,
         width=kernel.block_size(table.size if table else 1),
     )

@@ -16,14 +16,15 @@ from mrjax.methods.registry import MethodLike
 from mrjax.methods.result import Unfitted
 from mrjax.options import number, p_threshold, require_choice, whole_number
 from mrjax.simulate.base import Replicate, Scenario
+from mrjax.workflows.study.kernels import ablated
 
 Methods: TypeAlias = registry.Methods | Mapping[str, MethodLike | Mapping[str, Any]]
 
 # Those of a run, less the two whose bootstraps would take most of the time.
 _USUAL_METHODS = ("apss", "raps", "ivw", "egger", "divw")
 _NEED_OTHER_DATA = ("ld", "exposures")
-# Stands for an estimated background where only its shape matters.
-ANY_BACKGROUND = Background(cov=np.zeros((6, 6)), kappa=0)
+# Stands for an estimated background, until ``Steps.with_background`` puts that in its place.
+_EMPTY_BACKGROUND = Background(cov=np.zeros((6, 6)), kappa=0)
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,10 @@ class StudyDesign:
             )
         return options
 
-    def steps(self, background: Background = ANY_BACKGROUND) -> Steps[Any] | None:
+    def steps(self) -> Steps[Any] | None:
         """The method's steps for replicates on the device, or None if it is a plain function."""
-        steps, estimates = (
-            self.method.spec.steps,
-            {"background": background} if "background" in self.estimated else {},
-        )
+        steps = self.method.spec.steps
+        estimates = {"background": _EMPTY_BACKGROUND} if "background" in self.estimated else {}
         return steps and steps(None, **self.options_with(estimates))
 
     def prepare(self, replicate: Replicate) -> Prepared:
@@ -179,11 +178,5 @@ def unlinked(background: Background) -> Background:
 def _ablated(background: Background, without: str | None) -> Background:
     if without is None:
         return background
-    omega, c = without == "c", without == "omega"
-    kept = np.repeat([omega, c], 3)
-    return dataclasses.replace(
-        background,
-        omega=background.omega * omega,
-        c=background.c if c else np.eye(2),
-        cov=None if background.cov is None else background.cov * np.outer(kept, kept),
-    )
+    omega, c, cov = ablated(background.omega, background.c, background.cov, without)
+    return dataclasses.replace(background, omega=omega, c=c, cov=cov)

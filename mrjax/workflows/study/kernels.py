@@ -5,13 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+import numpy as np
+from jaxtyping import Array, Bool, Int
 
 from mrjax.columns import EFFECTS
-from mrjax.kernels.base import PADDING, Effects, Scalar
+from mrjax.kernels.base import select
 from mrjax.kernels.reference import ldsc
-from mrjax.methods.estimate import Estimate
-from mrjax.simulate.base import passing
+from mrjax.kernels.reference.ldsc_model import background_arrays
 from mrjax.simulate.stream import Columns
 
 
@@ -28,41 +28,27 @@ def draw(
     return sampler(key, numbers, **dict(options))
 
 
-def count(columns: Columns, p: Scalar, z: Scalar) -> Int[Array, ""]:
-    """How many instruments a replicate has."""
-    return jnp.broadcast_to(passing(columns, p, z), len(columns[EFFECTS[0]])).sum()
-
-
-def select(
-    columns: Columns, p: Scalar, z: Scalar, *, names: tuple[str, ...], size: int, everything: bool
-) -> tuple[Any, ...]:
-    """The instruments' effects and then the columns ``names``, in their order and padded to ``size``."""
-    length = len(columns[EFFECTS[0]])
-    whole = [jnp.broadcast_to(columns[name], length) for name in (*EFFECTS, *names)]
-    if everything:
-        used, kept = jnp.arange(size) < length, [jnp.pad(column, (0, size - length)) for column in whole]
-    else:
-        rank = jnp.cumsum(jnp.broadcast_to(passing(columns, p, z), length), dtype=jnp.int32)
-        rows = jnp.searchsorted(rank, jnp.arange(1, size + 1, dtype=jnp.int32))
-        used, kept = rows < length, [column[rows] for column in whole]
-    fills = *PADDING[:4], *[1.0] * len(names)
-    padded = [jnp.where(used, column, fill) for column, fill in zip(kept, fills, strict=True)]
-    return Effects._make([*padded[:4], 1.0 * used]), *padded[4:]
-
-
-def regress(columns: Columns) -> ldsc.Line:
-    """LD score regression of a genome."""
+def regress(columns: Columns) -> tuple[Bool[Array, ""], tuple[Array, Array, Array]]:
+    """Whether a genome's LD score regression has a solution, and the background from it, or an empty one."""
     x, se_x, y, se_y = (columns[name] for name in EFFECTS)
     z = jnp.stack([x / se_x, y / se_y])
     n = jnp.stack([jnp.broadcast_to(se**-2, len(x)) for se in (se_x, se_y)])
     weight = jnp.broadcast_to(columns.get("weight", 1.0) > 0, len(x)).astype(float)
-    return ldsc.fit(z, n, columns["ld_score"], float(len(x)), weight)
+    lines = ldsc.fit(z, n, columns["ld_score"], float(len(x)), weight)
+    solved = jnp.stack([jnp.isfinite(leaf).all() for leaf in lines]).all()
+    empty = jnp.zeros((2, 2)), jnp.eye(2), jnp.zeros((6, 6))
+    return solved, select(solved, background_arrays(jnp, lines, len(x)), empty)
 
 
-def fit(
-    *arguments: Any, estimate: Callable[..., Estimate], details: tuple[str, ...], **static: Any
-) -> Estimate:
-    """A method's estimate, with only these details. XLA then leaves out the work for the rest."""
-    found = estimate(*arguments, **static)
-    wanted = {name: value for name, value in (found.details or {}).items() if name in details}
-    return found._replace(details=wanted, aux=None)
+def own_arrays(
+    background: tuple[Array, Array, Array], arrays: Any, *, insert: Callable[..., Any], without: str | None
+) -> Any:
+    """A method's ``arrays`` under a replicate's own background."""
+    return insert(arrays, *ablated(*background, without))
+
+
+def ablated(omega: Any, c: Any, cov: Any, without: str | None) -> tuple[Any, Any, Any]:
+    """A background's arrays ``without`` a part, in NumPy or JAX."""
+    has_omega, has_c = without in (None, "c"), without in (None, "omega")
+    kept = np.repeat([has_omega, has_c], 3)
+    return omega * has_omega, c if has_c else np.eye(2), None if cov is None else cov * np.outer(kept, kept)
