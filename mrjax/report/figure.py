@@ -22,7 +22,7 @@ def save(ax: Axes, path: StrPath) -> None:
     """
     import matplotlib.pyplot as plt
 
-    figure = ax.get_figure(root=True)
+    figure = ax.figure.figure  # The whole figure, if the axes lie in a subfigure.
     assert isinstance(figure, Figure)
     with output_file(path, "figure") as scratch:
         figure.savefig(scratch, dpi=150)

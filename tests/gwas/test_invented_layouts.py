@@ -140,7 +140,7 @@ def test_ukb_ppp_meets_either_build(shift):
     assert mr.read_gwas(path).build == "GRCh38"
     assert_same(mr.read_gwas(path, keep=reference).variants, reference, rtol=1e-3)
     for both in (mr.harmonise(path, reference), mr.harmonise(reference, path)):
-        assert both.variants[["snp", "pos"]].equals(reference[["snp", "pos"]])
+        assert both.variants[["snp", "pos"]].to_dict() == reference[["snp", "pos"]].to_dict()
 
 
 def test_the_catalogs_betas_take_their_sign_from_its_words(tmp_path):

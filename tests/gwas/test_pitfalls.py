@@ -112,7 +112,7 @@ def test_coarse_p_values_do_not_replace_exact_effects(read, large):
 
 @pytest.mark.parametrize("zero", [0, "<1e-6"])
 def test_the_top_variants_survive_p_rounded_to_zero_without_se(read, large, zero):
-    table = large.drop(columns="se").assign(p=large.p.round(6).astype(object).replace(0, zero))
+    table = large.drop(columns="se").assign(p=[p or zero for p in large.p.round(6)])
     found = read(table).variants
     np.testing.assert_allclose(found.z, large.beta / large.se, rtol=0.01, atol=1e-3)
     assert len(read(table, keep_below=5e-8).variants) == (large.p < 5e-8).sum()

@@ -26,7 +26,7 @@ def saved(tmp_path, name, text):
     ],
 )
 def test_a_bim_file_however_it_was_saved(tmp_path, text):
-    assert pa.concat_batches(list(read_bim(saved(tmp_path, "p.bim", text)))).to_pydict() == {
+    assert pa.Table.from_batches(read_bim(saved(tmp_path, "p.bim", text))).to_pydict() == {
         "chrom": ["1", "1", "X"],
         "snp": ["rs1", None, "rs3"],
         "pos": [100000, 200123, 7],

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from mrjax.frames import TEXT
 from mrjax.gwas.io.text import read_table
 
 SHEET = pd.DataFrame(
@@ -15,7 +16,7 @@ SHEET = pd.DataFrame(
         "dose": [0.25, np.nan, -1234.5],
         "case": [True, False, True],
     }
-)
+).astype({"sample": TEXT, "site": TEXT})
 
 
 @pytest.fixture

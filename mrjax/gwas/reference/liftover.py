@@ -83,7 +83,7 @@ def liftover(gwas: StrPath | Gwas | pd.DataFrame, chain: StrPath) -> Gwas:
     columns: dict[str, Any] = {"chrom": chrom, "pos": pos}
     longer = np.zeros(len(table), bool)
     for name in (name for name in _ALLELES if name in table and turned.any()):
-        alleles = pd.Series(table[name].array, dtype=TEXT)
+        alleles = pd.Series(table[name].array, dtype=TEXT, copy=True)
         complement = alleles[turned].str.upper().map(COMPLEMENT)
         # An indel is anchored at the base to its left, which on the other strand only the genome knows.
         longer[turned] |= (complement.isna() & alleles[turned].notna()).to_numpy()
