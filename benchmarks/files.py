@@ -4,15 +4,20 @@ import multiprocessing
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import igzip
+from pyarrow import csv
 
 import mrjax as mr
 from benchmarks import tables
+from mrjax.normal import p_of_z
 
 PLINK = "plink1.9"
 _CHUNK = 200_000
@@ -42,6 +47,42 @@ def pair(size: int) -> list[Path]:
     return [
         stored(genome, size) / name for name in ("exposure.tsv.gz", "outcome.regenie.gz", "ld", "panel/chr")
     ]
+
+
+def imputed_pair(folder: Path, rows: int, size: int) -> None:
+    """The pair of ``size`` SNPs, with null variants after each SNP that bring it to so many ``rows``."""
+    random, site = np.random.default_rng(0), np.arange(rows) * size // rows
+    step = np.arange(rows) - np.searchsorted(site, site)
+
+    def chunks(variants: pd.DataFrame) -> Iterator[pa.Table]:
+        for start in range(0, rows, _CHUNK):
+            part, after = variants.iloc[site[start : start + _CHUNK]], step[start : start + _CHUNK]
+            z = np.where(after, random.standard_normal(len(part)), part["z"])
+            numbers = {"beta": z * part["se"], "se": part["se"], "eaf": part["eaf"]}
+            new = pa.array(2 * size + start + np.arange(len(part))).cast(pa.string())
+            ids = pc.binary_join_element_wise("rs", new, "")
+            yield pa.table(
+                {
+                    "snp": pc.if_else(after > 0, ids, pa.array(part["snp"].tolist())),
+                    "chrom": part["chrom"],
+                    "pos": part["pos"] + after,
+                    **{name: part[name].tolist() for name in ("effect_allele", "other_allele")},
+                    **{name: values.astype(np.float32) for name, values in numbers.items()},
+                    "p": p_of_z(z),
+                    "n": part["n"],
+                }
+            )
+
+    for source, name in zip(pair(size), ("exposure", "outcome"), strict=False):
+        _write_gzipped(folder / f"{name}.tsv.gz", chunks(mr.read_gwas(source).variants))
+
+
+def _write_gzipped(path: Path, chunks: Iterable[pa.Table]) -> None:
+    options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with igzip.open(path, "wb", compresslevel=2) as file:
+        for number, table in enumerate(chunks):
+            file.write(b"" if number else "\t".join(table.column_names).encode() + b"\n")
+            csv.write_csv(table, file, options)
 
 
 def sumstats(folder: Path, size: int) -> None:
@@ -100,15 +141,9 @@ def expression(folder: Path, genes: int) -> None:
 
 def long_gwas(folder: Path, rows: int) -> None:
     """A gzipped GWAS whose IDs are in no order, as rsIDs are, and a list of 12% of its variants."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    from isal import igzip
-    from pyarrow import csv
-
-    from mrjax.normal import p_of_z
-
     random, each, listed, bases = np.random.default_rng(0), -(-rows // 22), [], pa.array(list("ACGT"))
-    with igzip.open(folder / "gwas.tsv.gz", "wb", compresslevel=2) as file:
+
+    def chunks() -> Iterator[pa.Table]:
         for start in range(0, rows, _CHUNK):
             index = np.arange(start, min(start + _CHUNK, rows))
             z, eaf = random.normal(0, 1.2, len(index)), random.uniform(0.01, 0.99, len(index))
@@ -132,12 +167,11 @@ def long_gwas(folder: Path, rows: int) -> None:
                     "n": random.integers(290_000, 300_000, len(index)),
                 }
             )
-            file.write(b"" if start else "\t".join(table.column_names).encode() + b"\n")
-            csv.write_csv(
-                table, file, csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-            )
+            yield table
             sites = table.select(["rsid", "chromosome", "base_pair_location"])
             listed.append(sites.filter(random.random(len(index)) < 0.12))
+
+    _write_gzipped(folder / "gwas.tsv.gz", chunks())
     pa.concat_tables(listed).rename_columns(["snp", "chrom", "pos"]).to_pandas().to_parquet(
         folder / "list.parquet"
     )

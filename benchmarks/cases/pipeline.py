@@ -10,7 +10,7 @@ from benchmarks import files, tables
 from benchmarks.case import Case, Peer, Target, Work, command
 
 _GENOME = {"label": "{:,} SNPs", "size": 1_000_000, "other": 100_000}
-_HAPMAP = 1_290_000
+_HAPMAP, _IMPUTED = 1_290_000, 10_000_000
 _R = Peer("MRAPSS †", 173.0)
 _THRESHOLD = 5e-5
 
@@ -20,6 +20,13 @@ def _run(size, *options):
     return command(
         "run", exposure, outcome, "--ld-scores", scores, "--panel", panel, "--out", "out", *options
     )
+
+
+def _run_imputed(rows):
+    size = rows * _HAPMAP // _IMPUTED
+    folder, (_, _, scores, panel) = files.stored(files.imputed_pair, rows, size), files.pair(size)
+    studies = folder / "exposure.tsv.gz", folder / "outcome.tsv.gz"
+    return command("run", *studies, "--ld-scores", scores, "--panel", panel, "--out", "out")
 
 
 def _references(count, size):
@@ -114,6 +121,19 @@ CASES = [
         **_GENOME,
     ),
     Case("mrjax run", prepare=_run, peer=_R, targets=(Target("first", times=10),), **_GENOME),
+    Case(
+        "mrjax run",
+        f"{{:,}} rows, {_HAPMAP:,} LD scores",
+        _run_imputed,
+        _IMPUTED,
+        targets=(Target("megabytes", 1200),),
+    ),
+    Case(
+        "mrjax run --set raps.threshold=1",
+        prepare=lambda size: _run(size, "--set", "raps.threshold=1"),
+        targets=(Target("megabytes", 1200),),
+        **_GENOME,
+    ),
     Case("mr.analyse", prepare=lambda size: partial(mr.analyse, *files.pair(size)), **_GENOME),
     Case(
         "mr.write_report",
@@ -140,7 +160,7 @@ CASES = [
         _screen_command,
         26,
         peer=_R._replace(run=24 * 3600.0),
-        targets=(Target("first", 480), Target("megabytes", 3000)),
+        targets=(Target("first", 120), Target("megabytes", 3000)),
         once=True,
     ),
     # Sixteen traits make about ten times the pairs of five.
@@ -180,7 +200,13 @@ CASES = [
     ),
     Case("mr.ld_scores", prepare=lambda size: partial(mr.ld_scores, files.pair(size)[3]), **_GENOME),
     Case("mr.liftover", prepare=_liftover, **_GENOME),
-    Case("mrjax clump", prepare=_clump_command, peer=Peer("PLINK 1.9", _plink), **_GENOME),
+    Case(
+        "mrjax clump",
+        prepare=_clump_command,
+        peer=Peer("PLINK 1.9", _plink),
+        targets=(Target("warm", times=1.5),),
+        **_GENOME,
+    ),
     Case(
         "mr.clump",
         prepare=lambda size: partial(mr.clump, *_read(size, 1), files.pair(size)[3], threshold=_THRESHOLD),

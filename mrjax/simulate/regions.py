@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from mrjax.gwas.reference.clump import greedy_clump
-from mrjax.gwas.reference.panel import pack, unpack
+from mrjax.gwas.reference.panel import allele_frequency, pack, unpack
 from mrjax.simulate.reference import BLOCK, Floats, ar1_dosages, ar1_parameters
 
 LENGTH = 800
@@ -29,12 +30,13 @@ class LdRegion:
     ) -> "LdRegion":
         """A region whose true LD is the panel's, tapered. LD scores default to those of that LD."""
         dosage = unpack(genotypes)
-        dosage = np.nan_to_num(dosage - np.nanmean(dosage, axis=1, keepdims=True))
-        dosage /= np.linalg.norm(dosage, axis=1, keepdims=True)
-        rank = np.arange(len(dosage), dtype=np.float32)
-        correlation = (dosage @ dosage.T) * np.maximum(1 - np.abs(rank - rank[:, None]) / _TAPER, 0)
-        own = np.sum(correlation**2, axis=1)
-        return cls(correlation, genotypes, position, own if ld_score is None else ld_score.astype(np.float32))
+        dosage -= (2 * allele_frequency(genotypes)).astype(np.float32)[:, None]
+        dosage[np.isnan(dosage)] = 0
+        dosage /= np.sqrt(squared_lengths(dosage))[:, None]
+        correlation = dosage @ dosage.T
+        correlation *= _taper(len(dosage))
+        scores = squared_lengths(correlation) if ld_score is None else ld_score.astype(np.float32)
+        return cls(correlation, genotypes, position, scores)
 
     @classmethod
     def ar1(cls, random: np.random.Generator, people: int = 503, spacing: int = 2800) -> "LdRegion":
@@ -47,8 +49,9 @@ class LdRegion:
 
     def root(self) -> Floats:
         """A matrix that turns rows of independent noise into rows with this LD."""
-        jitter = 1e-4 * np.eye(len(self.position), dtype=np.float32)
-        return np.linalg.cholesky(self.correlation + jitter).T
+        matrix = self.correlation.copy()
+        matrix.flat[:: len(matrix) + 1] += 1e-4
+        return linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)  # NumPy's works in float64.
 
     def clump(
         self, strength: Floats, candidate: NDArray[np.bool_], r2: float, window_kb: float, *, joined: bool
@@ -60,9 +63,20 @@ class LdRegion:
         window = round(1000 * window_kb)
         steps = np.minimum(np.diff(self.position, prepend=self.position[0]), window)
         length = steps.sum() + int(steps.mean())
-        copy, site = np.nonzero(candidate)
+        copy, site = np.divmod(np.flatnonzero(candidate), candidate.shape[1])
         place = copy * (max(length, 3 * window // 2) if joined else length + window) + np.cumsum(steps)[site]
-        index, _ = greedy_clump(self.genotypes[site], place, strength[candidate], r2, window_kb)
+        index, _ = greedy_clump(self.genotypes[site], place, strength[copy, site], r2, window_kb)
         chosen = np.zeros_like(candidate)
         chosen[copy[index], site[index]] = True
         return chosen
+
+
+def squared_lengths(rows: Floats) -> Floats:
+    """Each row's sum of squares."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _taper(count: int) -> Floats:
+    """The weights by distance, as a view of one row."""
+    weights = np.maximum(1 - np.abs(np.arange(1 - count, count, dtype=np.float32)) / _TAPER, 0)
+    return np.lib.stride_tricks.sliding_window_view(weights, count)[::-1]

@@ -1,5 +1,7 @@
 import hashlib
 import shutil
+import subprocess
+import sys
 from functools import partial
 from itertools import pairwise
 
@@ -7,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bed_reader import to_bed
-from scipy import optimize
+from scipy import optimize, special
 
 import mrjax as mr
 from mrjax.gwas.options import OneTrait
@@ -277,3 +279,14 @@ def test_variants_with_positions_in_two_builds_meet_the_panel_on_either(small, p
     in_id, in_column = (sites.pos, sites.pos + 77)[:: 1 if panel_build == "ID" else -1]
     lifted = sites.assign(snp=sites.chrom.astype("str") + ":" + in_id.astype("str") + ":A:G", pos=in_column)
     assert clump(lifted).index.pvalue.tolist() == clump(sites).index.pvalue.tolist()
+
+
+def test_the_command_loads_no_library_that_it_does_not_need(small, tmp_path):
+    folder, sites, _ = small
+    gwas = sites.assign(beta=special.ndtri(sites["pvalue"] / 2) * np.resize([1, -1], SITES), se=1)
+    gwas.to_csv(tmp_path / "x.tsv.gz", sep="\t", index=False)
+    script = "import sys, mrjax.cli; mrjax.cli.app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    arguments = ["clump", tmp_path / "x.tsv.gz", "--panel", folder / "whole", "--threshold", "0.5"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert "n_clumped" in done.stdout
+    assert not {"jax", "scipy.special", "bed_reader"} & set(done.stdout.split())

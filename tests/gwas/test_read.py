@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import mrjax as mr
-from mrjax.gwas.io import blocks
+from mrjax.gwas.io import blocks, compressed
 from mrjax.gwas.read.reader import as_gwas
 from tests.gwas.reading import CORE, assert_same, dropped, save, simulated
 
@@ -296,3 +296,18 @@ def test_the_columns_are_always_there(read):
     assert list(variants) == [*CORE, "maf", "info"]
     assert variants.loc[0, ["chrom", "pos", "effect_allele", "z"]].tolist() == [0, 0, "A", 2]
     assert variants[["other_allele", "eaf", "beta", "se", "n"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("ahead", [1000, 10**6])
+def test_a_head_start_changes_neither_the_blocks_nor_the_faults(tmp_path, monkeypatch, ahead):
+    for name, value in (("BLOCK_BYTES", 500), ("_MAX_BYTES_AHEAD", ahead), ("cores", lambda: 2)):
+        monkeypatch.setattr(compressed, name, value)
+    whole, cut, progress = tmp_path / "whole.gz", tmp_path / "cut.gz", []
+    whole.write_bytes(gzip.compress(text().encode()))
+    cut.write_bytes(whole.read_bytes()[:-200])
+    with compressed.reading_ahead(whole, cut, tmp_path / "absent.gz", None):
+        for _ in range(2):
+            assert b"".join(compressed.text_blocks(whole, 500, progress.append)) == text().encode()
+        with pytest.raises(mr.InputError, match="truncated"):
+            list(compressed.text_blocks(cut, 500))
+    assert sum(progress) == 2 * whole.stat().st_size

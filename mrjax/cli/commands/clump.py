@@ -22,11 +22,12 @@ def clump(
 ) -> None:
     """Find independent index variants, as PLINK's --clump does."""
     import mrjax as mr
+    from mrjax.gwas.io.compressed import reading_ahead
     from mrjax.gwas.options import one_trait
     from mrjax.runtime.files import write_table
     from mrjax.runtime.outputs import writing_file
 
-    with writing_file(out, "clumping", [gwas]):
+    with reading_ahead(gwas), writing_file(out, "clumping", [gwas]):
         clumps = mr.clump(one_trait(gwas, trait), panel, threshold=threshold, r2=r2, window_kb=window_kb)
         note(clumps)
         table = clumps.index if clumps.index.empty else clumps.index.dropna(axis="columns", how="all")

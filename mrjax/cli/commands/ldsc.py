@@ -27,6 +27,7 @@ def ldsc(
 ) -> None:
     """Estimate heritability and genetic correlation."""
     import mrjax as mr
+    from mrjax.gwas.io.compressed import reading_ahead
     from mrjax.gwas.options import one_trait
     from mrjax.runtime.files import to_json
     from mrjax.runtime.outputs import writing_file
@@ -36,7 +37,7 @@ def ldsc(
     if outcome_trait and not outcome:
         raise InputError("--outcome-trait needs the outcome's file, which may be the exposure's again.")
     first, second = one_trait(exposure, exposure_trait), outcome and one_trait(outcome, outcome_trait)
-    with writing_file(out, "background", [exposure, outcome, hapmap3]):
+    with reading_ahead(exposure), writing_file(out, "background", [exposure, outcome, hapmap3]):
         result = mr.ldsc(first, second, ld_scores, hapmap3=hapmap3, n=(exposure_n, outcome_n), accept=accept)
         if out:
             result.background.write(out, ldsc=result.to_dict())

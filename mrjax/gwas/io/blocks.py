@@ -1,36 +1,24 @@
 """A text table of any size, compressed or not, as a stream of Arrow batches of text cells."""
 
-import bz2
-import lzma
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip, igzip_lib
 from pyarrow import csv
 
 from mrjax.errors import InputError
 from mrjax.gwas.io.cells import MISSING
+from mrjax.gwas.io.compressed import BLOCK_BYTES, text_blocks
 from mrjax.gwas.io.dialect import first_lines, sniff, split
 from mrjax.gwas.io.workbook import is_workbook, sheet_text
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
-BLOCK_BYTES, _HEAD_BYTES = 2 << 20, 1 << 16
+_HEAD_BYTES = 1 << 16
 BYTES_PER_COLUMN = 2000  # Each column costs something in each block, so a wide table gets large ones.
-LONGEST_LINE = 16 << 20
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": igzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: pa.input_stream(raw, compression="zstd"),
-}
-_BROKEN: tuple[Any, ...] = (EOFError, OSError, igzip_lib.IsalError, lzma.LZMAError)
-_BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 def existing(path: StrPath) -> Path:
@@ -64,7 +52,7 @@ class TextTable:
             self.dialect = sniff(path, first_lines(blocks), known, most_columns)
 
     def _blocks(self, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
-        yield from [self._content] if self._content else _blocks(self.path, size, advance)
+        yield from [self._content] if self._content else text_blocks(self.path, size, advance)
 
     def batches(
         self, columns: Sequence[int], advance: Callable[[float], None] = lambda _: None
@@ -139,49 +127,6 @@ class TextTable:
                     f"{_shown(line)}"
                 )
         return b"\n".join(lines)
-
-
-def text_blocks(path: Path) -> Iterator[bytes]:
-    """A file that is not one table, decompressed, in blocks of whole lines."""
-    return _blocks(path, BLOCK_BYTES, lambda _: None)
-
-
-def _blocks(path: Path, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
-    """The decompressed bytes of a file, cut at line ends."""
-    with path.open("rb") as raw:
-        start = raw.read(len(_BGZIP_END))
-        if start[:4] == _BGZIP_END[:4] and start[12:14] == b"BC":
-            raw.seek(-len(start), 2)
-            if raw.read() != _BGZIP_END:
-                raise InputError(f"{path} is truncated: bgzip's end marker is missing. Copy it again.")
-        raw.seek(0)
-        opener = next((value for magic, value in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-        with opener(raw) if opener else raw as stream:
-            rest, done = b"", 0
-            try:
-                while data := stream.read(size):
-                    if b"\0" in data:
-                        raise InputError(
-                            f"{path} is a binary file, a corrupt one, or text that is not UTF-8. "
-                            "If a spreadsheet wrote it, save it as CSV UTF-8."
-                        )
-                    advance(raw.tell() - done)
-                    done = raw.tell()
-                    if len(data) < size:
-                        rest += data
-                    elif end := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
-                        yield rest + memoryview(data)[:end]
-                        rest = data[end:]
-                    else:
-                        rest += data
-                        if len(rest) >= LONGEST_LINE:
-                            raise InputError(
-                                f"{path} is no table: a line is over {LONGEST_LINE >> 20} MB long."
-                            )
-            except _BROKEN as error:
-                raise InputError(f"{path} is truncated or corrupt ({error}). Copy it again.") from None
-            if rest:
-                yield rest
 
 
 def _without(count: int, blocks: Iterator[bytes]) -> Iterator[bytes]:

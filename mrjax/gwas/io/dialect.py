@@ -14,6 +14,7 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLE_LINES, _SAMPLE_BYTES, _SAMPLE_CELLS = 200, 1 << 20, 2000
 _LONGEST_HEAD = 32 << 20
 _VALUE = re.compile(NUMBER.replace(r"\.", "[.,]"))
+_PADDING = re.compile(r"^ |  |\t| $")
 # A mark followed by exactly three digits may separate thousands, so it is no evidence.
 _FRACTION = r"[+-]?(0{0}\d+|\d{{4,}}{0}\d+|\d*{0}(\d{{1,2}}|\d{{4,}})|\d{0}\d+(?=[eE]))([eE][+-]?\d+)?"
 
@@ -50,12 +51,12 @@ def split(line: str, separator: str) -> list[str]:
             fields = [line]
     else:
         fields = line.split(None if separator == " " else separator)
-    return [field.strip() for field in fields]
+    return list(map(str.strip, fields))
 
 
 def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_columns: int) -> Dialect:
     """Find the header in the first whole lines of a file. ``known`` tells the column names to expect."""
-    lines = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in raw]
+    lines = [line.decode("utf-8", "replace").removeprefix("\ufeff").rstrip("\r\n") for line in raw]
     filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"') and not line.startswith("##")]
     if not filled:
         raise InputError(f"{path} holds no table: it is empty, or has only comments.")
@@ -88,7 +89,7 @@ def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_colum
     return Dialect(
         names=(best.names[0].lstrip("# "), *best.names[1:]),
         separator=best.separator,
-        padded=best.separator == " " and any(re.search(r"^ |  |\t| $", line) for line in body),
+        padded=best.separator == " " and any(map(_PADDING.search, body)),
         decimal=_decimal_mark(cells),
         preamble="\n".join(lines[: best.line]),
         start=sum(map(len, raw[: best.line + 1])),
@@ -98,6 +99,7 @@ def sniff(path: Path, raw: list[bytes], known: Callable[[str], bool], most_colum
 
 def _decimal_mark(cells: list[str]) -> str | None:
     """A spreadsheet that writes decimal commas leaves 1.5e-400 as it was, so exponents count for less."""
+    cells = [cell for cell in set(cells) if "." in cell or "," in cell]
     for sample in ([cell for cell in cells if "e" not in cell.lower()], cells):
         marks = [
             mark for mark in ".," if any(map(re.compile(_FRACTION.format(rf"\{mark}")).fullmatch, sample))

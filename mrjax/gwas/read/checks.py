@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Floats, Mask
 from mrjax.gwas.io.keys import id_keys
 from mrjax.gwas.options import ReadOptions, remedy
-from mrjax.gwas.read.effects import filled, mlog10p_from_z, z_from_mlog10p
+from mrjax.gwas.read.effects import filled, mlog10p_from_z
 
 _ENOUGH_ROWS = 20
 
@@ -59,7 +60,7 @@ def require_consistent(path: Path, header: Header, columns: Mapping[str, Any], o
     z = columns["z"][::every]
     beta, stated = (columns[name][::every] if name in columns else z * np.nan for name in ("beta", "mlog10p"))
     known = np.isfinite(stated)
-    implied = z_from_mlog10p(np.abs(stated[known])) if known.any() else 0
+    implied = _rough_z(np.abs(stated[known]))
     apart = (stated[known] < 0) | (np.abs(np.abs(z[known]) - implied) > 0.5 + 0.25 * implied)
     disagree = len(apart) >= _ENOUGH_ROWS / 2 and apart.mean() > 1 / 3
     like_ratios = len(beta) >= _ENOUGH_ROWS / 2 and (beta > 0).all() and abs(np.median(beta) - 1) < 0.1
@@ -90,6 +91,12 @@ def require_consistent(path: Path, header: Header, columns: Mapping[str, Any], o
         f"{fault} The file looks like a list of hits whose p-values come from more people than its effects, "
         "as in a study with two stages. Both are used as they stand."
     )
+
+
+def _rough_z(mlog10p: Floats) -> Floats:
+    """|z| of a few p-values, to 1%. Importing ``scipy.special`` would take a tenth of a short command."""
+    tails = (10 ** -np.minimum(mlog10p, 300) / 2).tolist()
+    return np.abs(list(map(NormalDist().inv_cdf, tails))) * np.sqrt(np.maximum(mlog10p / 300, 1))
 
 
 def require_signs(path: Path | None, name: object, z: Floats, least_weak: int) -> None:

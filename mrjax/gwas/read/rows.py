@@ -16,7 +16,7 @@ from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io import keys
 from mrjax.gwas.io.cells import NO_TEXT, Floats, Mask, Rows, mask, minus_log10, parse, part, trimmed
 from mrjax.gwas.options import remedy
-from mrjax.gwas.read.effects import filled, last_decimal, statistics, typical
+from mrjax.gwas.read.effects import filled, last_decimal, statistics, typical, z_from_mlog10p
 
 NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")
@@ -147,7 +147,7 @@ class Batch:
             logged = filled(logged, plain)
         return logged
 
-    def may_exceed(self, mlog10p: float, z: float) -> Mask:
+    def may_exceed(self, mlog10p: float) -> Mask:
         """Which rows may be stronger than a threshold, at the cost of reading one column if possible."""
         stated = self.stated_mlog10p()
         strong = stated > min(mlog10p, 15)  # From here on a p-value may be a floor, and z decides later.
@@ -155,7 +155,7 @@ class Batch:
         if unstated.any():
             rest = self.where(unstated)
             given = {field: rest.numbers(field) for field in _STATISTICS if field in self}
-            strong[unstated] = np.abs(statistics(given, len(rest)).z) >= z * (1 - 1e-9)
+            strong[unstated] = np.abs(statistics(given, len(rest)).z) >= z_from_mlog10p(mlog10p) * (1 - 1e-9)
         return strong
 
     def alleles(self) -> tuple[pa.Array, pa.Array]:

@@ -12,7 +12,6 @@ from mrjax.gwas.io.cells import Mask
 from mrjax.gwas.ledger import sift
 from mrjax.gwas.options import ReadOptions
 from mrjax.gwas.read.checks import repeated_rows
-from mrjax.gwas.read.effects import z_from_mlog10p
 from mrjax.gwas.read.rows import Batch
 from mrjax.gwas.read.snp_list import ListMatcher, least_mlog10p
 from mrjax.gwas.read.traits import LABELS, TraitFilter
@@ -151,7 +150,7 @@ class Scan:
             listed, by_id = selection.find(batch.text("snp"), batch.site_keys)
             chosen, found = listed >= 0, {"listed": listed.astype(np.int32), "by_id": by_id}
         if np.isfinite(least):
-            chosen |= batch.may_exceed(least, float(z_from_mlog10p(least)))
+            chosen |= batch.may_exceed(least)
         return chosen, found
 
 

@@ -256,11 +256,11 @@ def _strength(variants: pd.DataFrame) -> Floats:
         return np.broadcast_to(np.asarray(values, float), len(variants))
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        from_z = mlog10p_from_z(column("z") if "z" in columns else column("beta") / column("se"))
+        z = np.abs(column("z") if "z" in columns else column("beta") / column("se"))
         from_p = column("mlog10p") if "mlog10p" in columns else -np.log10(column("pvalue", "pval", "p"))
-    strength = np.where(
-        np.isfinite(from_p) | np.isnan(from_z), from_p + 1e-12 * np.nan_to_num(from_z), from_z
-    )
+        strength = from_p + 2e-13 * np.nan_to_num(z**2)
+    if (lacking := ~np.isfinite(from_p) & ~np.isnan(z)).any():
+        strength[lacking] = mlog10p_from_z(z[lacking])
     if np.isnan(strength).all():
         raise InputError(
             "Clumping ranks variants by strength, so it needs mlog10p, pvalue, z, or beta and se."

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from mrjax.errors import InputError
 from mrjax.gwas.formats.builds import named_in
-from mrjax.gwas.io.blocks import existing, text_blocks
+from mrjax.gwas.io.blocks import existing
+from mrjax.gwas.io.compressed import text_blocks
 from mrjax.gwas.io.keys import chromosomes
 from mrjax.gwas.read.regions import Region
 from mrjax.runtime.files import StrPath

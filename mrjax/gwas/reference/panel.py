@@ -20,7 +20,7 @@ from mrjax.errors import InputError
 from mrjax.frames import TEXT, from_arrow
 from mrjax.gwas.harmonise.studies import alignments
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id_keys, site_keys, table_sites
-from mrjax.gwas.io.plink import Fileset, read_bim
+from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
 from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
@@ -52,6 +52,16 @@ class Sites(NamedTuple):
     genotypes: NDArray[np.uint64]
     table: pd.DataFrame
     """The rows' ``.bim`` columns."""
+
+
+class _Part(NamedTuple):
+    """Some ``rows`` among the ``total`` of one fileset, which follow ``start`` rows of earlier filesets."""
+
+    fileset: Fileset
+    rows: NDArray[np.intp]
+    total: int
+    is_founder: NDArray[np.bool_]
+    start: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +118,10 @@ class Panel:
         )
 
     def _extract(self, choose: Choose) -> Extract:
-        sites, parts = self._read(choose, pack)
-        words = max((part.shape[2] for part in parts), default=1)
-        parts = [np.pad(part, [(0, 0), (0, 0), (0, words - part.shape[2])]) for part in parts]
-        genotypes = np.concatenate([np.zeros((0, 3, words), np.uint64), *parts])
+        sites, parts = self._choose(choose)
+        words = max(-(-int(part.is_founder.sum()) // 64) for part in parts)
+        genotypes = np.zeros((len(sites), 3, words), np.uint64)
+        _fill(genotypes, parts, partial(pack, words=words))
         return Extract(sites, genotypes)
 
     def variants_at(self, contains: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> pd.DataFrame:
@@ -125,17 +135,25 @@ class Panel:
 
     def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
         """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
-        sites, parts = self._read(_by_id_or_site(variants), lambda dosage: allele_frequency(pack(dosage)))
+        sites, parts = self._choose(_by_id_or_site(variants))
+        counted = np.full(len(sites) + 1, np.nan)
+        _fill(counted, parts, lambda dosage: allele_frequency(pack(dosage)))
         found = _find(variants, sites)
         sign = allele_signs(variants, sites, found)
-        return np.where(sign == 0, np.nan, 0.5 + sign * (np.concatenate([*parts, [np.nan]])[found] - 0.5))
+        return np.where(sign == 0, np.nan, 0.5 + sign * (counted[found] - 0.5))
 
-    def _read(self, choose: Choose, summarise: Summarise) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        tables, parts = [], list[np.ndarray]()
+    def _choose(self, choose: Choose) -> tuple[pd.DataFrame, list[_Part]]:
+        """The chosen variants, and where their genotypes are."""
+        tables, parts, founders, start = [], [], {}, 0
         with progress.task("Reading the LD panel", len(self.filesets)) as advance:
-            for table, summaries in prefetch_map(partial(_read_rows, choose, summarise), self.filesets):
-                parts += summaries
+            chosen = prefetch_map(partial(_chosen_rows, choose), self.filesets)
+            for fileset, (table, rows, count) in zip(self.filesets, chosen, strict=True):
+                # The chromosomes' files of people are nearly always copies of one.
+                if (people := fileset.people.read_bytes()) not in founders:
+                    founders[people] = read_founders(fileset.people)
+                parts.append(_Part(fileset, rows, count, founders[people], start))
                 tables.append(table)
+                start += len(rows)
                 advance(1)
         return from_arrow(pa.concat_tables(tables)), parts
 
@@ -222,10 +240,13 @@ def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
     return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
 
 
-def pack(dosage: NDArray[np.int8]) -> NDArray[np.uint64]:
+def pack(dosage: NDArray[np.int8], words: int | None = None) -> NDArray[np.uint64]:
     """Dosages, a row per variant and negative where missing, as the bits that the clumping kernel takes."""
-    bits = np.packbits(np.stack([dosage == 1, dosage == 2, dosage >= 0], axis=1), axis=2)
-    return np.ascontiguousarray(np.pad(bits, [(0, 0), (0, 0), (0, -bits.shape[2] % 8)])).view(np.uint64)
+    count, people = dosage.shape
+    bits = np.zeros((count, 3, 8 * (words or -(-people // 64))), np.uint8)
+    for plane, marked in enumerate([dosage == 1, dosage == 2, dosage >= 0]):
+        bits[:, plane, : -(-people // 8)] = np.packbits(marked, axis=1)
+    return bits.view(np.uint64)
 
 
 def unpack(genotypes: NDArray[np.uint64]) -> NDArray[np.float32]:
@@ -255,8 +276,8 @@ def _by_id_or_site(variants: pd.DataFrame) -> Choose:
     return lambda ids, sites: (names.find(id_keys(ids)) >= 0) | (places.find(sites) >= 0)
 
 
-def _read_rows(choose: Choose, summarise: Summarise, fileset: Fileset) -> tuple[pa.Table, list[np.ndarray]]:
-    """The chosen variants of one fileset, and a summary of each batch of their dosages."""
+def _chosen_rows(choose: Choose, fileset: Fileset) -> tuple[pa.Table, NDArray[np.intp], int]:
+    """The chosen variants of one fileset, their rows in it, and how many variants it has."""
     batches, rows, count = [], [], 0
     for batch in read_bim(fileset.variants):
         sites = site_keys(chromosomes(batch["chrom"]), batch["pos"].to_numpy())
@@ -264,4 +285,18 @@ def _read_rows(choose: Choose, summarise: Summarise, fileset: Fileset) -> tuple[
         batches.append(batch.take(wanted))
         rows.append(wanted + count)
         count += len(batch)
-    return pa.Table.from_batches(batches), list(map(summarise, fileset.dosages(np.concatenate(rows), count)))
+    return pa.Table.from_batches(batches), np.concatenate(rows), count
+
+
+def _fill(summaries: np.ndarray, parts: list[_Part], summarise: Summarise) -> None:
+    """Summarise each chosen variant's dosages in place, since joining pieces would need twice the memory."""
+
+    def fill(part: _Part) -> None:
+        start = part.start
+        for dosages in part.fileset.dosages(part.rows, part.total, part.is_founder):
+            summaries[start : start + len(dosages)] = summarise(dosages)
+            start += len(dosages)
+
+    with progress.task("Reading genotypes", len(parts)) as advance:
+        for _ in prefetch_map(fill, parts):
+            advance(1)

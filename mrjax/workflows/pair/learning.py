@@ -13,7 +13,7 @@ from mrjax.gwas.harmonise.trait import ABSENT, Trait
 from mrjax.gwas.reference.clump import Linkage
 from mrjax.kernels.apss.selection import chance_terms, shortfall_terms
 from mrjax.runtime.threads import prefetch_map, single_threaded_blas
-from mrjax.simulate.regions import LENGTH, LdRegion
+from mrjax.simulate.regions import LENGTH, LdRegion, squared_lengths
 
 REGIONS, _COPIES = 32, 192
 # Whether a variant becomes an index depends only on stronger ones. So where a weak background would
@@ -72,13 +72,14 @@ def learn_selection(
     def candidates(drawn: tuple[LdRegion, np.ndarray]) -> np.ndarray:
         region, (effects, errors) = drawn
         # The panel gives the polygenic part its shape, and the LD score its size.
-        size = np.sqrt(polygenic * region.ld_score / np.sum(region.correlation**2, axis=1))
+        size = np.sqrt(polygenic * region.ld_score / squared_lengths(region.correlation))
         genetic = effects @ region.correlation * size
         z = genetic + np.float32(np.sqrt(noise)) * (errors @ region.root())
-        candidate = (np.abs(z) >= floor) & (np.abs(z) < clumping.z_limit)
-        index = region.clump(np.abs(z), candidate, clumping.r2, clumping.window_kb, joined=clumping.joined)
-        ld_score = np.broadcast_to(region.ld_score, z.shape)
-        return np.array([values[candidate] for values in (z, genetic, ld_score, index)], float)
+        strength = np.abs(z)
+        candidate = (strength >= floor) & (strength < clumping.z_limit)
+        index = region.clump(strength, candidate, clumping.r2, clumping.window_kb, joined=clumping.joined)
+        at = np.divmod(np.flatnonzero(candidate), z.shape[1])
+        return np.array([z[at], genetic[at], region.ld_score[at[1]], index[at]], float)
 
     drawn = (
         (region, random.standard_normal((2, _COPIES, len(region.ld_score)), np.float32))
