@@ -71,7 +71,7 @@ def qq(rows: pd.DataFrame, methods: Iterable[str], scenario: str, ax: Axes | Non
     """The p-values of a scenario's replicates, with a pointwise 95% band for the method that has most."""
     ax = ax or panels(size=(6.5, 4.2))
     looks = styles(methods)
-    groups = dict(list(rows.groupby("method")["pvalue"]))
+    groups = dict(list(rows.groupby("method", observed=True)["pvalue"]))
     # The first method is the one of most interest, so it is drawn over the rest.
     marks = [
         points(ax, pvalues, ms=3, mew=0.7, zorder=2 if place else 3, **looks[name])

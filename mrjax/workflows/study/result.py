@@ -72,7 +72,7 @@ class Study:
             "square": error**2,
             "n_instruments": rows["n_instruments"],
         } | {f"mean_{name}": rows[name].where(fitted) for name in self.details}
-        groups = pd.DataFrame(outcomes).groupby([rows["scenario"], rows["method"]])
+        groups = pd.DataFrame(outcomes).groupby([rows["scenario"], rows["method"]], observed=True)
         mean, count = groups.mean(), groups.size()
         spread = groups[["bias", "square"]].sem()
         mean["coverage"] = mean["coverage"].where(

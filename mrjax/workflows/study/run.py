@@ -241,7 +241,7 @@ def _jobs(
 
 def _by_key(rows: pd.DataFrame, columns: list[str]) -> dict[str, np.ndarray]:
     numbers = rows[columns].to_numpy()
-    return {key: numbers[places] for key, places in rows.groupby("key").indices.items()}
+    return {key: numbers[places] for key, places in rows.groupby("key", observed=True).indices.items()}
 
 
 def _rows(
