@@ -87,7 +87,14 @@ class Fileset(NamedTuple):
     def _read_pgen(
         self, batches: list[NDArray[np.intp]], count: int, is_founder: NDArray[np.bool_]
     ) -> Iterator[NDArray[np.int8]]:
-        from pgenlib import PgenReader
+        try:
+            from pgenlib import PgenReader
+        except ImportError:
+            raise InputError(
+                f"Reading {self.genotypes} needs the package pgenlib, which has no build for Windows. "
+                f"Convert the panel with `plink2 --pfile {self.genotypes.with_suffix('')} --max-alleles 2 "
+                "--make-bed --out NEW`."
+            ) from None
 
         founders, people = np.flatnonzero(is_founder).astype(np.uint32), len(is_founder)
         # A record cannot be decoded without its variant's number of alleles.
@@ -141,6 +148,12 @@ def read_bim(path: Path, *, details: bool = False) -> Iterator[pa.RecordBatch]:
         raise InputError(f"{path} has a header but no variants.")
 
 
+def read_whole_bim(path: Path, *, details: bool = False) -> pa.RecordBatch:
+    """All of ``read_bim`` as one batch."""
+    table = pa.Table.from_batches(read_bim(path, details=details))
+    return pa.record_batch({name: table[name].combine_chunks() for name in table.column_names})
+
+
 def read_founders(path: Path) -> NDArray[np.bool_]:
     """Whether each person of a .fam or .psam file has no parents in it, and so counts towards LD."""
     table, names = _table(path, _FAM_COLUMNS, ["IID"], range(4, _MAX_COLUMNS))
@@ -164,7 +177,7 @@ def read_founders(path: Path) -> NDArray[np.bool_]:
 def other_alleles(bim: StrPath, snp: pa.Array, effect: pa.Array) -> pa.Array:
     """Each variant's second allele in a .bim file; null unless its first is there too."""
     path = existing(bim)
-    table = pa.concat_batches(list(read_bim(path)))
+    table = read_whole_bim(path)
 
     def pair_keys(names: pa.Array, alleles: pa.Array) -> NDArray[np.int64]:
         return id_keys(pc.binary_join_element_wise(names, alleles, " "))

@@ -19,7 +19,7 @@ from mrjax.errors import InputError, warn
 from mrjax.frames import from_arrow
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.keys import chromosomes
-from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
+from mrjax.gwas.io.plink import Fileset, read_founders, read_whole_bim
 from mrjax.gwas.read.snp_list import SnpList, read_snp_list
 from mrjax.gwas.reference.ld_scores import LdScores, is_listed
 from mrjax.gwas.reference.panel import Panel, required_panel
@@ -198,7 +198,7 @@ def _write_chromosome(part: Scored, folder: Path) -> None:
 
 
 def _score_fileset(window: Window, listed: SnpList | None, min_maf: float, fileset: Fileset) -> list[Scored]:
-    sites = pa.concat_batches(list(read_bim(fileset.variants, details=True)))
+    sites = read_whole_bim(fileset.variants, details=True)
     chrom, pos, cm = chromosomes(sites["chrom"]), sites["pos"].to_numpy(), sites["cm"].to_numpy()
     order = np.lexsort([pos, chrom])
     order = order[np.isin(chrom[order], AUTOSOMES) & (pos[order] > 0)]
