@@ -279,3 +279,23 @@ def test_a_batch_equals_single_calls_and_keeps_names():
 def test_bad_input_is_refused(change, message):
     with pytest.raises(mr.InputError, match=message):
         mr.cate(**{"y": STUDY.y, "primary": STUDY.group, "n_factors": 5} | change)
+
+
+def test_cross_validation_on_many_samples_matches_exact_decompositions():
+    rng, (size, genes), held = np.random.default_rng(0), (150, 400), 120
+    y = (rng.normal(size=(size, 4)) * [0.6, 0.4, 0.3, 0.2]) @ rng.normal(size=(4, genes))
+    y += rng.normal(size=y.shape) * rng.lognormal(0, 0.4, genes)
+    split = np.ones(genes), np.arange(size)[None], np.arange(held)[None]
+    found = launch(bcv_errors, y, *split, held_in_rows=held, max_factors=8)[0]
+
+    (beside, target), (inner, below) = (np.hsplit(part, [held]) for part in np.vsplit(y, [size - held]))
+    expected = [np.sum(target**2)]
+    for count in range(1, 9):
+        sd = inner.std(axis=0, ddof=1)
+        for _ in range(4):
+            left, values, right = np.linalg.svd(inner / sd)
+            signal, used = left[:, :count] * values[:count] @ right[:count], sd
+            sd = np.sqrt(np.mean((inner - signal * sd) ** 2, axis=0))
+        expected.append(np.sum((target - beside / used @ np.linalg.pinv(signal, 1e-10) @ below) ** 2))
+    np.testing.assert_allclose(found, expected, rtol=2e-3)
+    assert found.argmin() == np.argmin(expected) == 4

@@ -47,12 +47,13 @@ def _transposed(small: Array) -> Array:
     return on_cpu(jax.lax.optimization_barrier, small.T)
 
 
-def rayleigh_ritz(residuals: Residuals, precision: PerGene, span: Array, count: int) -> Subspace:
-    """The best approximations, within the orthonormal ``span``, to leading eigenvectors of E·D·Eᵀ."""
-    projection = _transposed(span) @ residuals
+def rayleigh_ritz(residuals: Residuals, precision: PerGene, span: Array | None, count: int) -> Subspace:
+    """The leading eigenvectors of E·D·Eᵀ, or their best approximations within an orthonormal ``span``."""
+    projection = residuals if span is None else _transposed(span) @ residuals
     values, rotation = jnp.linalg.eigh((projection * precision) @ projection.T)
     rotation = rotation[:, ::-1][:, :count]
-    return Subspace(span @ rotation, _transposed(rotation) @ projection, values[::-1][:count])
+    vectors = rotation if span is None else span @ rotation
+    return Subspace(vectors, _transposed(rotation) @ projection, values[::-1][:count])
 
 
 def power_step(residuals: Residuals, precision: PerGene, projection: Array) -> Array:
