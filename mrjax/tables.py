@@ -6,6 +6,7 @@ They run before every fit, so each starts with a cheap test that a clean table p
 import functools
 import re
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ Floats = NDArray[np.float64]
 NEAR_ONE = 0.6, 1.7
 """Positive betas whose median is within these limits may be odds ratios."""
 
+_EFFECTS = frozenset(EFFECTS)
 _LABELS = {
     "exposure": re.compile(r"(id)?exposure(id|name|trait)?|trait|phenotype|protein"),
     "outcome": re.compile(r"(id)?outcome(id|name|trait)?"),
@@ -31,25 +33,38 @@ _OTHER_IDS = re.compile(r"snps|snpid|rsids|rsnumber|snprsid|marker(name|id)?|var
 class Numbers(dict[str, Floats]):
     """A table's columns as floats, each converted once. Text and absent columns give NaN."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
+    def __init__(self, table: pd.DataFrame, names: tuple[str, ...] | None = None) -> None:
+        self.table, self.names = table, names or tuple(table.columns.tolist())
 
     def __missing__(self, name: str) -> Floats:
-        if name not in self.table:
+        if name not in self.names:
             return np.full(len(self.table), np.nan)
-        column = self.table[name]
-        if column.dtype != np.float64:
-            column = pd.to_numeric(column, errors="coerce").astype(np.float64)
-        return self.setdefault(name, column.to_numpy())
+        values = self.cells(name)
+        if not (isinstance(values, np.ndarray) and values.dtype.kind in "fiu"):
+            values = pd.to_numeric(self.table[name], errors="coerce").astype(np.float64).to_numpy()
+        return self.setdefault(name, values.astype(np.float64, copy=False))
+
+    def cells(self, name: str) -> Any:
+        """A column's array, of any type, which must not be changed."""
+        # Making a Series of each column would take a quarter of a small fit's time. pandas has no public way
+        # around that, so its own is used for as long as it is there.
+        if column_array := getattr(type(self.table), "_get_column_array", None):
+            return column_array(self.table, self.names.index(name))
+        return self.table[name].values
 
 
 def with_standard_names(table: pd.DataFrame, source: object = "the table") -> pd.DataFrame:
     """A copy of the table under our column names. Columns that mean the same must hold the same."""
-    given = table.columns.tolist()
-    names = [standard_name(name) for name in given]
-    renamed = table.copy(deep=False) if names == given else table.set_axis(names, axis="columns")
+    return standard_numbers(table, source).table
+
+
+def standard_numbers(table: pd.DataFrame, source: object = "the table") -> Numbers:
+    """The ``Numbers`` of the table ``with_standard_names``."""
+    given = tuple(table.columns.tolist())
+    names = tuple(map(standard_name, given))
+    renamed = table.copy(deep=False) if names == given else table.set_axis(list(names), axis="columns")
     if len(set(names)) == len(names):
-        return renamed
+        return Numbers(renamed, names)
     for index, name in enumerate(names):
         first = names.index(name)
         if not renamed.iloc[:, index].equals(renamed.iloc[:, first]):
@@ -57,7 +72,7 @@ def with_standard_names(table: pd.DataFrame, source: object = "the table") -> pd
                 f"The columns {given[first]} and {given[index]} of {source} mean the same, but hold "
                 "different values. Keep one of them."
             )
-    return renamed.loc[:, ~renamed.columns.duplicated()]
+    return Numbers(renamed.loc[:, ~renamed.columns.duplicated()])
 
 
 def marked_to_keep(table: pd.DataFrame) -> NDArray[np.bool_]:
@@ -84,22 +99,27 @@ def usable_rows(
     two different sets of effects, or has odds ratios in place of betas. A clean table is returned
     itself, so ``numbers``, its columns as floats, can go on serving the caller.
     """
-    names = tuple(table.columns.tolist())
+    numbers = Numbers(table) if numbers is None else numbers
+    names = numbers.names
     if "mr_keep" in names and not (keep := marked_to_keep(table)).all():
-        table, numbers = table[keep], None
+        numbers = Numbers(table := table[keep], names)
     if not len(table):
         return table
     for role, pattern in _LABELS.items():
         for name in _matching(names, pattern):
             _require_one_trait(table[name], role, source)
-    if all(name in names for name in EFFECTS):
-        _require_betas(Numbers(table) if numbers is None else numbers, source)
+    if _EFFECTS.issubset(names):
+        _require_betas(numbers, source)
     if "effect_allele_outcome" in names and "beta_outcome" in names:
-        table = _aligned(table, source)
+        numbers = Numbers(table := _aligned(table, source), names)
     ids = ("snp",) if "snp" in names else _matching(names, _OTHER_IDS)
-    if ids and len(table[ids[0]].array.unique()) < len(table):
+    if ids and _has_repeats(numbers.cells(ids[0])):
         table = _without_repeats(table, ids[0], source)
     return table
+
+
+def _has_repeats(cells: Any) -> bool:
+    return len(pd.unique(cells) if isinstance(cells, np.ndarray) else cells.unique()) < len(cells)
 
 
 @functools.lru_cache(maxsize=256)
@@ -124,7 +144,7 @@ def _require_betas(numbers: Numbers, source: object) -> None:
     for role in TRAITS:
         beta = numbers[f"beta_{role}"]
         # Odds ratios are positive, and those of common variants are near 1.
-        near_one = np.fmin.reduce(beta) > 0 and np.fmax.reduce(beta) > low
+        near_one = not beta[0] <= 0 and np.fmin.reduce(beta) > 0 and np.fmax.reduce(beta) > low
         if near_one and low < np.nanmedian(beta) < high and _fits_better_logged(numbers, role):
             raise InputError(
                 f"beta_{role} in {source} is always positive and near 1, like an odds ratio. If it is one, "

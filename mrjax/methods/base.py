@@ -20,6 +20,7 @@ from mrjax.errors import InputError, warn
 from mrjax.methods.estimate import Estimate, completed
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.result import concerns
+from mrjax.methods.rows import row_of, scalars
 from mrjax.runtime.batch import Call
 from mrjax.status import word
 
@@ -196,6 +197,15 @@ class MethodSpec(Generic[R]):
 
     def problem(self, table: pd.DataFrame, *args: Any, **options: Any) -> Problem[R]:
         """Check a table and the options, and prepare the call that fits them."""
+        return self._problem(table, args, options, as_row=False)
+
+    def row_problem(self, table: pd.DataFrame, options: Mapping[str, Any]) -> Problem[Any]:
+        """The ``problem``, for a result of which only ``to_rows()`` is wanted."""
+        return self._problem(table, (), options, as_row=True)
+
+    def _problem(
+        self, table: pd.DataFrame, args: tuple[Any, ...], options: Mapping[str, Any], *, as_row: bool
+    ) -> Problem[Any]:
         assert self.steps is not None
         instruments = Instruments(table, self.name, self.min_instruments)
         steps = self.steps(instruments, *args, **options)
@@ -203,7 +213,9 @@ class MethodSpec(Generic[R]):
         used.require_at_least(max(self.min_instruments, steps.min_instruments))
         effects = steps.effects or used.effects(exact_exposure=steps.exact_exposure)
         columns = (used.pad(used.column(name), 1) for name in steps.columns)
-        finish = functools.partial(self._result, steps, used)
+        finish: Callable[[Any], Any] = functools.partial(self._result, steps, used)
+        if as_row and not used.exposures(None):
+            finish = functools.partial(row_of, self.name, steps.result, scalars(steps.settings), used.count)
         arguments = effects, *columns, *steps.arrays
         return Problem(steps.estimate, arguments, steps.static, steps.width, steps.first_try, finish=finish)
 

@@ -15,8 +15,8 @@ from mrjax.kernels.base import Effects, by_device
 from mrjax.methods.base import AnyMethod, Problem
 from mrjax.methods.registry import MethodLike, find_method
 from mrjax.methods.result import COLUMNS, Result, Unfitted, concerns
+from mrjax.methods.stacked.fitting import plain_rows
 from mrjax.methods.stacked.given import StackedTables
-from mrjax.methods.stacked.rows import plain_rows
 from mrjax.methods.stacked.stack import max_length
 from mrjax.runtime.batch import run_calls
 from mrjax.runtime.devices import devices
@@ -85,7 +85,8 @@ def _fit_frames(method: AnyMethod, tables: Any, options: dict[str, Any]) -> pd.D
     frames = list(tables.values() if isinstance(tables, Mapping) else tables)
     varying = _varying(method, options, len(frames))
     prepared = (
-        prepare(method, table, _options_at(row, options, varying)) for row, table in enumerate(frames)
+        prepare(method, table, _options_at(row, options, varying), as_row=True)
+        for row, table in enumerate(frames)
     )
     with progress.task(f"Fitting {method.spec.name}", len(frames)) as advance:
         return solve_rows(prepared, index or range(len(frames)), _at_once(), advance)
@@ -102,7 +103,7 @@ def _fit_stacked(method: AnyMethod, tables: StackedTables, options: dict[str, An
                 if isinstance(table, InputError):
                     yield Unfitted.because(table, spec.name, None, spec.label)
                 else:
-                    yield prepare(method, table, _options_at(row, options, varying))
+                    yield prepare(method, table, _options_at(row, options, varying), as_row=True)
 
     with progress.task(f"Fitting {spec.name}", tables.count) as advance:
         parts, is_left = plain_rows(spec, tables, options, varying, advance), np.ones(tables.count, bool)
@@ -163,9 +164,17 @@ def solve(prepared: Prepared) -> Result:
     return prepared.solve() if isinstance(prepared, Problem) else prepared
 
 
-def prepare(method: AnyMethod, table: pd.DataFrame, options: Mapping[str, Any]) -> Prepared:
-    """The problem of fitting a table, or a result that says why the method cannot run."""
+def prepare(
+    method: AnyMethod, table: pd.DataFrame, options: Mapping[str, Any], *, as_row: bool = False
+) -> Prepared:
+    """The problem of fitting a table, or a result that says why the method cannot run.
+
+    With ``as_row``, only the result's rows are wanted. The problem then lets go of the table, so that a
+    thousand waiting ones give the garbage collector little to do.
+    """
     try:
+        if as_row and method.spec.steps:
+            return method.spec.row_problem(table, options)
         return method.spec.prepare(table, **options)
     except InputError as error:
         return Unfitted.because(error, method.spec.name, table, method.spec.label)

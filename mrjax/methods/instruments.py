@@ -11,7 +11,7 @@ from mrjax.columns import EFFECTS
 from mrjax.errors import InputError, TooFewInstruments, keeping_warnings
 from mrjax.kernels.base import PADDING, Effects, bucket
 from mrjax.options import p_threshold
-from mrjax.tables import Numbers, marked_to_keep, usable_rows, with_standard_names
+from mrjax.tables import Numbers, marked_to_keep, standard_numbers, usable_rows
 
 Floats = NDArray[np.float64]
 
@@ -28,14 +28,14 @@ class Instruments:
                 f"{method} takes a DataFrame of instruments, but got {type(table).__name__}. Give it "
                 "mr.read_instruments(path), a result's .instruments, or the .variants of mr.harmonise."
             )
-        numbers = Numbers(named := with_standard_names(table))
-        frame = usable_rows(named, numbers=numbers)
+        numbers = standard_numbers(table)
+        frame = usable_rows(named := numbers.table, numbers=numbers)
         self._numbers = numbers if frame is named else Numbers(frame)
-        self.given, self.frame, self.method, self.names = named, frame, method, frame.columns.tolist()
+        self.given, self.frame, self.method, self.names = named, frame, method, self._numbers.names
         self.count = len(frame)
         self.size = bucket(self.count)
         self._why_few = LOOSEN
-        if self.count < len(named) and (removed := np.count_nonzero(~marked_to_keep(named))):
+        if frame is not named and (removed := np.count_nonzero(~marked_to_keep(named))):
             self._why_few = f"mr_keep removed {'every row' if removed == len(table) else f'{removed} more'}."
         self.require_at_least(minimum)
 
@@ -65,7 +65,8 @@ class Instruments:
         """The same rows, with further columns that need no checking."""
         wider = copy.copy(self)
         wider.frame = self.frame.assign(**columns)
-        wider.names, wider._numbers = wider.frame.columns.tolist(), Numbers(wider.frame)
+        wider._numbers = Numbers(wider.frame)
+        wider.names = wider._numbers.names
         return wider
 
     def selected(self, threshold: float) -> "Instruments":
@@ -141,7 +142,11 @@ class Instruments:
     def effects(self, *, exact_exposure: bool = False) -> Effects:
         """The padded kernel input."""
         padded = _PADDING.repeat(self.size, axis=1)
-        padded[:, : self.count] = self.unpadded(exact_exposure=exact_exposure)
+        rows = padded[:, : self.count]
+        rows[:4], rows[4] = [self._numbers[name] for name in EFFECTS], 1
+        # One look at all the columns is much quicker than their own checks, which say what is wrong.
+        if not (np.isfinite(padded).all() and padded[1::2].min() > 0):
+            self.unpadded(exact_exposure=exact_exposure)
         return Effects._make(padded)
 
 

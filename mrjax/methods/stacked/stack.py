@@ -10,6 +10,7 @@ from mrjax.columns import EFFECTS
 from mrjax.kernels.base import bucket
 from mrjax.methods.base import Steps
 from mrjax.methods.estimate import completed
+from mrjax.methods.rows import numbers_of
 from mrjax.methods.stacked import kernels
 from mrjax.normal import z_of_p
 from mrjax.runtime.batch import Call, map_batch, run_batch
@@ -67,16 +68,7 @@ class Stack:
             fitted, tables = sizes == size, self._select(threshold, size, steps.columns)
             call = Call(kernels.fit, (*tables, *own), static, steps.width, steps.first_try)
             found = completed(run_batch(call, self.rows[fitted], shared))
-            numbers = {
-                "beta": found.beta,
-                "se": found.se,
-                "ci_low": found.ci[0],
-                "ci_high": found.ci[1],
-                "pvalue": found.pvalue,
-                "n_instruments": counts[fitted] if found.n_instruments is None else found.n_instruments,
-                "status": found.status,
-            }
-            yield fitted, numbers | found.details
+            yield fitted, numbers_of(found, counts[fitted])
 
     def _limits(self, threshold: float) -> tuple[float, float] | None:
         """The threshold as a p-value and a z-score, or None if every variant is an instrument."""

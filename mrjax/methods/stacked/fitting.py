@@ -4,7 +4,6 @@ Only plain tables are fitted here. The few others are left to the checks that Da
 the messages are written once.
 """
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -18,6 +17,7 @@ from mrjax.errors import InputError
 from mrjax.kernels.base import by_device
 from mrjax.methods.base import MethodSpec, Steps
 from mrjax.methods.result import COLUMNS
+from mrjax.methods.rows import row_names, scalars
 from mrjax.methods.stacked import kernels
 from mrjax.methods.stacked.given import StackedTables
 from mrjax.methods.stacked.stack import Mask, Stack, max_length
@@ -137,7 +137,7 @@ def _fit_stack(
         which &= common.exact_exposure | ~survey.has_exact
         which &= stack.count(common.selection_threshold) >= max(spec.min_instruments, common.min_instruments)
         which &= survey.count <= (spec.max_instruments or np.inf)
-        arrays, settings = None, common.settings
+        arrays, settings = None, scalars(common.settings)
         if len(steps) > 1 or common.by_strength:
             arrays, settings, accepted = _by_table(group, survey, stack.length)
             which &= accepted
@@ -159,11 +159,8 @@ def _by_table(
     """The steps' arrays for a whole stack, their settings by wanted table, and which of those are valid."""
     common, wanted = group[0][0], len(survey.count)
     arrays = jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], length, 0), common.arrays)
-    scalars = [name for name, value in common.settings.items() if isinstance(value, int | float | str)]
-    settings, accepted = (
-        {name: np.full(wanted, common.settings[name], object) for name in scalars},
-        np.ones(wanted, bool),
-    )
+    settings = {name: np.full(wanted, value, object) for name, value in scalars(common.settings).items()}
+    accepted = np.ones(wanted, bool)
     for steps, mine in group:
         rows, own_arrays, own_settings = np.flatnonzero(mine), steps.arrays, steps.settings
         if steps.by_strength:
@@ -180,9 +177,6 @@ def _frame(
     spec: MethodSpec[Any], steps: Steps[Any], values: dict[str, Any], index: np.ndarray
 ) -> pd.DataFrame:
     """The columns of ``Result.to_dict``, in its order and with its types."""
-    shown = list(values)
-    if dataclasses.is_dataclass(steps.result):
-        shown = [item.name for item in dataclasses.fields(steps.result) if item.repr]
     values |= {name: values[name].astype(float) for name in COLUMNS[1:6]}
     values |= {
         "method": spec.name,
@@ -193,7 +187,7 @@ def _frame(
         name: value.astype({"f": float, "i": int, "u": int}.get(value.dtype.kind, value.dtype), copy=False)
         if isinstance(value, np.ndarray)
         else value
-        for name in dict.fromkeys([*COLUMNS, *shown])
-        if isinstance(value := values.get(name), np.ndarray | int | float | str)
+        for name in row_names(steps.result, values)
+        if (value := values.get(name)) is not None
     }
     return pd.DataFrame(columns, index)
