@@ -32,7 +32,11 @@ class Status(IntEnum):
     CONSTANT = 15, "The values do not vary, so there is nothing to test."
     VARIANCE_FLOORED = 16, "The factors explain all of a variance, which was held at a small floor."
     CAP_REACHED = 17, "The number chosen is the largest allowed, so the cap decided it."
-    WRONG_DIRECTION = 18, "An effect above 1 SD per SD suggests that it runs the other way."
+    WRONG_DIRECTION = (
+        18,
+        "An effect above 1 SD per SD suggests that it runs the other way. "
+        "A binary trait needs its prevalence for this check.",
+    )
     AMBIGUOUS_PATHWAY = 30, "Two groups of instruments fit about equally well. The interval spans both."
     NO_SIGNAL = 31, "No variant of the region is associated with the exposure, so there is no estimate."
     TOO_FEW_VARIANTS = 32, "The region has too few variants to tell a shared signal from a neighbouring one."

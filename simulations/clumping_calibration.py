@@ -54,9 +54,9 @@ def panel_regions(prefix):
 
 
 def unlinked(region):
-    """The same variants with no LD, too far apart to be clumped."""
+    """The same variants with no LD, too far apart to be clumped or merged."""
     eye = np.eye(LENGTH, dtype=np.float32)
-    return LdRegion(eye, region.genotypes, 2_000_000 * np.arange(LENGTH), region.ld_score)
+    return LdRegion(eye, region.genotypes, 20_000_000 * np.arange(LENGTH), region.ld_score)
 
 
 def summaries(name, fits):

@@ -38,7 +38,9 @@ for _name in (
     "simulate",
     "methods",
 ):
-    app.command()(getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name))
+    _command = getattr(importlib.import_module(f"mrjax.cli.commands.{_name}"), _name)
+    # A summary that is not given is cut to one line.
+    app.command(short_help=(_command.__doc__ or "").partition("\n\n")[0])(_command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -13,6 +13,8 @@ from mrjax.options import require_choice
 NUMBERS = ("eaf", "beta", "se", "z", "mlog10p", "n", "maf", "info")
 COLUMNS = ("snp", "chrom", "pos", "effect_allele", "other_allele", *NUMBERS)
 
+_LONGEST_USUAL_LIST = 2000
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Gwas:
@@ -48,7 +50,7 @@ class Gwas:
     --------
     >>> gwas = mr.read_gwas("bmi.glm.linear")
     >>> gwas.describe()
-    'bmi.glm.linear: 12 variants; layout PLINK 2; effect allele from A1; scale unknown; n is total'
+    'bmi.glm.linear: 12 variants kept of 24 rows; layout PLINK 2; effect allele from A1; scale unknown; ...'
     """
 
     variants: pd.DataFrame
@@ -67,9 +69,10 @@ class Gwas:
 
     def describe(self) -> str:
         """One line that says how the file was understood."""
+        kept, read = len(self.variants), self._rows_read()
         facts = [
-            f"{len(self.variants):,} variants",
-            f"layout {self.layout}",
+            f"{kept:,} variants" + f" kept of {read:,} rows" * (read > kept),
+            "no known layout" if self.layout == Gwas.layout else f"layout {self.layout}",
             f"effect allele from {self.effect_column}",
             f"scale {self.scale}",
             f"n is {self.n_kind}" if self.n_kind else "no n",
@@ -86,12 +89,17 @@ class Gwas:
         if column == "n":
             what, how = "the sample size", "If it is 100000, " + remedy(self.path, "n", 100000)
             how += ". mrjax run and mrjax ldsc also take --exposure-n and --outcome-n"
+            if self._rows_read() < _LONGEST_USUAL_LIST:
+                how += ". A list of instruments with effects needs no n with as_given=True (--as-given)"
         else:
             what, how = (
                 "both alleles",
                 "To take them from PLINK's list, " + remedy(self.path, "bim", "FILE.bim"),
             )
         raise InputError(f"{step} needs {what}, which {self.path or self.name} does not give. {how}.")
+
+    def _rows_read(self) -> int:
+        return self.ledger.steps[0].read if self.ledger.steps else len(self.variants)
 
     def __repr__(self) -> str:
         return f"<Gwas {self.describe()}>"

@@ -13,6 +13,7 @@ import pandas as pd
 
 from mrjax.background import Background
 from mrjax.gwas.harmonise.trait import chi2_limit
+from mrjax.gwas.reference.clump import find_loci
 from mrjax.kernels.reference.ldsc_model import BLOCKS, MODEST_CHI2
 from mrjax.methods.batch import fit_many
 from mrjax.normal import p_of_z, z_of_p
@@ -25,6 +26,7 @@ from mrjax.workflows.pair.selection import adjusted_threshold
 
 MODELS = ("threshold", "scaled", "kappa_1", "learned", "robust")
 _REPLICATES_PER_POOL = 250
+_BETWEEN_COPIES = 10**9
 _LD_EDGES = np.geomspace(2, 100, 15)
 
 
@@ -94,8 +96,11 @@ def _pool(
     def part(first: int, region: LdRegion, random: np.random.Generator) -> _Pool:
         root, shape = region.root(), (copies, len(region.position))
         x, shared, own = z_parts(genome, shape, lambda b: b @ region.correlation, lambda e: e @ root, random)
-        candidate = (np.abs(x) >= clumping.z_threshold) & (np.abs(x) < clumping.z_limit)
-        chosen = region.clump(np.abs(x), candidate, clumping.r2, clumping.window_kb, joined=False)
+        # The outcome's own part has no sign yet, so its cap goes by the larger.
+        capped = (np.abs(x) >= clumping.z_limit) | (
+            (np.abs(shared) + np.abs(own)) ** 2 >= chi2_limit(genome.n[1])
+        )
+        chosen, candidate = loci_of_copies(region, np.abs(x), capped, clumping)
         copy, site = np.nonzero(chosen)
         bins = np.eye(len(_LD_EDGES) + 1, dtype=np.float32)[np.digitize(region.ld_score, _LD_EDGES)]
         sums = []
@@ -114,6 +119,25 @@ def _pool(
     streams = zip(regions, random.spawn(len(regions)), strict=True)
     parts = gather(*(partial(part, number * copies, *stream) for number, stream in enumerate(streams)))
     return _Pool(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def loci_of_copies(
+    region: LdRegion, strength: np.ndarray, capped: np.ndarray, clumping: Clumping
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each row of |z|, the index variants that a run would take, and the candidates in their clumps."""
+    copy, site = np.nonzero(strength >= clumping.z_threshold)
+    place = copy * (np.ptp(region.position) + _BETWEEN_COPIES) + region.position[site]
+    loci = find_loci(
+        region.genotypes[site],
+        place,
+        strength[copy, site],
+        clumping.r2,
+        clumping.window_kb,
+        capped[copy, site],
+    )
+    chosen, clumped = np.zeros((2, *strength.shape), bool)
+    chosen[copy[loci.index], site[loci.index]], clumped[copy, site] = True, loci.clumped
+    return chosen, clumped
 
 
 def _rows_of(copies: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,12 @@ def test_a_method_that_lacks_an_option_keeps_its_row(cli, table):
     assert cli("fit", table, "--methods", "cause").code == 2
 
 
+def test_a_list_of_one_trait_is_sent_to_run(cli, tmp_path):
+    (tmp_path / "hits.csv").write_text("SNP,EA,OA,Beta,SE\nrs1,A,G,0.1,0.01\nrs2,C,T,0.2,0.01\n")
+    outcome = cli("fit", tmp_path / "hits.csv")
+    assert outcome.code == 2 and "hits.csv OUTCOME --as-given" in outcome.err
+
+
 def test_the_default_methods_leave_out_apss_without_a_background(cli, table, monkeypatch):
     monkeypatch.setattr(registry, "DEFAULTS_AS_GIVEN", ("ivw",))
     assert [row["method"] for row in json.loads(cli("fit", table, "--json").out)] == ["ivw"]

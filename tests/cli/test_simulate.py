@@ -34,7 +34,12 @@ def test_the_built_in_scenarios_need_no_file(cli):
 def test_a_scenario_can_be_typed(cli):
     done = cli("simulate", "--scenario", "model=weak, beta=2", "--methods", "ivw", "--replicates", 8)
     assert done.out.startswith("weak (true effect 2)")
-    assert "8 of 8" in done.out
+    assert "8 of 8" in done.out and "as published" not in done.out
+
+
+def test_the_table_says_when_apss_is_not_the_model_of_a_run(cli):
+    done = cli("simulate", "--scenario", "model=selected", "--methods", "apss", "--replicates", 2)
+    assert "apss fitted MR-APSS as published" in done.out
 
 
 @pytest.mark.parametrize(
@@ -44,6 +49,7 @@ def test_a_scenario_can_be_typed(cli):
         (["--methods", "a=ivw,a=egger"], "must be its own"),
         (["--methods", "ivw,none"], "no method 'none'"),
         (["--scenario", "beta=0,2"], "each NAME=VALUE once"),
+        (["--scenario", "model=sparse"], "model=sparse,panel=PREFIX"),
         (["missing.tsv"], "missing.tsv"),
     ],
 )

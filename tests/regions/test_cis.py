@@ -33,8 +33,10 @@ def test_the_reference_regions(reference):
 def test_the_command(proteome, region, cli, tmp_path):
     exposure, hostile = proteome.manifest.parent / "proteins/PROT1.tsv.gz", "<b>$\\x$"
     place = "--gene", "prot1", "--genes", proteome.genes, "--window-kb", 145, "--exposure-name", hostile
+    place += "--figure-format", "svg"
     outcome = cli("cis", exposure, proteome.outcome, "--panel", proteome.panel, *place, "--out", tmp_path)
     assert outcome.code == 0 and "supports an effect" in outcome.out, outcome.err
+    assert "odds_ratio is per unit of" in outcome.err and (tmp_path / "figures/loci.svg").exists()
     results, coloc, sets = (
         pd.read_csv(tmp_path / f"{name}.tsv", sep="\t") for name in ("results", "coloc", "credible_sets")
     )
@@ -151,6 +153,7 @@ def test_refusals(region, run_cis):
         ({"region": "2:1-500000"}, "no variant in 2:1-500000"),
         ({"region": None}, "Give either"),
         ({"gene": "PROT1"}, "Give either"),
+        ({"gene": "PROT1", "region": None}, "no list of genes"),
         ({"window_kb": -1}, "window_kb"),
         ({"n": 1000}, "takes a pair"),
     ):

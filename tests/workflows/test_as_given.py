@@ -193,6 +193,21 @@ def test_an_option_that_cannot_be_obeyed_is_refused(saved, options, message):
         mr.analyse(*saved(*studies()), **{"as_given": True} | options)
 
 
+@pytest.mark.parametrize("columns", [["n"], []])
+def test_a_list_without_as_given_is_told_of_it(genome, tmp_path, columns):
+    hits = mr.read_gwas(genome.exposure, keep_below=1e-8).variants
+    hits[["snp", "effect_allele", "other_allele", "beta", "se", *columns]].to_csv(tmp_path / "hits.csv")
+    with pytest.raises(mr.InputError, match="--as-given"):
+        mr.analyse(tmp_path / "hits.csv", *genome[1:])
+
+
+def test_a_file_that_was_looked_up_is_described_with_all_of_its_rows(saved):
+    hits, outcome = studies()
+    layouts = mr.analyse(*saved(hits[:5], outcome), **IVW).layouts
+    assert ": 5 variants; no known layout" in layouts[0]
+    assert f": 5 variants kept of {len(outcome)} rows;" in layouts[1]
+
+
 def test_a_whole_gwas_is_not_a_list(genome):
     with pytest.raises(mr.InputError, match="too many for a list"):
         mr.analyse(genome.exposure, genome.outcome, **IVW)

@@ -11,7 +11,7 @@ from mrjax.gwas.reference.ld_scores import read_ld_scores
 from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, LdRegion
-from mrjax.workflows.calibration import simulate_chain
+from mrjax.workflows.calibration import loci_of_copies, simulate_chain
 from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions
 
 CLUMPING = Clumping(z_threshold=4.0556, z_limit=300**0.5)
@@ -166,6 +166,16 @@ def test_a_background_without_heritability_can_be_learned(regions):
     learned = learn_selection(regions[:2], 0.0, 1.0, CLUMPING, seed=0)
     assert learned.shortfall.tolist() == [0, 0, 0]
     assert learned.z_range[0] < 3 < learned.z_threshold
+
+
+def test_the_simulated_chain_counts_a_locus_once_as_a_run_does(regions):
+    # Four copies of one variant: the second within the window of the first, and the third beyond it.
+    position = np.array([0, 1000, 3_000_000, 30_000_000])
+    region = LdRegion(np.ones((4, 4)), regions[0].genotypes[[0] * 4], position, np.ones(4))
+    strength = np.array([[9.0, 8, 7, 6], [30, 8, 0, 6], [0, 0, 7, 0]])
+    chosen, clumped = loci_of_copies(region, strength, strength > 20, Clumping(4, 20))
+    assert chosen.astype(int).tolist() == [[1, 0, 0, 1], [0, 0, 0, 1], [0, 0, 1, 0]]
+    assert clumped.astype(int).tolist() == [[1, 1, 1, 1], [0, 0, 0, 1], [0, 0, 1, 0]]
 
 
 def test_the_published_model_fails_after_clumping_and_the_learned_one_does_not(regions):

@@ -56,6 +56,7 @@ def cis(
     """Estimate an effect from one gene region, and check that the signals colocalise."""
     import mrjax as mr
     from mrjax.gwas.options import one_trait
+    from mrjax.report.pair.answer import column_units
     from mrjax.runtime.outputs import writing
     from mrjax.workflows.region.result import FILES, KIND
 
@@ -87,5 +88,4 @@ def cis(
         note(layout)
     print_estimates(analysis.to_frame())
     print(f"\n{analysis.coloc!r}\n\n{analysis.verdict}")
-    units = "outcome SDs per exposure SD" if analysis.scales.standardised else "the files' own units"
-    note(f"beta is in {units}. The results are in {out}.")
+    note(f"{column_units(analysis)} The results are in {out}.")

@@ -92,6 +92,12 @@ def fit(
     files = ["results.tsv", *["report.html"] * report, *["sensitivity.tsv"] * sensitivity]
     with writing(out, "fit", files, [table, background, nuisance, ld]):
         pairs = read_pairs(table, exposure, outcome, sheet)
+        if not any(name.startswith(("beta_exposure", "beta_outcome")) for name in pairs[0][1]):
+            raise InputError(
+                f"{table} needs beta_exposure, se_exposure, beta_outcome and se_outcome, and has: "
+                f"{', '.join(pairs[0][1])}. If it lists one trait's instruments, look them up in the outcome "
+                f"with `mrjax run {table} OUTCOME --as-given`."
+            )
         if len(pairs) > 1 and (background or nuisance):
             raise InputError(
                 f"--background and --nuisance describe one pair of traits, and {table} has {len(pairs)}. "

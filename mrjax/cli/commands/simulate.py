@@ -55,7 +55,7 @@ def simulate(
 ) -> None:
     """Measure methods' error rates, bias and coverage by simulation.
 
-    A scenario's model is polygenic (the default), shared_factor, selected, weak or pleiotropic.
+    A scenario's model is polygenic (the default), shared_factor, sparse, selected, weak or pleiotropic.
     """
     from mrjax.gwas.io.text import read_table
     from mrjax.runtime.files import to_json

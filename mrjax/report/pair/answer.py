@@ -1,14 +1,18 @@
 """The report's conclusions in plain words: the answer, its caveats, and what each result needs saying."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.result import Result, Unfitted
 from mrjax.plotting.numbers import estimate, number, p_equals, percent
+from mrjax.plotting.units import has_odds_ratios
 from mrjax.report.words import listed, method_name
 from mrjax.status import HARMLESS, Status, advice
 from mrjax.workflows.pair.analysis import Analysis
+
+if TYPE_CHECKING:
+    from mrjax.workflows.region.result import CisAnalysis
 
 _FILE_UNITS = {
     "sd": "SD",
@@ -69,10 +73,11 @@ def unit_words(analysis: Analysis) -> str:
     return _in_sds(analysis) if analysis.scales.standardised else _in_file_units(analysis)
 
 
-def column_units(analysis: Analysis) -> str:
+def column_units(analysis: "Analysis | CisAnalysis") -> str:
     """The units of the columns that a command prints."""
     beta = "outcome SDs per exposure SD" if analysis.scales.standardised else "the files' own units"
-    return f"odds_ratio is {_per_exposure(analysis)}, and " * analysis.units().odds + f"beta is in {beta}."
+    odds = bool(has_odds_ratios(analysis.to_frame()).any())
+    return f"odds_ratio is {_per_exposure(analysis)}, and " * odds + f"beta is in {beta}."
 
 
 def meaning(result: Result) -> str:
@@ -109,7 +114,7 @@ def second_scale(analysis: Analysis) -> dict[str, str]:
     return {} if in_file_units == in_sds else in_file_units
 
 
-def _per_exposure(analysis: Analysis) -> str:
+def _per_exposure(analysis: "Analysis | CisAnalysis") -> str:
     return f"per {_FILE_UNITS.get(analysis.scales.exposure_scale, 'unit')} of {analysis.traits[0]}"
 
 
@@ -170,7 +175,7 @@ def _other_scales(analysis: Analysis, result: Result) -> list[str]:
     if analysis.units().odds:
         lines.append(f"Standardised, the effect is {in_sds} {_in_sds(analysis)}.")
     elif "beta_file_units" in row and value("beta_file_units") == in_sds:
-        lines.append("It is the same in the units of the GWAS files.")
+        lines.append("The estimate is the same in the units of the GWAS files.")
     elif "beta_file_units" in row:
         effect = f"{value('beta_file_units')} {_in_file_units(analysis)}"
         lines.append(f"In the units of the GWAS files, the effect is {effect}.")

@@ -179,7 +179,9 @@ class Analysis:
         write_json(record, folder / "run.json")
 
     def __repr__(self) -> str:
-        table = leading_columns(self.to_frame()).to_string(index=False, float_format="{:.4g}".format)
+        table = leading_columns(self.to_frame()).to_string(
+            index=False, float_format="{:.4g}".format, na_rep="NA"
+        )
         units = "SDs per SD" if self.scales.standardised else "the files' units"
         text = f"Effect of {self.traits[0]} on {self.traits[1]}, with beta in {units}\n{table}"
         return f"{text}\n\n{self.reverse!r}" if self.reverse else text

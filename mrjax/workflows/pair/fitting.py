@@ -33,7 +33,7 @@ def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
         if plan.needs("background") and lacks_small_z(pair.exposure.z[pair.shared]):
             raise InputError(
                 f"{error} Methods such as ivw and egger (--methods) can take the exposure's top hits, "
-                "with the outcome's complete file."
+                "with the outcome's complete file. A list of instruments needs as_given=True (--as-given)."
             ) from None
         if plan.needs("background"):
             raise

@@ -147,6 +147,11 @@ def read_exposure(source: Source, regions: list[Region], panel: Panel, **options
 
 
 def _place(region: str | None, gene: str | None, genes: StrPath | None, window_kb: float | None) -> Gene:
+    if gene is not None and region is None and genes is None:
+        raise InputError(
+            f"mrjax has no list of genes. To find {gene}, give a BED, GTF or GFF3 file as genes= (--genes), "
+            "or give its place as region= (--region CHR:START-END)."
+        )
     if (region is None) == (gene is None) or (gene is None) != (genes is None):
         raise InputError(
             "Give either region= (--region CHR:START-END), or gene= and genes= (--gene NAME --genes FILE)."

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.columns import EFFECTS
+from mrjax.errors import InputError
 from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.gwas.reference.panel import required_panel
 from mrjax.kernels.base import Effects
@@ -63,6 +64,11 @@ class Sparse(HostScenario):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not (self.panel or cached_panel()):
+            raise InputError(
+                "The model sparse needs an LD panel: give one, as in model=sparse,panel=PREFIX, "
+                "or run mrjax fetch once."
+            )
         required_panel(self.panel)
         object.__setattr__(self, "panel", str(self.panel or cached_panel()))
         self.genome()

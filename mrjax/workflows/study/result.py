@@ -173,7 +173,18 @@ class Study:
             beta = self.scenarios[name].beta
             named = rows.rename(columns={"rejected": "power" if beta else "type I error"})
             parts.append(f"{name} (true effect {beta:g})\n{named.to_string(index=False)}")
-        return "\n\n".join([*parts, f"Tests at {self.alpha:g}, 95% intervals, ± one Monte Carlo error."])
+        notes = [f"Tests at {self.alpha:g}, 95% intervals, ± one Monte Carlo error."]
+        published = dict.fromkeys(
+            label
+            for (_, label), design in self.designs.items()
+            if design.options.get("selection") == "threshold" and not design.options.get("robust")
+        )
+        if published:
+            notes.append(
+                f"On unlinked variants, {', '.join(published)} fitted MR-APSS as published. "
+                "For the robust model of mrjax run, set its option selection to clumped."
+            )
+        return "\n\n".join([*parts, "\n".join(notes)])
 
 
 def _percent(value: float, error: float, count: int) -> str:
