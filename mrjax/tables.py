@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mrjax.alleles import align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.columns import EFFECTS, TRAITS, label_key, standard_name
 from mrjax.errors import InputError, warn
-from mrjax.frames import TEXT
+from mrjax.frames import COPY_ON_WRITE, TEXT
 
 Floats = NDArray[np.float64]
 
@@ -62,7 +62,9 @@ def standard_numbers(table: pd.DataFrame, source: object = "the table") -> Numbe
     """The ``Numbers`` of the table ``with_standard_names``."""
     given = tuple(table.columns.tolist())
     names = tuple(map(standard_name, given))
-    renamed = table.copy(deep=False) if names == given else table.set_axis(list(names), axis="columns")
+    renamed = (
+        table.copy(deep=not COPY_ON_WRITE) if names == given else table.set_axis(list(names), axis="columns")
+    )
     if len(set(names)) == len(names):
         return Numbers(renamed, names)
     for index, name in enumerate(names):

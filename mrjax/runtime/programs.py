@@ -95,7 +95,7 @@ class ProgramCache:
 
     def load(self, call: Any, function: Callable[..., Any], args: Any, jit: Any) -> Callable[..., Any]:
         """``jit(function)`` for arguments like ``args``. ``call`` is what ``describe`` says of it."""
-        import jax
+        import jax.export
 
         try:
             types = describe(jax.tree.map(lambda leaf: repr(jax.typeof(leaf)), args))
@@ -176,7 +176,7 @@ def open_cache(name: str) -> ProgramCache | None:
 
 def _export(function: Callable[..., Any], args: Any, jit: Any) -> _Export:
     """Trace ``function`` from and to flat lists, which spares registering every named tuple with JAX."""
-    import jax
+    import jax.export
 
     leaves, structure = jax.tree.flatten(args)
     outputs = []
