@@ -47,7 +47,7 @@ def panel_regions(prefix):
     """Consecutive regions of the panel's variants with a minor allele frequency above 0.05."""
     panel = Panel.find(prefix)
     names = pd.concat(batch["snp"].to_pandas() for own in panel.filesets for batch in read_bim(own.variants))
-    _, place, genotypes = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
+    _, place, genotypes, _ = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
     common = np.flatnonzero(np.abs(np.nanmean(unpack(genotypes), axis=1) / 2 - 0.5) < 0.45)
     runs = common[: len(common) // LENGTH * LENGTH].reshape(-1, LENGTH)
     return [LdRegion.of_panel(genotypes[run], place[run]) for run in runs]

@@ -52,6 +52,10 @@ def test_clumping_calibration():
     assert rejected["learned"] < 35 < 50 < rejected["threshold"]
 
 
+def test_clumping_calibration_takes_a_panel(genome):
+    assert len(clumping_calibration.panel_regions(genome.panel)) > 40
+
+
 def test_raps_coverage():
     table = raps_coverage.main(quick=True).set_index(["scenario", "method"])
     assert (table.xs("raps", level="method")["coverage"] > 0.87).all()

@@ -73,7 +73,8 @@ def study(
     ----------
     scenarios
         Models from ``mrjax.simulate.scenarios`` or ``mr.scenario``, dictionaries of a ``model`` and its
-        numbers, or a table with a row for each. A dictionary with lists stands for every combination of them.
+        numbers, or a table or its file, with a row for each. A dictionary with lists stands for every
+        combination of them.
     methods
         Names, estimators or your own (see ``mr.method``), or a dictionary from labels to a ``method`` and its
         options. Each also takes ``threshold``, the p-value that selects its instruments, and a smaller number

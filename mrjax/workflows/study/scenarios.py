@@ -5,11 +5,15 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from mrjax.errors import InputError
+from mrjax.gwas.io.text import read_table
+from mrjax.runtime.files import StrPath
 from mrjax.simulate.base import Scenario
 from mrjax.simulate.scenarios import MODELS as UNLINKED_MODELS
 from mrjax.workflows.study.genomes import Sparse
@@ -20,11 +24,13 @@ MAX_SCENARIOS = 10_000
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 
 Given = Scenario | Mapping[str, Any] | Callable[..., Scenario]
-Scenarios: TypeAlias = Given | Iterable[Given] | pd.DataFrame
+Scenarios: TypeAlias = Given | Iterable[Given] | pd.DataFrame | StrPath
 
 
 def named_scenarios(given: Scenarios) -> dict[str, Scenario]:
     """The scenarios by name. One without a name is called by the numbers that set it apart."""
+    if isinstance(given, str | PathLike) and Path(given).suffix:
+        given = read_table(given)
     if isinstance(given, pd.DataFrame):
         _require_distinct(given.columns)
         given = given.dropna(how="all").to_dict("records")
