@@ -109,6 +109,9 @@ class ProgramCache:
         except (ValueError, NotImplementedError):
             # JAX cannot export every operation. An error in the function itself is raised again by its call.
             return jit(function)
+        if b"lapack_" in exported.mlir_module_serialized:
+            # Before 0.10, JAX loads LAPACK only when it lowers a call to it, and a stored call would crash.
+            jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
 
         def program(*args: Any) -> Any:
             return jax.tree.unflatten(output, exported.call(*jax.tree.leaves(args)))
