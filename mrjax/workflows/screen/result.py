@@ -278,7 +278,9 @@ def _with_adjusted_pvalues(results: pd.DataFrame) -> pd.DataFrame:
     by_method = results.groupby("method")["pvalue"]
     results["pvalue_bonferroni"] = np.minimum(results["pvalue"] * by_method.transform("count"), 1)
     results["pvalue_fdr"] = by_method.transform(_benjamini_hochberg)
-    return results.astype({"reason": TEXT, "warning": TEXT})
+    return results.astype(
+        dict.fromkeys(["exposure", "outcome", "method", "status", "reason", "warning"], TEXT)
+    )
 
 
 def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:
