@@ -22,6 +22,8 @@ from mrjax.status import Status
 
 # Fewer lanes than this would not repay the time to compile a vmapped kernel.
 _MIN_LANES = 8
+OWN_WIDTH = 3
+"""The working elements that any kernel may take beyond its ``width``: its arguments, and copies of them."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,7 @@ def map_batch(call: Call, rows: np.ndarray, shared: Any = ()) -> Any:
     Only ``rows`` are sure to be computed. A row always runs in the same lane of the same group, so its
     output does not depend, to the last bit, on which other rows are wanted.
     """
-    leaves = jax.tree.leaves(call.args)
-    length = len(leaves[0])
-    lanes = _lanes(call.width * max(leaf.size for leaf in leaves) // length, length)
+    length, lanes = _length_and_lanes(call)
     groups = np.unique(rows // lanes)
     wanted = np.resize(groups, length // lanes), np.int64(len(groups))
     static = tuple(call.static.items())
@@ -70,9 +70,7 @@ def run_batch(call: Call, rows: np.ndarray, shared: Any = ()) -> Any:
     def outputs(call: Call, rows: np.ndarray) -> Any:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], map_batch(call, rows, shared))
 
-    leaves = jax.tree.leaves(call.args)
-    length = len(leaves[0])
-    if not call.first_try or _lanes(call.width * max(leaf.size for leaf in leaves) // length, length) == 1:
+    if not call.first_try or _length_and_lanes(call)[1] == 1:
         return outputs(call, rows)
     found = outputs(replace(call, static=call.static | call.first_try), rows)
     if (failed := found.status == Status.NOT_CONVERGED).any():
@@ -124,16 +122,23 @@ def share_of_a_device(count: int) -> int:
     return by_device(cpu=count, accelerator=-(-count // len(devices())))
 
 
-def _lanes(elements: int, length: int) -> int:
-    """How many of ``length`` rows to work on at once, if each takes so many working ``elements``."""
-    lanes = min(length, floor_power_of_two(room(cpu=1 << 13) // elements))
+def _length_and_lanes(stacked: Call) -> tuple[int, int]:
+    leaves = jax.tree.leaves(stacked.args)
+    length = len(leaves[0])
+    return length, _lanes(max(leaf.size for leaf in leaves) // length, stacked.width, length)
+
+
+def _lanes(size: int, width: int, length: int) -> int:
+    """How many of ``length`` rows to work on at once, if the largest argument of each has this ``size``."""
+    values = room(cpu=(1 << 13) // width, width=width + OWN_WIDTH)
+    lanes = min(length, floor_power_of_two(values // size))
     return lanes if lanes >= _MIN_LANES else 1
 
 
 def _chunk_length(call: Call, count: int) -> int:
     """Calls per chunk: a power of 8, so that batches of any length share a few compiled programs."""
     count = share_of_a_device(count)
-    lanes = _lanes(call.width * max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), 8 * count)
+    lanes = _lanes(max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), call.width, 8 * count)
     length = 1
     while length < lanes and 2 * length <= count:
         length *= 8

@@ -77,15 +77,16 @@ def room(*, cpu: int, width: int = 1) -> int:
         return min(map(_allowance, devices())) // width
 
 
-def on_device(job: Callable[[], T]) -> T:
+def on_device(job: Callable[[], T], number: int = 0) -> T:
     """Run a chunk of work on the least busy device, once that has memory for it.
 
-    The job must have its results on the host when it returns. If the memory runs out all the same, as when
-    another process takes it, the job runs again with half the ``room``, and so do later ones.
+    Among equally busy devices, the chunk's ``number`` decides. The job must have its results on the host when
+    it returns. If the memory runs out all the same, as when another process takes it, the job runs again with
+    half the ``room``, and so do later ones.
     """
     if _turn.get():
         return job()
-    with _next_turn() as turn:
+    with _next_turn(number) as turn:
         return _run_halving(job, turn, by_device(cpu=0, accelerator=_MAX_HALVINGS))
 
 
@@ -93,7 +94,7 @@ def map_devices(function: Callable[[Any], T], chunks: Iterable[Any]) -> Iterator
     """``map`` on every device, and on every core of a CPU."""
     with thread_pool(threads()) as start:
         jobs = (functools.partial(function, chunk) for chunk in chunks)
-        for wait in [start(functools.partial(on_device, job)) for job in jobs]:
+        for wait in [start(functools.partial(on_device, job, number)) for number, job in enumerate(jobs)]:
             yield wait()
 
 
@@ -127,8 +128,10 @@ def _allowance(device: Any) -> int:
 
 
 @contextmanager
-def _next_turn() -> Iterator[_Turn]:
+def _next_turn(number: int) -> Iterator[_Turn]:
     candidates, is_limited = devices(), by_device(cpu=False, accelerator=True)
+    first = number % len(candidates)
+    candidates = candidates[first:] + candidates[:first]
     with _loads_changed:
         loads = [(device, _loads.setdefault(device, _Load())) for device in candidates]
         _loads_changed.wait_for(lambda: not is_limited or any(load.chunks < _TURNS for _, load in loads))

@@ -38,7 +38,8 @@ def run(
 ) -> pd.DataFrame:
     """These replicates under each design, whose ``key`` marks its rows."""
     if isinstance(scenario, DeviceScenario):
-        parts = on_device(functools.partial(_fit_blocks, scenario, seed, designs, details, numbers))
+        job = functools.partial(_fit_blocks, scenario, seed, designs, details, numbers)
+        parts = on_device(job, numbers.start // len(numbers))
     else:
         drawn = replicates(scenario, seed, numbers)
         parts = [[_fit_tables(design, [one], details) for design in designs.values()] for one in drawn]
