@@ -7,11 +7,11 @@ import numpy as np
 import mrjax as mr
 from benchmarks import files, tables
 from benchmarks.case import Case, Peer, Target, Work, command
+from mrjax.columns import EFFECTS
 from mrjax.precision import float64
 
 _R = Peer("MRAPSS", 24.0)
 _BMI = {"label": "{:,} instruments", "size": 1227, "other": 12_270}
-_TESTS_A_SECOND, _LANES = 200_000, 16_384
 
 
 def _learned(size, share=0.2, robust=False):
@@ -40,35 +40,28 @@ def _study(replicates):
     )
 
 
-def _kernel(lanes, learned=False):
-    """Tests on arrays that are on the device already: a hasty pass, then a thorough one of what that left."""
+def _tests(count, robust=False):
+    """MR-APSS's test without its interval, on stacked tables that are on the device already."""
     import jax
 
-    from mrjax.kernels import apss
-    from mrjax.runtime.launcher import launch_resident
-    from mrjax.status import Status
-
-    background = tables.background(learned=learned)
-    stock = [
-        mr.apss.spec.problem(tables.selected(1227, seed=seed), background).args
-        for seed in range(min(lanes, 1024))
-    ]
+    stock = [tables.selected(1227, seed=seed) for seed in range(min(count, 1024))]
     with float64():
-        stock = jax.device_put(jax.tree.map(lambda *leaves: np.array(leaves), *stock))
-        stock = jax.tree.map(lambda leaf: leaf[np.arange(lanes) % len(leaf)], stock)
+        *effects, ld_score = jax.device_put(
+            [np.resize([table[name] for table in stock], (count, 1227)) for name in (*EFFECTS, "ld_score")]
+        )
+    options = {"background": tables.background(learned=robust), "robust": robust, "interval": False}
+    return partial(mr.fit_many, mr.Effects(*effects), columns={"ld_score": ld_score}, **options)
 
-    def test(stock, rows, *, thorough):
-        chosen = stock if rows is None else jax.tree.map(lambda leaf: leaf[rows], stock)
-        fits = jax.vmap(partial(apss.fit, interval=False, thorough=thorough))(*chosen)
-        return fits.pvalue, fits.status
 
-    def run():
-        pvalue, status = map(np.array, launch_resident(test, stock, None, thorough=False))
-        if len(left := np.flatnonzero(status == Status.NOT_CONVERGED)):
-            pvalue[left] = launch_resident(test, stock, left, thorough=True)[0]
-        return pvalue
-
-    return run
+def _tests_a_second(kind, rate, count, **options):
+    return Case(
+        "mr.fit_many",
+        f"{{:,}} {kind} MR-APSS tests of 1,227, stacked, GPU",
+        partial(_tests, **options),
+        count,
+        targets=(Target("warm", count / rate),),
+        needs_accelerator=True,
+    )
 
 
 CASES = [
@@ -112,20 +105,8 @@ CASES = [
     Case("mr.influence", prepare=_of_a_fit("influence"), **_BMI),
     Case("mr.posterior", "{:,} instruments, 4,000 draws", _of_a_fit("posterior"), 1227, 123),
     Case("mr.study", "{:,} MR-APSS replicates of 1,227", _study, 200, 2000),
-    Case(
-        "kernels.apss.fit",
-        "{:,} tests of 1,227, GPU",
-        _kernel,
-        _LANES,
-        targets=(Target("warm", _LANES / _TESTS_A_SECOND),),
-        needs_accelerator=True,
-    ),
-    Case(
-        "kernels.apss.fit",
-        "{:,} such tests, learned, GPU",
-        partial(_kernel, learned=True),
-        _LANES // 2,
-        needs_accelerator=True,
-    ),
+    Case("mr.fit_many", "{:,} published MR-APSS tests of 1,227, stacked", _tests, 100, 1000),
+    _tests_a_second("published", 200_000, 16_384),
+    _tests_a_second("robust", 10_000, 4096, robust=True),
     Case("mr.fit_many", "{:,} tables of 1,227, GPU", partial(_many, 1227), 8192, needs_accelerator=True),
 ]

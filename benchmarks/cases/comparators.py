@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import mrjax as mr
 from benchmarks import tables
 from benchmarks.case import Case, Peer, Target, Work
@@ -70,6 +72,12 @@ def _many_cause(size, count):
     return partial(mr.fit_many, [table] * count, "cause", nuisance=nuisance)
 
 
+def _stacked(count):
+    table = tables.instruments(160)
+    effects = mr.Effects(*(np.tile(table[name], (count, 1)) for name in EFFECTS))
+    return partial(mr.fit_many, effects, "ivw")
+
+
 _DRAWS = {"iterations": 1000}
 CASES = [
     _function("ivw", batch=2000, peer=_pytwosamplemr(mr_ivw={}), times=0.5),
@@ -116,6 +124,7 @@ CASES = [
         1_000_000,
         100_000,
     ),
+    Case("mr.fit_many", "{:,} IVW tables of 160, stacked", _stacked, 10_000, 100_000),
     _function("leave_one_out"),
     _function("heterogeneity"),
     _function("instrument_strength"),

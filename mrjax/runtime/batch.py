@@ -70,12 +70,18 @@ def run_batch(call: Call, rows: np.ndarray, shared: Any = ()) -> Any:
     def outputs(call: Call, rows: np.ndarray) -> Any:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], map_batch(call, rows, shared))
 
-    if not call.first_try or _length_and_lanes(call)[1] == 1:
+    if not call.first_try or (lanes := _length_and_lanes(call)[1]) == 1:
         return outputs(call, rows)
     found = outputs(replace(call, static=call.static | call.first_try), rows)
-    if (failed := found.status == Status.NOT_CONVERGED).any():
-        for old, new in zip(*map(jax.tree.leaves, (found, outputs(call, rows[failed]))), strict=True):
-            old[failed] = new
+    # The failures are gathered into narrow groups. In their own, every other lane would be computed again.
+    failed, step = np.flatnonzero(found.status == Status.NOT_CONVERGED), max(lanes // 8, _MIN_LANES)
+    for start in range(0, len(failed), step):
+        some = failed[start : start + step]
+        gathered = replace(call, args=launch_resident(_take, call.args, np.resize(rows[some], step)))
+        for old, new in zip(
+            *map(jax.tree.leaves, (found, outputs(gathered, np.arange(len(some))))), strict=True
+        ):
+            old[some] = new
     return found
 
 
@@ -143,6 +149,10 @@ def _chunk_length(call: Call, count: int) -> int:
     while length < lanes and 2 * length <= count:
         length *= 8
     return length
+
+
+def _take(batch: tuple[Any, ...], rows: Int[Array, "rows"]) -> tuple[Any, ...]:
+    return jax.tree.map(lambda leaf: leaf[rows], batch)
 
 
 def _map_groups(

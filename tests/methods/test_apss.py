@@ -89,7 +89,7 @@ def test_a_batch_leaves_its_slow_fits_for_later_and_changes_none(monkeypatch):
     monkeypatch.setattr(batch, "room", lambda cpu, width: 1 << 20)
     monkeypatch.setattr(batch, "map_batch", lambda *args: rows.append(args[1].tolist()) or run(*args))
     together = mr.fit_many(tables, background=BACKGROUND, threshold=THRESHOLD, selection="threshold")
-    assert rows == [[0, 1, 2, 3, 4], [3]]
+    assert rows == [[0, 1, 2, 3, 4], [0]]
     pd.testing.assert_frame_equal(together, alone, rtol=1e-6)
 
 

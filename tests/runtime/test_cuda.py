@@ -26,7 +26,7 @@ from mrjax.kernels.region.ld import LowRank
 from mrjax.methods.region.signals import check_against_ld
 from mrjax.methods.registry import built_in_methods
 from mrjax.precision import float64
-from mrjax.runtime import launcher
+from mrjax.runtime import batch, launcher
 from mrjax.simulate.expression import expression
 from mrjax.simulate.margins import margins
 from mrjax.simulate.scenarios import MODELS
@@ -75,6 +75,7 @@ def jobs():
     for model in MODELS:
         yield partial(mr.study, {"model": model}, "apss" if model == "polygenic" else "ivw", replicates=8)
     z = np.ones((2, 1000))
+    yield partial(launcher.launch, batch._take, (z,), np.arange(2))
     yield partial(launcher.launch, ldsc.fit_blocks, *ldsc_model.in_blocks(np, z, z, z[0], z[0]), 1000.0)
 
 
