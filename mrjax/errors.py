@@ -16,6 +16,10 @@ class TooFewInstruments(InputError):
     """The table is sound but too short, which is routine in a screen or a simulation."""
 
 
+class TooManyInstruments(InputError):
+    """The table is sound, but past the size that the method can fit in a reasonable time."""
+
+
 class FitWarning(UserWarning):
     """A result needs care: its status is not ``"ok"``, or an assumption could not be checked."""
 

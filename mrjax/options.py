@@ -1,7 +1,7 @@
 """Checks of the options that users give. Each names the option at fault."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 
 from mrjax.errors import InputError
@@ -20,6 +20,13 @@ def whole_number(name: str, value: object, low: int, high: int = MAX_DRAWS) -> i
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
     return int(value)
+
+
+def require_size(name: str, most: int, factors: Mapping[str, int], remedy: str) -> None:
+    """Refuse a job whose size, the product of some counts, is past its limit."""
+    if math.prod(factors.values()) > most:
+        counts = " × ".join(f"{count:,}" for count in factors.values())
+        raise InputError(f"{name} takes at most {most:,} {' × '.join(factors)}; got {counts}. {remedy}")
 
 
 def checked_seed(value: object) -> int:

@@ -37,6 +37,7 @@ class Status(IntEnum):
         "An effect above 1 SD per SD suggests that it runs the other way. "
         "A binary trait needs its prevalence for this check.",
     )
+    TOO_MANY_INSTRUMENTS = 19, "There are more instruments than this method takes. Try a stricter threshold."
     AMBIGUOUS_PATHWAY = 30, "Two groups of instruments fit about equally well. The interval spans both."
     NO_SIGNAL = 31, "No variant of the region is associated with the exposure, so there is no estimate."
     TOO_FEW_VARIANTS = 32, "The region has too few variants to tell a shared signal from a neighbouring one."

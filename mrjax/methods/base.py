@@ -16,9 +16,11 @@ from typing import Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Pr
 import numpy as np
 import pandas as pd
 
+from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.methods.estimate import Estimate, completed
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.limits import MAX_INSTRUMENTS, Effort, Limit
 from mrjax.methods.result import concerns
 from mrjax.methods.rows import row_of, scalars
 from mrjax.runtime.batch import Call
@@ -87,6 +89,11 @@ class Steps(Generic[R]):
         The rows to fit and the first argument of ``estimate``, if those are not simply the table's.
     min_instruments
         The fewest instruments, if the options call for more than the method's own number.
+    effort
+        The options that make a fit take longer than usual, and so lower the method's ``max_instruments``.
+    left_out
+        A short cut to the estimates without each of the fitted rows in turn, as arrays. Those that are not
+        converged are refitted, as all are if it returns None.
     selection_threshold
         Only the variants whose ``pval_selection`` is at most this are fitted.
     exact_exposure
@@ -113,6 +120,8 @@ class Steps(Generic[R]):
     instruments: Instruments | None = None
     effects: Any = None
     min_instruments: int = 0
+    effort: Effort = field(default_factory=dict)
+    left_out: Callable[[], Estimate | None] | None = None
     selection_threshold: float = 1.0
     exact_exposure: bool = False
     needs_table: bool = False
@@ -124,12 +133,17 @@ class Steps(Generic[R]):
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(Call, Generic[R]):
-    """One table's call of a kernel, and the function that makes the result from its output."""
+    """One table's call of a kernel, and the function that makes the result from its output.
+
+    A call that may take a while has a ``task`` to show.
+    """
 
     finish: Callable[[Any], R]
+    task: str = ""
 
     def solve(self) -> R:
-        return self.finish(self.run())
+        with progress.task_if(bool(self.task), self.task):
+            return self.finish(self.run())
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +173,7 @@ class MethodSpec(Generic[R]):
     fit_table: Callable[..., R] | None = None
     citation: str | None = None
     min_instruments: int = 1
-    max_instruments: int | None = None
+    max_instruments: int = MAX_INSTRUMENTS
     exposures: Literal["one", "several", "any"] = "one"
     rule: InstrumentRule = InstrumentRule()  # noqa: RUF009 (a tuple)
     needs: tuple[str, ...] = ()
@@ -167,8 +181,12 @@ class MethodSpec(Generic[R]):
 
     @property
     def general(self) -> bool:
-        """Whether it fits the usual table, of one exposure and any number of variants."""
-        return self.max_instruments is None and self.exposures != "several"
+        """Whether it fits the usual table, of one exposure and many variants."""
+        return self.max_instruments > 1 and self.exposures != "several"
+
+    def limit(self, steps: Steps[R] | None = None) -> Limit:
+        """The most instruments under the options of these steps, or under the default ones."""
+        return Limit.of(self.name, self.max_instruments, steps.effort if steps else {})
 
     def takes(self, option: str) -> bool:
         return option in self.options or any(p.kind is p.VAR_KEYWORD for p in self.options.values())
@@ -211,24 +229,35 @@ class MethodSpec(Generic[R]):
         steps = self.steps(instruments, *args, **options)
         used = (steps.instruments or instruments).selected(steps.selection_threshold)
         used.require_at_least(max(self.min_instruments, steps.min_instruments))
+        task = self._task(used, steps)
         effects = steps.effects or used.effects(exact_exposure=steps.exact_exposure)
         columns = (used.pad(used.column(name), 1) for name in steps.columns)
         finish: Callable[[Any], Any] = functools.partial(self._result, steps, used)
         if as_row and not used.exposures(None):
             finish = functools.partial(row_of, self.name, steps.result, scalars(steps.settings), used.count)
         arguments = effects, *columns, *steps.arrays
-        return Problem(steps.estimate, arguments, steps.static, steps.width, steps.first_try, finish=finish)
+        return Problem(
+            steps.estimate, arguments, steps.static, steps.width, steps.first_try, finish=finish, task=task
+        )
 
     def prepare(self, table: pd.DataFrame, *args: Any, **options: Any) -> Problem[R] | R:
         """The ``problem``, or at once the result of a method that is not traceable."""
         if self.fit_table is None:
             return self.problem(table, *args, **options)
-        return self.fit_table(Instruments(table, self.name, self.min_instruments), *args, **options)
+        instruments = Instruments(table, self.name, self.min_instruments)
+        with progress.task_if(bool(task := self._task(instruments)), task):
+            return self.fit_table(instruments, *args, **options)
 
     def fit(self, table: pd.DataFrame, *args: Any, **options: Any) -> R:
         """The result for one table, without warnings."""
         prepared = self.prepare(table, *args, **options)
         return prepared.solve() if isinstance(prepared, Problem) else prepared
+
+    def _task(self, instruments: Instruments, steps: Steps[R] | None = None) -> str:
+        """Refuse a table past the limit, and say what to show during a fit that may be slow."""
+        limit, count = self.limit(steps), instruments.count
+        limit.require(count)
+        return f"Fitting {self.name} to {count:,} instruments" if limit.is_slow(count) else ""
 
     def _result(self, steps: Steps[R], instruments: Instruments, output: Estimate) -> R:
         estimate = completed(output)

@@ -31,6 +31,7 @@ from mrjax.methods.base import (
 from mrjax.methods.estimate import Estimate, completed
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.ld import aligned_ld
+from mrjax.methods.limits import MAX_INSTRUMENTS
 from mrjax.methods.result import COLUMNS, Result
 from mrjax.options import number, p_threshold, require_choice, whole_number
 from mrjax.precision import float64
@@ -87,6 +88,7 @@ def method(  # type: ignore[misc]
     label: str | None = None,
     citation: str | None = None,
     min_instruments: int = 1,
+    max_instruments: int = MAX_INSTRUMENTS,
     threshold: float = 5e-8,
     r2: float = 0.001,
     needs: Iterable[str] = (),
@@ -106,8 +108,9 @@ def method(  # type: ignore[misc]
     name, label, citation
         Its name in tables and options (by default the function's), its name for readers, and the reference
         that a report cites.
-    min_instruments
-        A shorter table gets the status ``too_few_instruments``, and the function is not called.
+    min_instruments, max_instruments
+        A shorter table gets the status ``too_few_instruments`` and a longer one ``too_many_instruments``, and
+        the function is not called.
     threshold, r2
         How ``analyse``, ``screen`` and genome-wide studies clump its instruments.
     needs
@@ -148,6 +151,7 @@ def method(  # type: ignore[misc]
         p_threshold("threshold", threshold), number("r2", r2, below=1), background, not background
     )
     minimum = whole_number("min_instruments", min_instruments, 1)
+    maximum = whole_number("max_instruments", max_instruments, minimum, 10**9)
 
     def define(function: Callable[..., Any]) -> AnyMethod:
         first, *rest = _parameters(function)
@@ -158,6 +162,7 @@ def method(  # type: ignore[misc]
         facts: dict[str, Any] = {
             "citation": citation,
             "min_instruments": minimum,
+            "max_instruments": maximum,
             "rule": rule,
             "needs": needs,
         }

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from mrjax.errors import InputError, TooFewInstruments
+from mrjax.errors import InputError, TooFewInstruments, TooManyInstruments
 from mrjax.status import HARMLESS, Status, advice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 COLUMNS = ("method", "beta", "se", "ci_low", "ci_high", "pvalue", "n_instruments", "status")
+_REFUSALS: dict[type, Status] = {
+    TooFewInstruments: Status.TOO_FEW_INSTRUMENTS,
+    TooManyInstruments: Status.TOO_MANY_INSTRUMENTS,
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -108,7 +112,7 @@ class Unfitted(Result):
     @classmethod
     def because(cls, error: InputError, method: str, table: object, label: str = "") -> "Unfitted":
         instruments = table if isinstance(table, pd.DataFrame) else pd.DataFrame()
-        status = Status.TOO_FEW_INSTRUMENTS if isinstance(error, TooFewInstruments) else Status.INVALID_INPUT
+        status = _REFUSALS.get(type(error), Status.INVALID_INPUT)
         return cls(
             method=method,
             label=label,

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from mrjax.methods.diagnostics import leave_one_out as module
 from mrjax.methods.result import COLUMNS
 from tests.methods.tables import REFERENCES, simulate
 
@@ -10,6 +11,15 @@ from tests.methods.tables import REFERENCES, simulate
 def assert_refits(found, fits):
     expected = pd.concat([fit.to_frame() for fit in fits], ignore_index=True)
     pd.testing.assert_frame_equal(found[list(COLUMNS)], expected[list(COLUMNS)], rtol=1e-8, atol=0)
+
+
+def count_refits(monkeypatch):
+    """A list that gains each table that is fitted in full."""
+    tables, prepare = [], module.prepare
+    monkeypatch.setattr(
+        module, "prepare", lambda *args, **more: tables.append(args[1]) or prepare(*args, **more)
+    )
+    return tables
 
 
 @pytest.mark.parametrize("name", REFERENCES)
@@ -69,3 +79,35 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises(mr.InputError, match=message):
             mr.leave_one_out(table, *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"loss": "tukey", "overlap": 0.2}, {"overdispersion": False}, {"selection_threshold": 0.9}],
+)
+@pytest.mark.parametrize("invalid", [0, 30])  # Without pleiotropy, τ² is at or near its floor.
+def test_the_short_cut_for_raps_equals_refitting(options, invalid, monkeypatch):
+    table = simulate(6, 100, beta=0.05, invalid=invalid, spread=2).assign(
+        pval_selection=np.linspace(0, 1, 100)
+    )
+    table.loc[4, "se_outcome"] /= 4
+    table.index = [7] * 100
+    fits = [mr.raps(table[np.arange(100) != row], **options) for row in range(100)]
+    refitted = count_refits(monkeypatch)
+    assert_refits(mr.leave_one_out(table, "raps", **options), fits)
+    assert len(refitted) < 25
+
+
+def test_the_short_cut_for_the_median_equals_refitting_but_for_the_draws(monkeypatch):
+    table = simulate(7, 100)
+    table.loc[3, "beta_exposure"], table.loc[4, ["se_exposure", "se_outcome"]] = 0, 0.001
+    table.loc[4, "beta_outcome"] = 0.4 * table.loc[4, "beta_exposure"]  # Without it, the error is larger.
+    expected = pd.concat([mr.weighted_median(table.drop(row)).to_frame() for row in table.index])
+    refitted = count_refits(monkeypatch)
+    found = mr.leave_one_out(table, "median")
+    assert not refitted
+    assert found.n_instruments.tolist() == expected.n_instruments.tolist()
+    np.testing.assert_allclose(found.beta, expected.beta, rtol=1e-10)
+    # Two standard errors from 1,000 draws differ by about 3% in standard deviation.
+    np.testing.assert_allclose(found.se, expected.se, rtol=0.12)
+    assert found.se[4] > 1.1 * found.se.median()

@@ -72,7 +72,8 @@ def _predictors(held_in: Residuals, held_out: Residuals, max_factors: int) -> tu
         scores = power_step(held_out, 1 / noise, subspace.projection) * inverse
         return jnp.where(valid, scores, jnp.nan), subspace.vectors
 
-    return *jax.lax.map(with_factors, jnp.arange(1, max_factors + 1)), basis
+    scores, vectors = jax.lax.map(with_factors, jnp.arange(1, max_factors + 1))
+    return scores, vectors, basis
 
 
 @partial(jax.jit, static_argnames=("held_in_rows", "max_factors"))

@@ -43,6 +43,11 @@ def _turned(bits: Array) -> Array:
     return bits ^ (bits >> 63 & _LARGEST)
 
 
+def sortable(values: Array) -> Array:
+    """Integers in the order of the ``values``, which a CPU compares much faster."""
+    return _turned(jnp.asarray(values).view(jnp.int64))
+
+
 def _gather(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
     return one[0] + other[0], jnp.maximum(one[1], other[1]), jnp.minimum(one[2], other[2])
 
@@ -52,7 +57,7 @@ def _about(values: PerVariant, weight: PerVariant, under: Mask, over: Mask) -> t
 
     It takes one pass, which is vectorised because it compares integers.
     """
-    counted, keys = weight > 0, _turned(jnp.asarray(values).view(jnp.int64))
+    counted, keys = weight > 0, sortable(values)
     sides = jnp.where(counted & under, keys, ~_INFINITY), jnp.where(counted & over, keys, _INFINITY)
     terms = jnp.where(under, weight, 0), *sides
     total, *nearest = jax.lax.reduce(terms, (0.0, ~_INFINITY, _INFINITY), _gather, [0])

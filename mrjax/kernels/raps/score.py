@@ -9,6 +9,7 @@ the estimate of the instrument's true effect, and the estimating equations are
 where f is g or its posterior mean, and w is 1 in the general form and s² in the profile form.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -105,12 +106,16 @@ class Model(NamedTuple):
         """The equation for β."""
         return self.pull(self.terms(beta, tau2)) @ self.data.weight
 
-    def excess(self, error: Array, variance: Array) -> Array:
-        """The equation for τ², scaled to be about the variance that is still missing."""
+    def excess_terms(self, error: Array, variance: Array) -> list[Array]:
+        """Each variant's weighted part in the equation for τ², and in its expected slope."""
         loss, scale = self.settings.loss, jax.lax.rsqrt(variance)
         t = error * scale
         weight = self.data.weight * self.dispersion_weight * scale**2
-        return jnp.divide(*sums([weight * (t * loss.psi(t) - loss.delta), weight * loss.delta * scale**2]))
+        return [weight * (t * loss.psi(t) - loss.delta), weight * loss.delta * scale**2]
+
+    def excess(self, error: Array, variance: Array) -> Array:
+        """The equation for τ², scaled to be about the variance that is still missing."""
+        return jnp.divide(*sums(self.excess_terms(error, variance)))
 
     def tau2(self, beta: Array, tolerance: float) -> Array:
         """The largest solution for τ² at each β, or 0."""
@@ -210,12 +215,12 @@ def _implicit_jvp(primals: tuple[Array, Model], tangents: tuple[Array, Model]) -
     return root, -jnp.linalg.solve(jax.jacfwd(equations)(root, model), moved)
 
 
-def _variances(model: Model, beta: Scalar, tau2: Scalar) -> tuple[Scalar, Scalar, Array]:
-    """The authors' sandwich variances of β and τ², and whether the score's expected slope is right.
+def sandwich_terms(model: Model, beta: Scalar, tau2: Scalar) -> list[PerVariant]:
+    """Each variant's weighted part in the five sums that make the authors' sandwich variances.
 
     They leave out terms of mean zero, so they are not what differentiating the equations would give.
     """
-    (x, se_x, y, se_y, weight), (loss, _, overdispersion, profile) = model.data, model.settings
+    (x, se_x, y, se_y, weight), (loss, _, _, profile) = model.data, model.settings
     t, f, f_slope, v, c, noise = model.terms(beta, tau2)
     sigma, w = model.covariance, model.dispersion_weight
     pull = f_slope * (se_x**2 * y - sigma * x) * loss.psi(t) / v**1.5
@@ -229,10 +234,20 @@ def _variances(model: Model, beta: Scalar, tau2: Scalar) -> tuple[Scalar, Scalar
         (loss.delta + loss.c3) / 2 * w / v**2,
         (w / v) ** 2,
     ]
-    a11, a12, b1, a22, b2 = sums([weight * term for term in terms])
+    return [weight * term for term in terms]
+
+
+def variances(settings: Settings, totals: Sequence[Array], tau2: Array) -> tuple[Array, Array, Array]:
+    """From those sums, the variances of β and τ², and whether the score's expected slope is right."""
+    (a11, a12, b1, a22, b2), (loss, _, overdispersion, profile) = totals, settings
     estimated = overdispersion & (profile | (tau2 > 0))
     var_tau2 = jnp.where(estimated, loss.c2 * b2 / jnp.where(estimated, a22, 1) ** 2, 0)
     return (loss.c1 * b1 + a12**2 * var_tau2) / a11**2, var_tau2, a11 > 0
+
+
+def are_weak(count: Array, squares: Array) -> Array:
+    """Whether so many instruments, with this sum of squared z-scores, are weaker than noise would be."""
+    return squares < count - jnp.sqrt(count)
 
 
 @partial(jax.jit, static_argnames="shrinkage")
@@ -245,10 +260,9 @@ def solve(data: Effects, settings: Settings, *, shrinkage: bool) -> Fit:
     root, n_roots = _search(fixed._replace(prior=prior))
     model = Model(data, settings, prior)
     beta, tau2 = _implicit(jnp.stack([root.beta, root.tau2]), model)
-    var_beta, var_tau2, regular = _variances(model, beta, tau2)
+    var_beta, var_tau2, regular = variances(settings, sums(sandwich_terms(model, beta, tau2)), tau2)
 
-    count, squares = sums([data.weight, jnp.where(data.weight > 0, data.weight * z**2, 0)])
-    weak = squares < count - jnp.sqrt(count)
+    weak = are_weak(*sums([data.weight, jnp.where(data.weight > 0, data.weight * z**2, 0)]))
     status = jnp.select(
         [n_roots == 0, ~regular, weak, n_roots > 1],
         [Status.NO_ROOT, Status.SINGULAR, Status.WEAK_INSTRUMENTS, Status.SEVERAL_ROOTS],

@@ -135,6 +135,7 @@ def _as_published(options: Mapping[str, Any]) -> Companion | None:
     "pleiotropy and sample structure using genome-wide summary statistics. Proc Natl Acad Sci USA "
     "2022;119:e2106858119. doi:10.1073/pnas.2106858119",
     min_instruments=kernel.MINIMUM_INSTRUMENTS,
+    max_instruments=1_000_000,
     rule=InstrumentRule(5e-5, models_background=True, third_sample=False),
     needs=("background",),
     companion=_as_published,

@@ -1,7 +1,7 @@
 """CATE: tests of many outcomes, adjusted for hidden confounders."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sized
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -20,7 +20,7 @@ from mrjax.methods.cate.result import CateResult, PerVariable
 from mrjax.methods.cate.testing import confounding_tests, gene_tests
 from mrjax.methods.instruments import Floats
 from mrjax.methods.result import concerns
-from mrjax.options import checked_seed, require_choice, whole_number
+from mrjax.options import checked_seed, require_choice, require_size, whole_number
 from mrjax.runtime.batch import Call, run_calls
 from mrjax.status import Status, word
 
@@ -30,6 +30,9 @@ Prepared = tuple[Call | None, Callable[[kernel.CateFit | None], CateResult]]
 
 # A batch holds the residuals of about this many values at a time.
 _VALUES_AT_ONCE = 1 << 24
+MAX_VALUES, MAX_FACTORS, MAX_TRIED = 2_000_000_000, 1000, 200
+# The most samples or genes, whichever are fewer, for which every eigenvalue is found.
+MAX_DECOMPOSED = 10_000
 _RAW_COUNTS = "The values look like raw counts. Normalise them and take logarithms first."
 
 
@@ -133,7 +136,8 @@ def cate(
     call, summarise = _prepare(
         y, primary, nuisance, n_factors, negative_controls, factor_method, loss, calibrate, max_factors, seed
     )
-    result = summarise(call.run() if call else None)
+    with progress.task("Fitting the factors"):
+        result = summarise(call.run() if call else None)
     for concern in concerns("cate", result):
         warn(concern)
     return result
@@ -159,12 +163,22 @@ def _prepare(
     if isinstance(n_factors, str):
         require_choice("n_factors, if not a whole number,", n_factors, ("bcv", "ed"))
     elif n_factors is not None:
-        whole_number("n_factors", n_factors, 0)
+        whole_number("n_factors", n_factors, 0, MAX_FACTORS)
     max_factors, seed = whole_number("max_factors", max_factors, 1), checked_seed(seed)
     expression = ExpressionMatrix.from_input(y)
+    samples, genes = expression.values.shape
+    require_size("cate", MAX_VALUES, {"samples": samples, "genes": genes}, "Leave out some genes.")
+    fewer = {"samples or genes": min(samples, genes)}
+    if n_factors == "ed" or factor_method == "pc":
+        name = 'n_factors="ed"' if n_factors == "ed" else 'factor_method="pc"'
+        require_size(name, MAX_DECOMPOSED, fewer, "Use the default.")
+    if n_factors in (None, "bcv"):
+        tried = {"factors": min(max_factors, samples, genes)}
+        require_size("Bi-cross-validation", MAX_TRIED, tried, "Lower max_factors.")
     controls = None if negative_controls is None else expression.controls(negative_controls)
     design = DesignMatrix(expression, primary, nuisance)
-    data = design.rotate(expression)
+    with progress.task_if(samples * genes > _VALUES_AT_ONCE, "Regressing the genes on the design"):
+        data = design.rotate(expression)
     variance, effects, effect_variance = map(np.asarray, data[1:])
     rows, tested = len(data.residuals), variance > 0
     if not tested.any():
@@ -266,20 +280,22 @@ def cate_many(datasets: Any, **options: Any) -> Any:
     results: list[CateResult] = []
     waiting: list[Prepared] = []
     values = 0
-    for name, dataset in named:
-        if not isinstance(dataset, tuple | list) or len(dataset) not in (2, 3):
-            raise InputError(f"Data set {name} must be a tuple (y, primary) or (y, primary, nuisance).")
-        arguments = signature.bind(*dataset, **options)
-        arguments.apply_defaults()
-        try:
-            waiting.append(_prepare(**arguments.arguments))
-        except InputError as error:
-            raise InputError(f"Data set {name}: {error}") from error
-        values += np.size(dataset[0])
-        if values >= _VALUES_AT_ONCE:
-            results += _fit_together(waiting)
-            waiting, values = [], 0
-    results += _fit_together(waiting)
+    with progress.task("Fitting CATE", len(datasets) if isinstance(datasets, Sized) else None) as advance:
+        for name, dataset in named:
+            if not isinstance(dataset, tuple | list) or len(dataset) not in (2, 3):
+                raise InputError(f"Data set {name} must be a tuple (y, primary) or (y, primary, nuisance).")
+            arguments = signature.bind(*dataset, **options)
+            arguments.apply_defaults()
+            try:
+                waiting.append(_prepare(**arguments.arguments))
+            except InputError as error:
+                raise InputError(f"Data set {name}: {error}") from error
+            values += np.size(dataset[0])
+            if values >= _VALUES_AT_ONCE:
+                results += _fit_together(waiting)
+                waiting, values = [], 0
+            advance(1)
+        results += _fit_together(waiting)
     return dict(zip(datasets, results, strict=True)) if isinstance(datasets, Mapping) else results
 
 

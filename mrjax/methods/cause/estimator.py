@@ -113,6 +113,7 @@ def _finish(estimate: Estimate) -> dict[str, Any]:
     "correlated and uncorrelated pleiotropic effects using genome-wide summary statistics. Nat Genet "
     "2020;52:740–747. doi:10.1038/s41588-020-0631-4",
     min_instruments=kernel.MINIMUM,
+    max_instruments=100_000,
     rule=InstrumentRule(_THRESHOLD, r2=0.1, third_sample=False),
     needs=("nuisance",),
 )

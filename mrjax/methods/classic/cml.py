@@ -21,6 +21,7 @@ from mrjax.kernels.numerics.draws import Seed
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate, WaldTest
 from mrjax.methods.instruments import Instruments
+from mrjax.methods.limits import draws_effort
 from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
 from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.options import checked_seed, number, whole_number
@@ -110,6 +111,7 @@ def _finish_jointly(estimate: Estimate) -> dict[str, Any]:
     "both correlated and uncorrelated pleiotropic effects. Am J Hum Genet 2021;108:1251–1269. "
     "doi:10.1016/j.ajhg.2021.05.014",
     min_instruments=kernel.MINIMUM,
+    max_instruments=100_000,
     exposures="any",
     needs=("n", "correlation"),
 )
@@ -173,6 +175,7 @@ def cml(
     options = (n, float(search_margin), seed), {"n_perturb": n_perturb}
     common: dict[str, Any] = {
         "settings": {"n": n, "n_perturb": n_perturb, "seed": seed},
+        "effort": draws_effort("n_perturb", n_perturb, 200),
         "width": 16 * (1 + n_perturb),
     }
     # Only the likelihood for several exposures has a place for the correlation.

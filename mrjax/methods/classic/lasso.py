@@ -56,6 +56,7 @@ def _estimate_jointly(traits: Traits, penalty: Scalar | None) -> Estimate:
     "penalization of heterogeneous causal estimates. PLoS One 2019;14:e0222362. "
     "doi:10.1371/journal.pone.0222362",
     min_instruments=kernel.MINIMUM,
+    max_instruments=1_000_000,
     exposures="any",
     needs=("correlation",),
 )

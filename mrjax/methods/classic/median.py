@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -17,9 +18,15 @@ from mrjax.kernels.numerics.ratios import WEIGHTINGS
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
+from mrjax.methods.limits import draws_effort
 from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
 from mrjax.methods.multivariable.result import ExposuresResult
-from mrjax.options import checked_seed, require_choice, whole_number
+from mrjax.options import checked_seed, require_choice, require_size, whole_number
+from mrjax.runtime.launcher import launch
+
+# Up to this many instruments, leaving one out refits the table, which then costs less than a new program.
+_FEW = 64
+MAX_LEFT_OUT = 100_000_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -37,6 +44,18 @@ def _estimate(effects: Effects, seed: Seed, *, weighting: str, n_boot: int) -> E
     return Estimate(fit.beta, fit.se, status=fit.status, n_instruments=ordered.weight.sum())
 
 
+def _without_each(effects: Effects, seed: Seed, *, weighting: str, n_boot: int) -> Estimate:
+    ordered, unsort = canonical(effects)
+    beta, se, status = map(unsort, kernel.fit_without_each(ordered, seed, weighting=weighting, n_boot=n_boot))
+    return Estimate(beta, se, status=status)
+
+
+def _left_out(table: Instruments, seed: int, static: dict[str, Any]) -> Estimate | None:
+    work = {"instruments": table.count, "draws": static["n_boot"]}
+    require_size("Leaving one out of the median", MAX_LEFT_OUT, work, "Lower n_boot.")
+    return launch(_without_each, table.effects(), seed, **static) if table.count > _FEW else None
+
+
 def _estimate_jointly(traits: Traits, seed: Seed, *, n_boot: int) -> Estimate:
     fit = joint_kernel.fit(traits.canonical()[0], seed, n_boot=n_boot)
     return joint_estimate(traits, {"beta": fit.beta, "se": fit.se}, fit.status, {})
@@ -48,6 +67,7 @@ def _estimate_jointly(traits: Traits, seed: Seed, *, n_boot: int) -> Estimate:
     "randomization with some invalid instruments using a weighted median estimator. Genet Epidemiol "
     "2016;40:304–314. doi:10.1002/gepi.21965",
     min_instruments=kernel.MINIMUM,
+    max_instruments=1_000_000,
     exposures="any",
     needs=("correlation",),
 )
@@ -96,21 +116,26 @@ def weighted_median(
     >>> mr.weighted_median(table, n_boot=5000).ci
     """
     seed, draws = checked_seed(seed), {"n_boot": whole_number("n_boot", n_boot, 2)}
-    named = Exposures.of(table, exposures, correlation)
+    named, effort = Exposures.of(table, exposures, correlation), draws_effort("n_boot", n_boot, 1000)
     if named and (len(named.names) > 1 or correlation is not None):
         if weighting is not None:
             raise InputError("weighting is for one exposure. With several, leave it out.")
         settings = draws | {"weighting": "outcome", "seed": seed}
-        return named.steps(_estimate_jointly, MedianResult, (seed,), draws, settings=settings, width=n_boot)
+        return named.steps(
+            _estimate_jointly, MedianResult, (seed,), draws, settings=settings, effort=effort, width=n_boot
+        )
     static: dict[str, Any] = {"weighting": "second_order" if weighting is None else weighting, **draws}
     require_choice("weighting", static["weighting"], WEIGHTINGS)
     table = named.table if named else table
+    usable = table and table.with_ratios()
     return Steps(
         _estimate,
         MedianResult,
         (seed,),
         static,
         settings=static | {"seed": seed},
-        instruments=table and table.with_ratios(),
+        instruments=usable,
+        effort=effort,
+        left_out=partial(_left_out, usable, seed, static) if usable else None,
         width=n_boot,
     )

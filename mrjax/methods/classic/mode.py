@@ -11,6 +11,7 @@ from mrjax.kernels.numerics.ratios import WEIGHTINGS
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
+from mrjax.methods.limits import draws_effort
 from mrjax.methods.result import Result
 from mrjax.options import checked_seed, number, require_choice, whole_number
 
@@ -38,6 +39,7 @@ def _estimate(effects: Effects, phi: Scalar, seed: Seed, *, weighting: str, n_bo
     "randomization via the zero modal pleiotropy assumption. Int J Epidemiol 2017;46:1985–1998. "
     "doi:10.1093/ije/dyx102",
     min_instruments=kernel.MINIMUM,
+    max_instruments=1_000_000,
 )
 def weighted_mode(
     table: Instruments | None,
@@ -84,5 +86,6 @@ def weighted_mode(
         static,
         settings=static | {"seed": arrays[1]},
         instruments=usable,
+        effort=draws_effort("n_boot", n_boot, 1000),
         width=n_boot,
     )

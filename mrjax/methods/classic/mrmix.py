@@ -48,6 +48,7 @@ def _finish(estimate: Estimate) -> dict[str, Any]:
     citation="Qi G, Chatterjee N. Mendelian randomization analysis using mixture models for robust and "
     "efficient estimation of causal effects. Nat Commun 2019;10:1941. doi:10.1038/s41467-019-09432-2",
     min_instruments=kernel.MINIMUM,
+    max_instruments=100_000,
 )
 def mrmix(table: Instruments | None, *, grid: ArrayLike | None = None) -> Steps[MrmixResult]:
     """MRMix: the effect at which a two-part mixture finds the largest share of valid instruments.
@@ -77,4 +78,5 @@ def mrmix(table: Instruments | None, *, grid: ArrayLike | None = None) -> Steps[
         grid = np.unique(pd.to_numeric(np.ravel(grid), errors="coerce").astype(np.float64))
         if len(grid) < 3 or not np.isfinite(grid).all():
             raise InputError("grid must hold at least 3 different effects, all finite numbers.")
-    return Steps(_estimate, MrmixResult, (grid,), finish=_finish, width=200)
+    effort = {} if grid is None else {f"a grid of {len(grid):,} effects": len(grid) / 500}
+    return Steps(_estimate, MrmixResult, (grid,), finish=_finish, effort=effort, width=200)

@@ -12,6 +12,7 @@ from mrjax.kernels.numerics.draws import Seed
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate, WaldTest
 from mrjax.methods.instruments import Instruments
+from mrjax.methods.limits import draws_effort
 from mrjax.methods.result import Result
 from mrjax.options import checked_seed, number, whole_number
 from mrjax.status import Status
@@ -65,6 +66,7 @@ def _estimate(effects: Effects, alpha: Scalar, seed: Seed, *, n_sim: int) -> Est
     "relationships inferred from Mendelian randomization between complex traits and diseases. Nat Genet "
     "2018;50:693–698. doi:10.1038/s41588-018-0099-7",
     min_instruments=kernel.MINIMUM,
+    max_instruments=1_000_000,
 )
 def presso(
     table: Instruments | None, *, alpha: float = 0.05, n_sim: int = 1000, seed: int = 0
@@ -97,5 +99,13 @@ def presso(
     alpha, n_sim, seed = number("alpha", alpha, below=1), whole_number("n_sim", n_sim, 2), checked_seed(seed)
     if (n_sim + 1) * alpha <= 1:
         raise InputError(f"With n_sim = {n_sim} the global test cannot reach alpha = {alpha:g}. Raise n_sim.")
-    settings = {"n_sim": n_sim, "seed": seed}
-    return Steps(_estimate, PressoResult, (alpha, seed), {"n_sim": n_sim}, settings=settings, width=n_sim)
+    settings, effort = {"n_sim": n_sim, "seed": seed}, draws_effort("n_sim", n_sim, 1000)
+    return Steps(
+        _estimate,
+        PressoResult,
+        (alpha, seed),
+        {"n_sim": n_sim},
+        settings=settings,
+        effort=effort,
+        width=n_sim,
+    )

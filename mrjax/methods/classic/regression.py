@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
@@ -15,12 +16,14 @@ from mrjax.kernels.classic import regression as kernel
 from mrjax.kernels.multivariable.traits import Traits
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import ChiSquareTest, Estimate, WaldTest
-from mrjax.methods.instruments import Instruments
+from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.ld import aligned_ld
+from mrjax.methods.limits import LD_EFFORT, MAX_INSTRUMENTS, Limit
 from mrjax.methods.multivariable.exposures import Exposures, joint_estimate
 from mrjax.methods.multivariable.result import ExposuresResult
 from mrjax.methods.result import Result
 from mrjax.options import require_choice
+from mrjax.status import Status
 
 R = TypeVar("R")
 
@@ -211,12 +214,14 @@ def _regression(
     correlation: ArrayLike | None,
     static: dict[str, Any],
 ) -> Steps[R]:
-    matrix = None
+    matrix, effort = None, {} if ld is None else LD_EFFORT
     if table and ld is not None:
+        Limit.of(table.method, MAX_INSTRUMENTS, effort).require(table.count)  # Before the matrix is read.
         table.size = bucket(table.count, _LD_SIZES)
         matrix = np.pad(aligned_ld(ld, table), (0, table.size - table.count))
     named = Exposures.of(table, exposures, correlation, needs_se=False)
     coefficients = static["intercept"] + (len(named.names) if named else 1)
+    is_plain = not (named or effort or static["intercept"])
     return Steps(
         _estimate,
         result,
@@ -225,5 +230,27 @@ def _regression(
         finish=(lambda estimate: {"exposures": named.frame(estimate)}) if named else None,
         instruments=named.table if named else table,
         min_instruments=coefficients + (coefficients > 1),
+        effort=effort or (named.effort if named else {}),
+        left_out=partial(_ivw_left_out, table, static["random_effects"]) if table and is_plain else None,
         exact_exposure=True,
     )
+
+
+def _ivw_left_out(instruments: Instruments, random_effects: bool) -> Estimate:
+    """All the IVW fits from three running sums."""
+    x, _, y, se_y, _ = map(np.asarray, instruments.unpadded(exact_exposure=True))
+    x, y = x / se_y, y / se_y
+    information = _others(x * x)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        beta = _others(x * y) / information
+        # Sums of residuals about a slope that no single variant can move keep Q accurate.
+        residual = y - x * np.median(np.nan_to_num(beta))
+        q = _others(residual**2) - _others(x * residual) ** 2 / information
+        inflation = np.maximum(1, q / (instruments.count - 2)) if random_effects else 1
+        se = np.where(information > 0, np.sqrt(inflation / information), np.nan)
+    return Estimate(beta, se, status=np.where(information > 0, Status.OK, Status.SINGULAR))
+
+
+def _others(terms: Floats) -> Floats:
+    """The sum of all terms but each one. Subtracting a large term from the total would lose the rest."""
+    return np.append(0, np.cumsum(terms[:-1])) + np.append(np.cumsum(terms[:0:-1])[::-1], 0)

@@ -20,11 +20,12 @@ from mrjax.methods.clusters.result import Clusters, Plurality
 from mrjax.methods.estimate import wald
 from mrjax.methods.instruments import Floats, Instruments, oriented
 from mrjax.methods.result import COLUMNS, Result
-from mrjax.options import checked_seed, whole_number
+from mrjax.options import checked_seed, require_size, whole_number
 from mrjax.status import Status
 
 _MAX_REPLICATES = 100_000
 _LARGEST_CAP = 100
+MAX_RESAMPLED = 2_000_000_000
 # Replicate estimates held at once while intervals are formed: few enough to stay in cache.
 _BLOCK_ELEMENTS = 1 << 16
 
@@ -90,6 +91,8 @@ def late_clusters(
         raise InputError(
             f"late_clusters takes up to {MAX_POINTS:,} instruments; the table has {instruments.count:,}."
         )
+    work = {"instruments": instruments.count, "replicates": n_boot + n_null}
+    require_size("late_clusters", MAX_RESAMPLED, work, "Lower n_boot or n_null.")
     order, z, data = _by_strength(instruments, orient)
     x, y = np.asarray(data.x), np.asarray(data.y)
     with progress.task("Clustering"):

@@ -7,17 +7,18 @@ import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
-from mrjax.methods.batch import Prepared, prepare, solve_rows
-from mrjax.methods.classic.regression import ivw
-from mrjax.methods.estimate import WaldTest
-from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.batch import Prepared, prepare, solve, solve_rows
+from mrjax.methods.estimate import Estimate, WaldTest
+from mrjax.methods.instruments import Instruments
 from mrjax.methods.ld import aligned_ld
 from mrjax.methods.registry import MethodLike, find_method
 from mrjax.methods.result import COLUMNS
-from mrjax.status import Status
+from mrjax.status import Status, word
 
 # Table rows, or entries of LD matrices, held at once.
 _BLOCK_ELEMENTS = 1 << 18
+# Progress moves once for each block of so many fits. A short cut shows it from so many instruments.
+_MOST_AT_ONCE, _MANY = 64, 2000
 
 
 def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: Any) -> pd.DataFrame:
@@ -41,7 +42,8 @@ def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: An
     Raises
     ------
     InputError
-        If the table or an option is invalid, or the method cannot do with one instrument fewer.
+        If the table or an option is invalid, the method cannot do with one instrument fewer, or there are
+        more instruments than it can be refitted for.
 
     Examples
     --------
@@ -52,45 +54,47 @@ def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: An
     instruments = Instruments(table, "leave_one_out", minimum=3)
     frame = instruments.frame
     labels = (frame["snp"] if "snp" in instruments else frame.index).to_numpy()
-    if found is ivw and "beta_exposure" in instruments and options.keys() <= {"random_effects"}:
-        return pd.DataFrame({"left_out": labels} | _ivw(instruments, **options))
-
     # A fault of the table or the options is reported once, in terms of the whole table.
-    found.spec.prepare(table, **options)
+    spec, whole = found.spec, found.spec.prepare(table, **options)
     ld = None if options.get("ld") is None else aligned_ld(options["ld"], instruments)
+    numbered = Instruments(frame.reset_index(drop=True), spec.name, 0)
+    steps = spec.steps and spec.steps(numbered, **options if ld is None else options | {"ld": ld})
 
     def without(row: int) -> Prepared:
         rest = np.delete(np.arange(len(frame)), row)
-        return prepare(
-            found, frame.take(rest), options if ld is None else options | {"ld": ld[np.ix_(rest, rest)]}
-        )
+        own = options if ld is None else options | {"ld": ld[np.ix_(rest, rest)]}
+        return prepare(found, frame.take(rest), own, as_row=True)
 
-    at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 if ld is None else 2))
-    with progress.task(f"Leaving one out of {found.spec.name}", instruments.count) as advance:
-        fits = solve_rows(map(without, range(instruments.count)), labels, at_once, advance)
+    description, parts, rows = f"Leaving one out of {spec.name}", [], np.arange(len(frame))
+    if steps and steps.left_out and "beta_exposure" in instruments and options.get("exposures") is None:
+        with progress.task_if(len(frame) > _MANY, description):
+            estimate = steps.left_out()
+        if estimate is not None:
+            parts = _short_cut(spec.name, estimate, (steps.instruments or numbered).frame.index, rows, whole)
+            rows = np.setdiff1d(rows, np.concatenate([part.index for part in parts]))
+    if len(rows):
+        spec.limit(steps).require_refits(len(rows), len(frame))
+        at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 if ld is None else 2))
+        with progress.task(description, len(rows)) as advance:
+            parts.append(solve_rows(map(without, rows.tolist()), rows, min(at_once, _MOST_AT_ONCE), advance))
+    fits = pd.concat(parts).sort_index(kind="stable") if len(parts) > 1 else parts[0]
     if "reason" in fits and fits["reason"].notna().all():
         raise InputError(f"With one instrument left out, {fits['reason'].iloc[0]}")
-    return fits.filter(["exposure", *COLUMNS, "reason"]).reset_index(names="left_out")
+    fits = fits.filter(["exposure", *COLUMNS, "reason"])
+    return fits.set_axis(labels[fits.index]).reset_index(names="left_out")
 
 
-def _ivw(instruments: Instruments, random_effects: bool = True) -> dict[str, Any]:
-    """All the IVW fits from three running sums."""
-    x, _, y, se_y, _ = map(np.asarray, instruments.unpadded(exact_exposure=True))
-    x, y = x / se_y, y / se_y
-    information = _others(x * x)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        beta = _others(x * y) / information
-        # Sums of residuals about a slope that no single variant can move keep Q accurate.
-        residual = y - x * np.median(np.nan_to_num(beta))
-        q = _others(residual**2) - _others(x * residual) ** 2 / information
-        inflation = np.maximum(1, q / (instruments.count - 2)) if random_effects else 1
-        se = np.where(information > 0, np.sqrt(inflation / information), np.nan)
-    status = np.where(information > 0, Status.OK.word, Status.SINGULAR.word)
-    test = WaldTest(beta, se)
-    values = "ivw", beta, se, *test.interval(), test.pvalue(), len(x) - 1, status
-    return dict(zip(COLUMNS, values, strict=True))
-
-
-def _others(terms: Floats) -> Floats:
-    """The sum of all terms but each one. Subtracting a large term from the total would lose the rest."""
-    return np.append(0, np.cumsum(terms[:-1])) + np.append(np.cumsum(terms[:0:-1])[::-1], 0)
+def _short_cut(
+    name: str, estimate: Estimate, used: pd.Index, rows: np.ndarray, whole: Prepared
+) -> list[pd.DataFrame]:
+    """The rows that a short cut settles, by their place in the table. The method fits the ``used`` ones."""
+    beta, se, codes = (values[: len(used)] for values in (estimate.beta, estimate.se, estimate.status))
+    test, words = WaldTest(beta, se), {code: word(code) for code in np.unique(codes)}
+    values = name, beta, se, *test.interval(), test.pvalue(), len(used) - 1, pd.Series(codes, used).map(words)
+    fits = pd.DataFrame(dict(zip(COLUMNS, values, strict=True)), used)
+    parts = [fits[(codes != Status.NOT_CONVERGED) & (np.isfinite(se) | (codes == Status.SINGULAR))]]
+    if len(
+        unused := np.setdiff1d(rows, used, assume_unique=True)
+    ):  # Leaving one of these out changes nothing.
+        parts.append(pd.DataFrame(solve(whole).to_dict(), unused))
+    return parts

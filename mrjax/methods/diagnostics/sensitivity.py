@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize
 
+from mrjax import progress
 from mrjax.errors import InputError, warn
 from mrjax.methods.apss.estimator import ApssResult, restate
 from mrjax.methods.batch import solve_many
 from mrjax.methods.instruments import Floats
 from mrjax.normal import Z95
-from mrjax.options import number
+from mrjax.options import number, require_size
 from mrjax.plotting.style import BLUE, GREY, ORANGE, RED, panels
 from mrjax.status import HARMLESS, advice
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 _COLUMNS = ["r_f", "beta", "se", "ci_low", "ci_high", "pvalue", "status"]
 _LARGEST_R_F = 1 - 1e-6
 _MAX_VALUES = 10_000
+MAX_REFITTED = 50_000_000
+# So many rows of tables are held at a time.
+_ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -123,7 +127,14 @@ def sensitivity(fit: ApssResult, r_f: ArrayLike | None = None, *, tolerance: flo
             f'sensitivity takes an MR-APSS fit, such as analysis["apss"], but got {type(fit).__name__}.'
         )
     tolerance = number("tolerance", tolerance, below=1)
-    refits = solve_many([restate(fit, value) for value in _grid(r_f).tolist()])
+    values, refits = _grid(r_f).tolist(), list[ApssResult]()
+    work = {"instruments": fit.n_instruments, "values of r_f": len(values)}
+    require_size("sensitivity", MAX_REFITTED, work, "Give fewer values.")
+    at_once = max(8, _ROWS_AT_ONCE // fit.n_instruments)
+    with progress.task("Varying r_f", len(values)) as advance:
+        for start in range(0, len(values), at_once):
+            refits += solve_many([restate(fit, value) for value in values[start : start + at_once]])
+            advance(len(refits) - start)
     table = pd.DataFrame([refit.to_dict() for refit in refits], columns=_COLUMNS)
     for status, count in table.status.value_counts().items():
         if status not in HARMLESS and status != fit.status:

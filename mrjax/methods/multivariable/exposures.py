@@ -14,6 +14,7 @@ from mrjax.kernels.multivariable.traits import Traits
 from mrjax.methods.base import Steps
 from mrjax.methods.estimate import Estimate, WaldTest
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.limits import Effort, exposures_effort
 
 R = TypeVar("R")
 
@@ -26,6 +27,7 @@ class Exposures(NamedTuple):
     names: list[str]
     table: Instruments
     traits: Traits
+    effort: Effort
 
     @classmethod
     def of(
@@ -45,6 +47,7 @@ class Exposures(NamedTuple):
             if correlation is not None:
                 raise InputError("correlation is for several exposures. With one, leave it out.")
             return None
+        effort = exposures_effort(len(names))
         effect = np.array([*(table.column(_BETA + name) for name in names), table.column("beta_outcome")])
         se = np.full(effect.shape, np.nan)
         se[-1] = table.positive("se_outcome")
@@ -54,7 +57,7 @@ class Exposures(NamedTuple):
         matrix = checked_correlation(correlation, [*names, "outcome"])
         weight = table.pad(np.ones(table.count), 0)
         traits = Traits._make([table.pad(effect.T, 0).T, table.pad(se.T, 1).T, matrix, weight])
-        return cls(names, table.with_columns(beta_exposure=effect[0], se_exposure=se[0]), traits)
+        return cls(names, table.with_columns(beta_exposure=effect[0], se_exposure=se[0]), traits, effort)
 
     def frame(self, estimate: Estimate) -> pd.DataFrame:
         """A row for each exposure, from what ``joint_estimate`` made."""
@@ -72,6 +75,7 @@ class Exposures(NamedTuple):
         static: dict[str, Any] | None = None,
         *,
         finish: Callable[[Estimate], dict[str, Any]] = lambda _: {},
+        effort: Effort | None = None,
         **more: Any,
     ) -> Steps[R]:
         """The steps of a method whose ``estimate`` takes the ``Traits`` and returns a ``joint_estimate``."""
@@ -84,6 +88,7 @@ class Exposures(NamedTuple):
             instruments=self.table,
             effects=self.traits,
             min_instruments=len(self.names) + 2,
+            effort={**self.effort, **(effort or {})},
             **more,
         )
 

@@ -9,10 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from mrjax import progress
 from mrjax.errors import InputError, TooFewInstruments, warn
 from mrjax.kernels.multivariable import mediation as kernel
 from mrjax.methods.estimate import WaldTest, wald
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.limits import MAX_INSTRUMENTS, Limit
 from mrjax.methods.multivariable.exposures import Exposures
 from mrjax.methods.result import concerns
 from mrjax.normal import Z95
@@ -148,6 +150,8 @@ def mediation(
     names = _names(checked, exposure, mediators)
     named = Exposures.of(checked, names, correlation)
     assert named
+    limit = Limit.of("mediation", MAX_INSTRUMENTS, named.effort)
+    limit.require(checked.count)
     least_z = -special.ndtri(p_threshold("threshold", threshold) / 2)
     passes = np.array(
         [
@@ -165,7 +169,8 @@ def mediation(
     used = np.logical_or.reduce(passes)
     checked.subset(used, f"p-value for a trait is below {threshold:g}").require_at_least(len(names) + 2)
 
-    fit = launch(kernel.fit, named.traits, float(least_z))
+    with progress.task_if(limit.is_slow(checked.count), "Fitting the mediation"):
+        fit = launch(kernel.fit, named.traits, float(least_z))
     total, direct, indirect, share, paths = _effects(fit, names[1:], random)
     result = Mediation(
         exposure=names[0],

@@ -16,6 +16,7 @@ from mrjax.kernels.raps.score import checked_loss
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate, wald
 from mrjax.methods.instruments import Floats, Instruments
+from mrjax.methods.limits import exposures_effort
 from mrjax.methods.multivariable.exposures import checked_correlation
 from mrjax.methods.raps.estimator import ChecksSelection
 from mrjax.methods.result import Result
@@ -205,6 +206,7 @@ def raps_multivariable(
         raise InputError(f"{_METHOD} needs a table with several exposures.")
     columns = _trait_columns(table, exposures)
     traits, names = list(columns), pd.Index(list(columns)[:-1], name="exposure")
+    effort = exposures_effort(len(names))
     used = table.selected(p_threshold("selection_threshold", selection_threshold))
     used.require_at_least(len(traits) + bool(overdispersion))
     effect = np.column_stack([used.column(beta) for beta, _ in columns.values()])
@@ -229,4 +231,4 @@ def raps_multivariable(
     weight = used.pad(np.ones(used.count), 0)
     data = Traits._make([used.pad(effect, 0).T, used.pad(se, 1).T, matrix, weight])
     arrays = checked_loss(loss, k), bool(overdispersion)
-    return Steps(_estimate, _result, arrays, finish=finish, instruments=used, effects=data)
+    return Steps(_estimate, _result, arrays, finish=finish, instruments=used, effects=data, effort=effort)

@@ -16,11 +16,12 @@ from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.posterior.result import Posterior
 from mrjax.methods.raps.estimator import RapsResult
+from mrjax.options import require_size
 from mrjax.precision import float64
 from mrjax.runtime.batch import Call, run_calls
 from mrjax.runtime.forks import refuse_fork
 
-_MAX_VALUES = 10**8
+MAX_VALUES, MAX_TERMS = 10**8, 2 * 10**9
 # Chains in one batch wait for each other at every draw, which pays only on an accelerator.
 _CHAIN_WIDTH = 64
 
@@ -96,8 +97,13 @@ def posterior(
         method, target = _target(fit, {} if priors is None else priors, background)
     rows = _gene_rows(fit, genes)
     per_draw = target.size + (len(rows) * len(fit.variables) if isinstance(fit, CateResult) else 0)
-    if chains * (warmup + draws) * per_draw > _MAX_VALUES:
-        raise InputError(f"That is more than {_MAX_VALUES:,} values. Ask for fewer draws or genes.")
+    if chains * (warmup + draws) * per_draw > MAX_VALUES:
+        raise InputError(f"That is more than {MAX_VALUES:,} values. Ask for fewer draws or genes.")
+    terms = (
+        {"genes": len(fit.loadings)} if isinstance(fit, CateResult) else {"instruments": fit.n_instruments}
+    )
+    terms["draws"] = int(chains * (warmup + draws))
+    require_size("posterior", MAX_TERMS, terms, "That counts every chain and its warm-up: ask for fewer.")
 
     random = np.random.default_rng(seed)
     lengths: dict[str, Hashable] = {"warmup": int(warmup), "draws": int(draws)}

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import interpolate, ndimage, special
 from scipy.sparse.linalg import lsqr
 
+from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.kernels.numerics.robust import Loss, named_loss
 from mrjax.kernels.raps import modes as raps_modes
@@ -19,6 +20,7 @@ from mrjax.methods.raps.estimator import RapsResult
 from mrjax.plotting.style import panels
 from mrjax.runtime.launcher import launch
 
+_MANY = 20_000
 _CURVE_POINTS = 197
 _MODE_NEIGHBOURS = 21
 _NO_SPREAD = 1e-8
@@ -210,8 +212,9 @@ def raps_diagnostics(fit: RapsResult, *, k: float = 3.0) -> RapsDiagnostics:
         raise InputError(f"The fit has no estimate to check: its status is {fit.status}.")
     count, loss = fit.n_instruments, checked_loss("tukey", k)
     terms = launch(Model.terms, fit.model, fit.beta, fit.tau2)
-    modes, marked = _modes(fit, loss)
-    curve = _curve(fit, modes["beta"].to_numpy(), loss)
+    with progress.task_if(count > _MANY, "Looking for modes"):
+        modes, marked = _modes(fit, loss)
+        curve = _curve(fit, modes["beta"].to_numpy(), loss)
     t, effect, noise = terms.residual[:count], terms.strength[:count], (terms.noise / terms.variance)[:count]
     residual, strength = (
         np.where(effect < 0, -t, t),

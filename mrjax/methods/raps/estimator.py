@@ -1,6 +1,7 @@
 """MR-RAPS for one exposure."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,17 @@ import pandas as pd
 from mrjax.errors import InputError
 from mrjax.kernels import raps as kernel
 from mrjax.kernels.base import Effects
+from mrjax.kernels.raps.left_out import fit_without_each
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.result import Result
-from mrjax.options import p_threshold
+from mrjax.options import p_threshold, require_size
+from mrjax.runtime.launcher import launch
+
+# Among this few instruments, so many would need a full refit that the short cut is not worth compiling.
+_FEW = 64
+MAX_LEFT_OUT = 1_000_000
 
 
 class ChecksSelection:
@@ -48,6 +55,17 @@ def _estimate(effects: Effects, settings: kernel.Settings, *, shrinkage: bool) -
     fit = kernel.solve(effects, settings, shrinkage=shrinkage)
     details = {"tau2": fit.tau2, "tau2_se": fit.tau2_se, "n_roots": fit.n_roots}
     return Estimate(fit.beta, fit.se, status=fit.status, details=details, aux=fit.prior)
+
+
+def _left_out(effects: Effects, settings: kernel.Settings) -> Estimate | None:
+    if (count := int(effects.weight.sum())) <= _FEW:
+        return None
+    require_size("Leaving one out of MR-RAPS", MAX_LEFT_OUT, {"instruments": count}, "Use mr.influence.")
+    whole = launch(_estimate, effects, settings, shrinkage=False)
+    if whole.details["n_roots"] != 1:
+        return None
+    fits = launch(fit_without_each, kernel.Model(effects, settings, None), whole.beta, whole.details["tau2"])
+    return Estimate(fits.beta, fits.se, status=fits.status)
 
 
 def _without_noisy_variants(table: Instruments) -> Instruments:
@@ -132,6 +150,8 @@ def raps(
         instruments=table,
         effects=effects,
         min_instruments=3 if overdispersion else 2,
+        # The prior, and the choice of noisy variants, would have to be made anew for each.
+        left_out=None if shrinkage or drops_noisy else partial(_left_out, effects, settings),
         selection_threshold=threshold,
         exact_exposure=not shrinkage,
         needs_table=drops_noisy,

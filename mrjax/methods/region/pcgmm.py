@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from mrjax.kernels.base import Effects, Scalar
 from mrjax.kernels.region import pcgmm as kernel
-from mrjax.kernels.region.ld import Ld, padded_size
+from mrjax.kernels.region.ld import Ld, LowRank, padded_size
 from mrjax.methods.base import Steps, estimator
 from mrjax.methods.estimate import ChiSquareTest, Estimate
 from mrjax.methods.instruments import Instruments
 from mrjax.methods.ld import padded_ld, region_ld
-from mrjax.methods.region.variants import require_region_size
+from mrjax.methods.limits import MAX_CORRELATED, Limit
+from mrjax.methods.region.variants import MAX_VARIANTS
 from mrjax.methods.result import Result
 from mrjax.options import number
 
@@ -49,6 +50,7 @@ def _estimate(effects: Effects, ld: Ld | None, share: Scalar, *, robust: bool) -
     citation="Patel A, Gill D, Shungin D, Mantzoros CS, Knudsen LB, Bowden J, Burgess S. Robust use of "
     "phenotypic heterogeneity at drug target genes for mechanistic insights: application of "
     "cis-multivariable Mendelian randomization to GLP1R gene region. Genet Epidemiol 2024;48:151–163",
+    max_instruments=MAX_VARIANTS,
     needs=("ld",),
 )
 def pcgmm(
@@ -90,9 +92,10 @@ def pcgmm(
     --------
     >>> mr.pcgmm(table, ld=mr.ld_matrix(table, "ref/EUR")).components  # doctest: +SKIP
     """
-    share, matrix = number("share", share, 0, 1), None
+    share, matrix, effort = number("share", share, 0, 1), None, dict[str, float]()
     if table and ld is not None:
-        require_region_size(table.count)
+        effort = {} if isinstance(ld, LowRank) else {"a full LD matrix": MAX_VARIANTS / MAX_CORRELATED}
+        Limit.of("pcgmm", MAX_VARIANTS, effort).require(table.count)  # Before the matrix is read.
         table.size = padded_size(table.count)
         matrix = padded_ld(region_ld(ld, table), table.size)
-    return Steps(_estimate, PcgmmResult, (matrix, share), {"robust": bool(robust)})
+    return Steps(_estimate, PcgmmResult, (matrix, share), {"robust": bool(robust)}, effort=effort)

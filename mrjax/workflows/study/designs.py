@@ -136,6 +136,8 @@ def checked_design(
             raise InputError(
                 f"{spec.name} needs the column {column}, which {scenario.model} does not draw.{hint}"
             )
+    if not selects:
+        spec.limit(steps).require(getattr(scenario, "n_variants", 0))
     return design, replicates
 
 
