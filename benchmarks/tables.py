@@ -55,6 +55,16 @@ def instruments(size: int) -> pd.DataFrame:
     return table[abs(table["beta_exposure"]) > 5.45 * table["se_exposure"]][:size].copy()
 
 
+def pleiotropic(size: int) -> pd.DataFrame:
+    """Strong instruments at any size, of which a quarter have heavy-tailed direct effects, mostly upwards."""
+    random = np.random.default_rng(size)
+    se = _SE * random.lognormal(0, 0.2, (2, size))
+    x = _SE * (6 + random.exponential(3, size))
+    direct = _SE * (1 + 2 * random.standard_t(4, size)) * (random.random(size) < 0.25)
+    x, y = random.normal([x, 0.2 * x + direct], se) * random.choice([-1, 1], size)
+    return pd.DataFrame(dict(zip(EFFECTS, (x, se[0], y, se[1]), strict=True))).assign(n_outcome=_SE**-2)
+
+
 def two_exposures(size: int) -> pd.DataFrame:
     table = instruments(size).rename(columns=lambda name: name.replace("_exposure", "_exposure_a"))
     return table.assign(

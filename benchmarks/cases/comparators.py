@@ -40,6 +40,20 @@ def _joint(name, seconds=None, **options):
     )
 
 
+def _growing(name, label="", **options):
+    """``mr.name`` from 160 to 16,000 pleiotropic instruments, in two rows of a tenfold step each."""
+    return [
+        Case(
+            f"mr.{name}",
+            "{:,} pleiotropic SNPs" + label,
+            lambda size: partial(getattr(mr, name), tables.pleiotropic(size), **options),
+            size,
+            10 * size,
+        )
+        for size in (160, 1600)
+    ]
+
+
 def _four(size):
     table, methods = tables.instruments(size), [getattr(mr, name) for name in _FOUR]
     return lambda: [method(table) for method in methods]
@@ -96,6 +110,7 @@ CASES = [
         targets=(Target("warm", times=10),),
     ),
     _function("cml", batch=8, peer=_pytwosamplemr(mr_cml=_cml_options), times=30),
+    *_growing("cml"),
     _function("mrmix", batch=50, peer=Peer("MRMix", 5.2), times=50),
     _function("presso", batch=100, peer=Peer("MRPRESSO", 152.0), times=1000),
     _function("contamination_mixture", batch=500),
@@ -126,6 +141,8 @@ CASES = [
     ),
     Case("mr.fit_many", "{:,} IVW tables of 160, stacked", _stacked, 10_000, 100_000),
     _function("leave_one_out"),
+    *_growing("leave_one_out", ", RAPS", method="raps"),
+    *_growing("leave_one_out", ", median", method="weighted_median"),
     _function("heterogeneity"),
     _function("instrument_strength"),
     _function("steiger", n=(1e6, 1e6)),

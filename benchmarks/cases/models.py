@@ -36,6 +36,10 @@ def _cate(genes, **options):
     return partial(mr.cate, *_study(genes), **options)
 
 
+def _cate_by_samples(samples):
+    return partial(mr.cate, *_study(10_000, samples, seed=7))
+
+
 def _many_cate(count):
     return partial(mr.cate_many, [_study(1000, 100, seed) for seed in range(count)], n_factors=10)
 
@@ -137,6 +141,8 @@ CASES = [
         work=Work(flops=6 * 2 * 500 * _GENES * 40, bytes=16 * 500 * _GENES * 8),
     ),
     Case("mr.cate", "500 samples, {:,} genes, factors chosen", _cate, _GENES, _GENES // 10),
+    Case("mr.cate", "{:,} samples, 10,000 genes, factors chosen", _cate_by_samples, 100, 1000),
+    Case("mr.cate", "{:,} samples, 10,000 genes, factors chosen", _cate_by_samples, 5000, 500),
     Case("mr.cate_many", "{:,} sets of 100 by 1,000", _many_cate, 10, 100),
     Case("mrjax cate", "100 samples, {:,} genes", _cate_command, 20_000, 2000),
     _against_scipy(173, 1730),

@@ -136,7 +136,7 @@ def _fit_stack(
         which = survey.plain & np.any([mine for _, mine in group], axis=0)
         which &= common.exact_exposure | ~survey.has_exact
         which &= stack.count(common.selection_threshold) >= max(spec.min_instruments, common.min_instruments)
-        which &= survey.count <= (spec.max_instruments or np.inf)
+        which &= survey.count <= min(spec.limit(own).instruments for own, _ in group)
         arrays, settings = None, scalars(common.settings)
         if len(steps) > 1 or common.by_strength:
             arrays, settings, accepted = _by_table(group, survey, stack.length)
