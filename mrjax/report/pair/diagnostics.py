@@ -189,8 +189,8 @@ class Diagnostics:
             # Variance is 1 / (2f(1 − f) se²) times a constant, so the others' median stands in for a gap.
             variance = table[f"se_{trait}"].astype(float) ** 2
             spread = (2 * eaf * (1 - eaf)).where(eaf.between(0, 1, "neither"))
-            spread = spread.fillna(((spread * variance).median() / variance).clip(upper=0.5))
-            n = known[f"n_{trait}"].fillna(known[f"n_{trait}"].median())
+            spread = spread.fillna(((spread * variance).dropna().median() / variance).clip(upper=0.5))
+            n = known[f"n_{trait}"].fillna(known[f"n_{trait}"].dropna().median())
             if own_units and self._scale(trait) == "sd":
                 n = n.fillna(1 / (spread * variance))
             if own_units and self._scale(trait) == "log_odds" and spread.notna().all():
@@ -247,4 +247,4 @@ def outcome_unit(instruments: pd.DataFrame) -> float:
     """What turns an effect on the outcome, as it was fitted, into the units of the outcome's file."""
     if "original_se_outcome" not in instruments:
         return 1.0
-    return float((instruments["original_se_outcome"] / instruments["se_outcome"]).median())
+    return float((instruments["original_se_outcome"] / instruments["se_outcome"]).dropna().median())

@@ -163,7 +163,7 @@ class TablePlan:
             x, y = (numbers[f"original_se_{role}"] / numbers[f"se_{role}"] for role in TRAITS)
             standardised = not np.allclose([x, y], 1)
             several = standardised and any(name.startswith("beta_exposure_") for name in table)
-            factor = math.nan if several else float(pd.Series(y / x).median())
+            factor = math.nan if several else float(pd.Series(y / x).dropna().median())
         elif len(table) and all(
             np.allclose(numbers[f"se_{role}"] ** 2 * numbers[f"n_{role}"], 1, 1e-3) for role in TRAITS
         ):
