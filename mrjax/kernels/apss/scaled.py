@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mrjax.kernels.base import PerVariant, Scalar
+from mrjax.kernels.numerics.special import log
 
 Derivatives = dict[tuple[int, ...], PerVariant]
 """First and second derivatives at each variant, keyed by the numbers of their one or two parameters."""
@@ -19,7 +20,7 @@ class Scaled(NamedTuple):
 
     @property
     def log(self) -> PerVariant:
-        return jnp.log(self.factor) + self.exponent
+        return log(self.factor) + self.exponent
 
     def times(self, other: "Scaled") -> "Scaled":
         return Scaled(self.factor * other.factor, self.exponent + other.exponent)

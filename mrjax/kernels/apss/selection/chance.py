@@ -1,6 +1,5 @@
 """The chance that a variant is selected: in closed form for a power of |z|, and by quadrature if learned."""
 
-import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from mrjax.kernels.apss.scaled import Curve, Scaled
 from mrjax.kernels.base import PerVariant, Scalar, sums
+from mrjax.kernels.numerics.special import hazard
 
 # Beyond this, the incomplete gamma function nears underflow and its asymptotic series takes over.
 _FAR_TAIL = 500.0
@@ -36,20 +36,22 @@ class PowerChance(NamedTuple):
         """cutᵃ / (variance^(κ/2)·Γ(a, u)), with a = (κ + 1)/2 and u = cut/variance."""
         kappa = jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
         shape, u = (kappa + 1) / 2, self.cut / variance
-        near, far = jnp.clip(u, 1e-200, _FAR_TAIL), jnp.maximum(u, _FAR_TAIL)
         # ratio = uᵃ·e⁻ᵘ / Γ(a, u), so Γ(a, u)·variance^(κ/2) = cutᵃ·e⁻ᵘ / (ratio·√variance).
         if self.kappa is None:
-            root = jnp.sqrt(near)
-            normal = root * jnp.exp(-near) / (math.sqrt(math.pi) * special.erfc(root))
-            ratio = jnp.where(self.clumped, near, normal)
+            root = jnp.sqrt(jnp.maximum(u, 1e-200))
+            ratio = jnp.where(self.clumped, u, root * hazard(root))
         else:
-            ratio = jnp.exp(shape * jnp.log(near) - near - special.gammaln(shape))
-            ratio /= special.gammaincc(shape, near)
-        series = 1 + (shape - 1) / far * (1 + (shape - 2) / far * (1 + (shape - 3) / far))
-        ratio = jnp.where(u < _FAR_TAIL, ratio, far / series)
+            ratio = _gamma_ratio(shape, u)
         slope = -(kappa / 2 + ratio) / variance
         curvature = (ratio * (shape - u + ratio) / variance - slope) / variance
         return Curve(Scaled(ratio * jnp.sqrt(variance), u), slope, curvature)
+
+
+def _gamma_ratio(shape: Scalar, u: PerVariant) -> PerVariant:
+    near, far = jnp.clip(u, 1e-200, _FAR_TAIL), jnp.maximum(u, _FAR_TAIL)
+    ratio = jnp.exp(shape * jnp.log(near) - near - special.gammaln(shape)) / special.gammaincc(shape, near)
+    series = 1 + (shape - 1) / far * (1 + (shape - 2) / far * (1 + (shape - 3) / far))
+    return jnp.where(u < _FAR_TAIL, ratio, far / series)
 
 
 class LearnedChance(NamedTuple):
