@@ -88,14 +88,16 @@ def ascent(
 
 def remaining_gain(point: Vector, taylor: Taylor, box: Box) -> Scalar:
     """What a full Newton step promises; infinite where the objective is not concave."""
-    step, concave = ascent(taylor.gradient, taylor.hessian, blocked(point, taylor.gradient, box))
+    return _gain(taylor, *ascent(taylor.gradient, taylor.hessian, blocked(point, taylor.gradient, box)))
+
+
+def _gain(taylor: Taylor, step: Vector, concave: Bool[Array, ""]) -> Scalar:
     return jnp.where(concave, jnp.sum(step * taylor.gradient) / 2, jnp.inf)
 
 
-def _damped_step(point: Vector, taylor: Taylor, box: Box, damping: Scalar) -> Vector:
-    """Step uphill. Parameters that would leave the box stop on it, and the others adjust to that."""
+def _within_box(point: Vector, step: Vector, taylor: Taylor, box: Box, damping: Scalar) -> Vector:
+    """Take a damped step. Parameters that would leave the box stop on it, and the others adjust to that."""
     held = blocked(point, taylor.gradient, box)
-    step, _ = ascent(taylor.gradient, taylor.hessian, held, damping)
     step /= jnp.maximum(1, jnp.abs(step).max() / _LONGEST_STEP)
     inside = jnp.clip(point + step, box.lower, box.upper)
     stopped = inside != point + step
@@ -126,10 +128,12 @@ def maximise(
         better = taylor.value >= best.taylor.value - rounding
         point, taylor = select(better, (trial, taylor), (best.point, best.taylor))
         # After a failure, damp enough to matter: a gradient this size would then step about 1.
-        least = 0.5 * jnp.abs(jnp.where(blocked(point, taylor.gradient, box), 0, taylor.gradient)).max()
+        held = blocked(point, taylor.gradient, box)
+        least = 0.5 * jnp.abs(jnp.where(held, 0, taylor.gradient)).max()
         damping = jnp.where(better, damping / 6, jnp.maximum(4 * damping, least))
-        converged = remaining_gain(point, taylor, box) < tolerance
-        best = Maximum(point, taylor, converged, best.steps + 1)
-        return best, _damped_step(point, taylor, box, damping), damping
+        solve = functools.partial(ascent, taylor.gradient, taylor.hessian, held)
+        (full, damped), (concave, _) = jax.vmap(solve)(damping * jnp.arange(2))
+        best = Maximum(point, taylor, _gain(taylor, full, concave) < tolerance, best.steps + 1)
+        return best, _within_box(point, damped, taylor, box, damping), damping
 
     return jax.lax.while_loop(unfinished, step, (unvisited(start), start, jnp.zeros(())))[0]

@@ -32,7 +32,9 @@ def _hazard_coefficients() -> list[float]:
         x = _CENTRE * (1 + t) / (1 - t)
         return 1 / (math.sqrt(math.pi) * erfcx(x) * (x + _CENTRE))
 
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(bounded, _DEGREE)).tolist()
+    return np.polynomial.chebyshev.cheb2poly(
+        np.polynomial.chebyshev.chebinterpolate(bounded, _DEGREE)
+    ).tolist()
 
 
 def hazard(x: Array) -> Array:

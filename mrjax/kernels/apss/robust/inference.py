@@ -178,7 +178,7 @@ def _end(sample: RobustSample, ends: Climb, side: int, top: Scalar, r_f: Scalar)
 
 def _strength(sample: RobustSample, classes: Array, posterior: Array) -> PerVariant:
     """Each variant's expected squared effect on the exposure through the main pathway, given that effect."""
-    size, precision = classes[MAIN, XX, None], regression(sample, classes).precision_x[MAIN]
+    size, precision = classes[MAIN, XX, None], regression(sample, classes).per_sd_x[MAIN] ** 2
     return jnp.sum(
         posterior[MAIN] * ((size * precision * sample.x) ** 2 + size * (1 - size * precision)), axis=0
     )

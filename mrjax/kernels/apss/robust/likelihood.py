@@ -7,6 +7,7 @@ The odds of the foreground's classes are odds before selection, and grow with th
 """
 
 import functools
+import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrjax.kernels.apss.robust.sample import RobustSample
+from mrjax.kernels.apss.robust.sample import RobustSample, sum_over_tiles
 from mrjax.kernels.apss.scaled import Curve
 from mrjax.kernels.base import PerVariant, Scalar, materialise, sums
+from mrjax.kernels.numerics.special import log
 
 PerClass = Float[Array, "classes variants"]
 
@@ -42,10 +44,11 @@ class Regression(NamedTuple):
 
     x: PerVariant
     """The exposure effect, moved by the shortfall."""
-    precision_x: PerClass
+    per_sd_x: PerClass
     slope: PerClass
     residual: PerClass
-    variance: PerClass
+    per_sd: tuple[PerClass, PerClass]
+    """One over the residual's standard deviation, without and with the wide tail."""
 
 
 class Densities(NamedTuple):
@@ -69,6 +72,22 @@ def _add(terms: Iterable[Array]) -> Array:
     return functools.reduce(jnp.add, terms)
 
 
+def summed_log(weight: Array, factor: Array, log_scale: Array) -> Array:
+    """Σ weight·log(factor·exp(log_scale)), along the last axis."""
+    return jnp.add(*sums([weight * log(factor), jnp.broadcast_to(weight * log_scale, factor.shape)]))
+
+
+def _products(scores: Array) -> Array:
+    """``scores @ scores.T``. For so few rows, the CPU's matrix product takes four times as long as sums."""
+
+    def by_sums(scores: Array) -> Array:
+        scores, half = materialise(scores), (len(scores) + 1) // 2
+        first, last = sums([rows[:, None] * scores for rows in (scores[:half], scores[-half:])])
+        return jnp.vstack([first, last[len(scores) % 2 :]])
+
+    return jax.lax.platform_dependent(scores, cpu=by_sums, default=lambda scores: scores @ scores.T)
+
+
 def _odds_factor(count: int, ld_score: Array) -> Array:
     return jnp.where(np.arange(count)[:, None] > 0, ld_score, 1)
 
@@ -79,23 +98,24 @@ def regression(sample: RobustSample, classes: Array) -> Regression:
     xy = sample.xy + ld_score * shared[G_XY] + classes[:, XY, None]
     yy = sample.yy + ld_score * shared[G_YY] + classes[:, YY, None]
     x, y = sample.x + sample.shift * shared[G_XX], sample.y + sample.shift * shared[G_XY]
-    precision_x = 1 / xx
-    slope = xy * precision_x
-    return Regression(x, precision_x, slope, y - slope * x, yy - slope * xy)
+    per_sd_x = jax.lax.rsqrt(xx)
+    slope = xy * per_sd_x**2
+    variance = yy - slope * xy
+    per_sd = jax.lax.rsqrt(variance), jax.lax.rsqrt(variance + shared[WIDE_YY])
+    return Regression(x, per_sd_x, slope, y - slope * x, per_sd)
 
 
 def densities(sample: RobustSample, classes: Array) -> Densities:
     """For any number of classes, of which the first is the background."""
-    _, precision_x, _, residual, variance = regression(sample, classes)
-    of_x = classes[:, ODDS, None] - sample.x**2 * precision_x / 2
-    precisions = 1 / variance, 1 / (variance + classes[0, WIDE_YY])
-    narrow, wide = (of_x - residual**2 * precision / 2 for precision in precisions)
-    wide += classes[0, WIDE_ODDS]
-    log_scale = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.maximum(narrow, wide)))
+    _, per_sd_x, _, residual, per_sds = regression(sample, classes)
+    of_x = classes[:, ODDS, None] - (sample.x * per_sd_x) ** 2 / 2
+    narrow, wide = (of_x - (residual * per_sd) ** 2 / 2 for per_sd in per_sds)
+    # Before its odds, the wide tail has the larger exponent.
+    log_scale = jax.lax.stop_gradient(functools.reduce(jnp.maximum, wide))
     odds = _odds_factor(len(classes), sample.ld_score)
     narrow, wide = (
-        odds * jnp.sqrt(precision_x * precision) * jnp.exp(exponent - log_scale)
-        for precision, exponent in zip(precisions, (narrow, wide), strict=True)
+        odds * per_sd_x * per_sd * jnp.exp(exponent - log_scale)
+        for per_sd, exponent in zip(per_sds, (narrow, wide + classes[0, WIDE_ODDS]), strict=True)
     )
     return Densities(narrow, wide, log_scale)
 
@@ -108,13 +128,13 @@ def selected(sample: RobustSample, sizes: Array) -> tuple[Scalar, Float[Array, "
     log_scale = jax.lax.stop_gradient(functools.reduce(jnp.maximum, exponent))
     parts = _odds_factor(3, grid.ld_score) * mass.value.factor * jnp.exp(exponent - log_scale)
     total = _add(parts)
-    return sums(sample.weights.nodes * (jnp.log(total) + log_scale)), parts / total, mass
+    return summed_log(sample.weights.nodes, total, log_scale), parts / total, mass
 
 
 def log_density(sample: RobustSample, mixture: RobustMixture) -> Scalar:
     """The log-likelihood and the log prior, less ``sample.constant``."""
     parts = densities(sample, mixture.classes)
-    observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
+    observed = summed_log(sample.weights.variants, parts.total, parts.log_scale)
     return observed - selected(sample, mixture.sizes)[0] + mixture.rest
 
 
@@ -125,16 +145,24 @@ def expand(
 
     The Hessian leaves out the curvature of the map from those parameters to the mixture.
     """
-    weight, parts = sample.weights.variants, densities(sample, mixture.classes)
-    moments = _moments(sample, mixture.classes, parts)
-    totals = sums({pair: weight * moment for pair, moment in moments.items()})
-    within = jnp.stack([totals[min(i, j), max(i, j)] for i in _COLUMNS for j in _COLUMNS], 1).reshape(
-        -1, 9, 9
-    )
     own, shared = _COLUMNS[:WIDE_ODDS], _COLUMNS[WIDE_ODDS:]
-    scores = jnp.vstack([moments[ODDS, i] for i in own] + [_add(moments[ODDS, i]) for i in shared])
-    scores *= jnp.sqrt(weight)
-    hessian = _mixture_hessian(within, scores @ scores.T, jacobian.classes, len(own))
+    pairs = list(itertools.combinations_with_replacement(_COLUMNS, 2))
+
+    def over_variants(sample: RobustSample) -> tuple[Scalar, Array, Array]:
+        weight, parts = sample.weights.variants, densities(sample, mixture.classes)
+        moments = _moments(sample, mixture.classes, parts)
+        scores = jnp.vstack([moments[ODDS, i] for i in own] + [_add(moments[ODDS, i]) for i in shared])
+        return (
+            summed_log(weight, materialise(parts.total), parts.log_scale),
+            jnp.stack(sums([weight * moments[pair] for pair in pairs])),
+            _products(scores * jnp.sqrt(weight)),
+        )
+
+    observed, totals, products = sum_over_tiles(over_variants, sample)
+    within = totals.T[
+        :, np.array([[pairs.index((min(i, j), max(i, j))) for i in _COLUMNS] for j in _COLUMNS])
+    ]
+    hessian = _mixture_hessian(within, products, jacobian.classes, len(own))
 
     weight, ld_score = sample.weights.nodes, sample.grid.ld_score
     normaliser, shares, mass = selected(sample, mixture.sizes)
@@ -146,7 +174,6 @@ def expand(
     scores = jnp.vstack([shares, first, _add(first) * ld_score])
     hessian -= _mixture_hessian(by_size, (scores * weight) @ scores.T, jacobian.sizes, 2)
 
-    observed = sums(sample.weights.variants * (jnp.log(parts.total) + parts.log_scale))
     return (
         observed - normaliser + mixture.rest,
         RobustMixture(within[:, 0], -by_size[:, 0], jnp.ones(())),
@@ -169,7 +196,8 @@ def _moments(sample: RobustSample, classes: Array, parts: Densities) -> dict[tup
     A normal density's derivative in its variance is half its second derivative in its mean. So every
     derivative is a combination of those in the mean of the residual, which Hermite's recursion gives.
     """
-    x, precision_x, slope, residual, variance = regression(sample, classes)
+    x, per_sd_x, slope, residual, per_sd = regression(sample, classes)
+    precision_x = per_sd_x**2
     ld, shift, per_total = sample.ld_score, sample.shift, 1 / parts.total
 
     def in_the_mean(density: PerClass, precision: PerClass) -> list[PerClass]:
@@ -179,9 +207,8 @@ def _moments(sample: RobustSample, classes: Array, parts: Densities) -> dict[tup
             orders.append(score * orders[order] - order * precision * orders[order - 1])
         return orders
 
-    wide = in_the_mean(parts.wide * per_total, 1 / (variance + classes[0, WIDE_YY]))
-    both = list(map(jnp.add, in_the_mean(parts.narrow * per_total, 1 / variance), wide))
-
+    wide = in_the_mean(parts.wide * per_total, per_sd[1] ** 2)
+    both = list(map(jnp.add, in_the_mean(parts.narrow * per_total, per_sd[0] ** 2), wide))
     both[:3] = map(materialise, both[:3])
 
     # Each column acts as an operator: a coefficient for each order of derivative in the mean.

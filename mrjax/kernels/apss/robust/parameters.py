@@ -10,12 +10,22 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import sigmoid, softplus
+from jax.nn import sigmoid
 from jaxtyping import Array, Bool
 
 from mrjax.kernels.apss.robust.likelihood import RobustMixture, expand, log_density
 from mrjax.kernels.apss.robust.sample import RobustSample
-from mrjax.kernels.base import Scalar, select
+from mrjax.kernels.base import Scalar, materialise, select
+from mrjax.kernels.numerics.expansion import (
+    along_pairs,
+    hessian_from,
+    log,
+    reciprocal,
+    rsqrt,
+    softplus,
+    sqrt,
+    table,
+)
 from mrjax.kernels.numerics.newton import Box, Taylor, Vector
 
 LARGEST_SECOND_SHARE = 0.45
@@ -135,7 +145,7 @@ def unexplained_variance(sample: RobustSample) -> Scalar:
 
 
 def _explained(xx: Scalar, xy: Scalar) -> Scalar:
-    return xy**2 / (xx + 0.02)
+    return xy**2 * reciprocal(xx + 0.02)
 
 
 def _sizes(at: Parameters) -> list[Scalar]:
@@ -144,7 +154,7 @@ def _sizes(at: Parameters) -> list[Scalar]:
 
 def _direct_variance(log_variance: Scalar, size: Scalar) -> Scalar:
     """Variants with larger effects on one trait have larger ones on others, if not in proportion."""
-    return jnp.exp(log_variance) * jnp.sqrt(size / 10)
+    return jnp.exp(log_variance) * sqrt(size) * 10**-0.5
 
 
 def spreads(at: Parameters) -> tuple[Scalar, Scalar]:
@@ -158,7 +168,7 @@ def spreads(at: Parameters) -> tuple[Scalar, Scalar]:
 def confounded_slope(at: Parameters, r_f: Scalar) -> Scalar:
     """What direct effects add to the main pathway's slope, if they correlate at r_f with the exposure's."""
     sigma2, tau2 = spreads(at)
-    return r_f * jnp.sqrt(tau2 / (sigma2 * (1 - r_f**2)))
+    return r_f * rsqrt(1 - r_f**2) * sqrt(tau2) * rsqrt(sigma2)
 
 
 def effect(point: Vector, r_f: Scalar) -> Scalar:
@@ -167,13 +177,22 @@ def effect(point: Vector, r_f: Scalar) -> Scalar:
 
 
 def mixture_of(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesis) -> RobustMixture:
-    sizes, (omega_xx, omega_xy, _) = _sizes(at), sample.omega
-    slopes = at.beta + confounded_slope(at, hypothesis.r_f), jnp.sinh(at.second_slope)
+    return _tables(_entries(at, sample, hypothesis))
+
+
+def _tables(entries: Any) -> RobustMixture:
+    return RobustMixture(table(entries.classes), table(entries.sizes), entries.rest)
+
+
+def _entries(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesis) -> RobustMixture:
+    """The mixture, with lists of numbers for its tables."""
+    sizes, (omega_xx, omega_xy, _), grown = _sizes(at), sample.omega, jnp.exp(at.second_slope)
+    slopes = at.beta + confounded_slope(at, hypothesis.r_f), (grown - reciprocal(grown)) / 2
 
     def log_passing(size: Scalar | float) -> Scalar:
         """About the log chance of passing the threshold, which turns selected shares into odds before it."""
-        z = sample.z_threshold * jax.lax.rsqrt(sample.noise + omega_xx + size)
-        return -(z**2) / 2 - jnp.log1p(z)
+        z = sample.z_threshold * rsqrt(sample.noise + omega_xx + size)
+        return -(z**2) / 2 - log(1 + z)
 
     to_prior = [at.foreground + log_passing(0.0) - log_passing(size) for size in sizes]
     share = jnp.where(hypothesis.two_pathways, at.second_share, -60.0)
@@ -186,15 +205,17 @@ def mixture_of(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesi
 
     # Ω is a mean over all variants, the foreground's included. The polygenic covariance is what is left.
     variances = [odds[0] * sizes[0] + odds[1] * sizes[1] for odds in (main, second)]
-    implied = jnp.exp(at.heritability) * sum(variances) / sum(main + second)
-    implied *= sigmoid(to_prior[0] + jnp.log(sum(main + second)))
+    implied = jnp.exp(at.heritability) * sum(variances) * reciprocal(sum(main + second))
+    implied *= sigmoid(to_prior[0] + log(sum(main + second)))
     limit = _LARGEST_FOREGROUND_HERITABILITY
-    removed = -limit * omega_xx * jnp.expm1(-implied / (limit * omega_xx + 1e-3))
-    mean_slope = slopes[0] + variances[1] / sum(variances) * (slopes[1] - slopes[0])
+    removed = -limit * omega_xx * jnp.expm1(-implied * reciprocal(limit * omega_xx + 1e-3))
+    mean_slope = slopes[0] + variances[1] * reciprocal(sum(variances)) * (slopes[1] - slopes[0])
     (omega_sd, _), (shared_sd, overlap_sd) = sample.uncertainty
-    sparsity = removed / (omega_xx + 1e-3) * sizes[1] / (sizes[1] + 10 * (sample.noise + omega_xx))
+    sparsity = (
+        removed * sizes[1] * reciprocal((omega_xx + 1e-3) * (sizes[1] + 10 * (sample.noise + omega_xx)))
+    )
     misfit = _SPARSITY_ERROR * sparsity * (omega_xy - mean_slope * omega_xx)
-    omega_error = at.omega_error * jnp.sqrt(omega_sd**2 + misfit**2 + 1e-20)
+    omega_error = at.omega_error * sqrt(omega_sd**2 + misfit**2 + 1e-20)
     overlap_error = shared_sd * at.omega_error + overlap_sd * at.overlap_error
     g_xx, g_xy = omega_xx - removed, omega_xy + omega_error - removed * mean_slope
     g_yy = _explained(g_xx, g_xy) + jnp.expm1(at.outcome_background)
@@ -210,7 +231,7 @@ def mixture_of(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesi
         [one + softplus(other - one), size, g_xx] for one, other, size in zip(*log_odds, sizes, strict=True)
     ]
     rest = _log_prior(at, sample, hypothesis) - sample.weights.variants.sum() * softplus(at.wide)
-    return RobustMixture(jnp.array(classes), jnp.array(by_size), rest)
+    return RobustMixture._make((classes, by_size, rest))
 
 
 def _log_prior(at: Parameters, sample: RobustSample, hypothesis: RobustHypothesis) -> Scalar:
@@ -234,23 +255,10 @@ def penalised_likelihood(point: Vector, sample: RobustSample, hypothesis: Robust
 
 def objective(point: Vector, sample: RobustSample, hypothesis: RobustHypothesis) -> Taylor:
     """``penalised_likelihood`` to second order. JAX differentiates only the small map to the mixture."""
-    rows, columns = np.triu_indices(len(point))
-    pair = np.zeros((len(point), len(point)), int)
-    pair[rows, columns] = pair[columns, rows] = np.arange(len(rows))
-
-    def along(one: Parameters, other: Parameters) -> Any:
-        def first(at: Parameters) -> tuple[RobustMixture, RobustMixture]:
-            return jax.jvp(lambda at: mixture_of(at, sample, hypothesis), (at,), (one,))
-
-        (mixture, slope), (_, curvature) = jax.jvp(first, (Parameters(*point),), (other,))
-        return mixture, slope, curvature
-
-    directions = (Parameters(*np.eye(len(point))[:, index]) for index in (rows, columns))
-    mixture, slopes, curvatures = jax.vmap(along, out_axes=(None, -1, -1))(*directions)
-    jacobian = jax.tree.map(lambda leaf: leaf[..., np.diag(pair)], slopes)
+    entries, slopes, curvatures = along_pairs(lambda at: _entries(Parameters(*at), sample, hypothesis), point)
+    mixture, jacobian = jax.tree.map(materialise, (_tables(entries), _tables(slopes)))
     value, gradient, hessian = expand(sample, mixture, jacobian)
-
-    def chained(derivatives: RobustMixture) -> Array:
-        return sum(map(lambda g, leaf: jnp.tensordot(g, leaf, g.ndim), gradient, derivatives), jnp.zeros(()))
-
-    return Taylor(value, chained(jacobian), hessian + chained(curvatures)[pair])
+    slope = sum(map(lambda by, leaf: jnp.tensordot(by, leaf, by.ndim), gradient, jacobian), jnp.zeros(()))
+    weights = [weight for leaf in gradient for weight in leaf.ravel()]
+    curvature = materialise(sum(map(jnp.multiply, weights, jax.tree.leaves(curvatures)), jnp.zeros(())))
+    return Taylor(value, slope, hessian + hessian_from(curvature, len(point)))

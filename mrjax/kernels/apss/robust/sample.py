@@ -1,18 +1,21 @@
 """A table in the robust model's units: typical standard errors, and the mean LD score."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mrjax.kernels.apss.likelihood import without_padding
 from mrjax.kernels.apss.selection import Learned, Selection
 from mrjax.kernels.apss.selection.chance import Chance
-from mrjax.kernels.base import Effects, PerVariant, Scalar, sums
+from mrjax.kernels.base import Effects, PerVariant, Scalar, Tree, by_device, sums
 
 _LD_NODES, _ERROR_NODES = 16, 6
+_TILE = 256
+_PER_VARIANT = ("x", "y", "xx", "xy", "yy", "ld_score", "shift")
 
 
 class Grid(NamedTuple):
@@ -26,6 +29,7 @@ class Grid(NamedTuple):
     ld_score: Float[Array, "nodes"]
     chance: Chance
     by_ld_score: Float[Array, "ld_nodes variants"]
+    """With ``by_error``, each Chebyshev polynomial at each variant."""
     by_error: Float[Array, "error_nodes variants"]
 
 
@@ -37,7 +41,8 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, weight: PerVariant, grid: Grid) -> "Weights":
-        return cls(weight, ((grid.by_ld_score * weight) @ grid.by_error.T).ravel())
+        to_nodes = np.kron(_interpolation(_LD_NODES), _interpolation(_ERROR_NODES))
+        return cls(weight, to_nodes @ ((grid.by_ld_score * weight) @ grid.by_error.T).ravel())
 
 
 class RobustSample(NamedTuple):
@@ -65,6 +70,33 @@ class RobustSample(NamedTuple):
     unit_y: Scalar
     constant: Scalar
     """The terms of the log-likelihood that no parameter changes."""
+    rows: Int[Array, ""]
+    """All rows from this one on are padding."""
+
+
+def sum_over_tiles(function: Callable[[RobustSample], Tree], sample: RobustSample) -> Tree:
+    """``function(sample)``, which is a weighted sum over the variants. It has no reverse-mode derivative.
+
+    A CPU takes a few variants at a time, which stay in its fastest cache, and stops at the padding. So tables
+    of very different lengths can share a compiled program.
+    """
+    if by_device(cpu=len(sample.x) % _TILE, accelerator=True):
+        return function(sample)
+
+    @jax.jit
+    def of_tile(index: Array) -> Tree:
+        def cut(column: PerVariant) -> Array:
+            return column.reshape(-1, _TILE)[index]
+
+        columns = {name: cut(getattr(sample, name)) for name in _PER_VARIANT}
+        weights = sample.weights._replace(variants=cut(sample.weights.variants))
+        return function(sample._replace(**columns, weights=weights))
+
+    def add(index: Array, total: Tree) -> Tree:
+        return jax.tree.map(jnp.add, total, of_tile(index))
+
+    zeros = jax.tree.map(jnp.zeros_like, of_tile.eval_shape(sample.rows))
+    return jax.lax.fori_loop(jnp.zeros_like(sample.rows), -(-sample.rows // _TILE), add, zeros)
 
 
 def prepare(
@@ -111,14 +143,28 @@ def prepare(
         unit_x,
         unit_y,
         sums(weight * chance.observed.log) - count * jnp.log(2 * np.sqrt(np.pi) * unit_x * unit_y),
+        jnp.max(jnp.where(weight > 0, jnp.arange(len(weight)) + 1, 0)),
     )
 
 
 def _nodes(values: PerVariant, count: int) -> tuple[Float[Array, "nodes"], Float[Array, "nodes variants"]]:
-    """Chebyshev nodes over the range of the logarithms, and each value's interpolation weights on them."""
-    logs, degrees = jnp.log(values), np.arange(count)
+    """Chebyshev nodes over the range of the logarithms, and the polynomials at each value."""
+    logs = jnp.log(values)
     low, high = jax.lax.stop_gradient((logs.min() - 1e-2, logs.max() + 1e-2))
-    angles = np.pi * (degrees + 0.5) / count
-    polynomials = jnp.cos(degrees[:, None] * jnp.arccos((2 * logs - low - high) / (high - low)))
-    to_nodes = np.cos(np.outer(angles, degrees)) * np.where(degrees > 0, 2, 1) / count
-    return jnp.exp((low + high) / 2 + (high - low) / 2 * np.cos(angles)), to_nodes @ polynomials
+    within = (2 * logs - low - high) / (high - low)
+
+    def next_degree(last: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        return (last[1], 2 * within * last[1] - last[0]), last[0]
+
+    _, polynomials = jax.lax.scan(next_degree, (jnp.ones_like(within), within), length=count)
+    return jnp.exp((low + high) / 2 + (high - low) / 2 * np.cos(_angles(count))), polynomials
+
+
+def _angles(count: int) -> np.ndarray:
+    return np.pi * (np.arange(count) + 0.5) / count
+
+
+def _interpolation(count: int) -> np.ndarray:
+    """The matrix from the polynomials at a value to its interpolation weights on the nodes."""
+    degrees = np.arange(count)
+    return np.cos(np.outer(_angles(count), degrees)) * np.where(degrees > 0, 2, 1) / count

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrjax.kernels.apss.robust.likelihood import MAIN, WIDE_ODDS, XX, XY, YY, densities
+from mrjax.kernels.apss.robust.likelihood import MAIN, WIDE_ODDS, XX, XY, YY, densities, summed_log
 from mrjax.kernels.apss.robust.parameters import PRIOR_MEAN, Parameters, unexplained_variance
-from mrjax.kernels.apss.robust.sample import RobustSample
-from mrjax.kernels.base import Scalar, sums
+from mrjax.kernels.apss.robust.sample import RobustSample, sum_over_tiles
+from mrjax.kernels.base import Scalar, materialise, sums
 from mrjax.kernels.numerics.newton import Vector
 
 # Second slopes are tried this many typical errors of a ratio away from the main one, at these shares.
@@ -53,11 +53,16 @@ def with_second_pathway(
     slopes = slope + jnp.sqrt(noise / signal) * np.concatenate([_DISTANCES, -_DISTANCES])
 
     def gains(second_slope: Array) -> Array:
-        parts = densities(sample, jnp.vstack([classes[:1], line(slope), line(second_slope)]))
-        background, *lines = parts.narrow + parts.wide
-        first, second = lines[0] + lines[1], lines[2] + lines[3]
-        mixed = (background + first + share * (second - first) for share in _SHARES)
-        return jnp.stack(sums([weight * (jnp.log(density) + parts.log_scale) for density in mixed]))
+        both = jnp.vstack([classes[:1], line(slope), line(second_slope)])
+
+        def at_each_share(sample: RobustSample) -> Array:
+            parts = densities(sample, both)
+            background, *lines = parts.narrow + parts.wide
+            first, second = lines[0] + lines[1], lines[2] + lines[3]
+            mixed = background + first + _SHARES[:, None] * (second - first)
+            return summed_log(sample.weights.variants, materialise(mixed), parts.log_scale)
+
+        return sum_over_tiles(at_each_share, sample)
 
     heights = jax.lax.map(gains, slopes).reshape(2, -1)
     distance, share = jnp.divmod(heights.argmax(axis=1), len(_SHARES))
