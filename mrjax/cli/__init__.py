@@ -63,6 +63,8 @@ def _options(
     folder = platformdirs.user_cache_path("mrjax") / "compiled"
     if chosen := os.environ.setdefault("MRJAX_COMPILED", str(folder)):
         open_cache(chosen)  # It notes which source is about to be imported.
+    # A Python traceback for each operation makes a program slower to compile and to load.
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
     # OpenBLAS's idle threads spin on the cores that reading and XLA need. Only CATE has large matrices.
     if context.invoked_subcommand != "cate":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -164,6 +164,9 @@ class MethodSpec(Generic[R]):
         How workflows choose its instruments, and which of ``NEEDS`` they fill in.
     companion
         A function of the options, which gives a ``Companion`` or None.
+    rehearsal
+        A function of the options, which gives an invented problem that compiles to the same program as most
+        real ones, or None. A workflow solves it while it reads its files.
     """
 
     name: str
@@ -178,6 +181,7 @@ class MethodSpec(Generic[R]):
     rule: InstrumentRule = InstrumentRule()  # noqa: RUF009 (a tuple)
     needs: tuple[str, ...] = ()
     companion: Callable[[Mapping[str, Any]], Companion | None] | None = None
+    rehearsal: Callable[[Mapping[str, Any]], Problem[R] | None] | None = None
 
     @property
     def general(self) -> bool:

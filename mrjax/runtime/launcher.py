@@ -20,7 +20,11 @@ from mrjax.runtime.programs import describe, open_cache
 _Call = tuple[Callable[..., Any], tuple[tuple[str, Hashable], ...]]
 
 # On a CPU these halve the time and memory that compiling takes, and use AVX-512 where there is any.
-_CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512}
+_CPU_OPTIONS = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_parallel_codegen_split_count": 4,
+}
 _making = threading.Lock()
 _cache = open_cache(folder) if (folder := os.environ.get("MRJAX_COMPILED")) else None
 
@@ -33,6 +37,12 @@ def launch(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
 def launch_resident(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> Any:
     """``launch``, but the output stays on the device, for another kernel to take."""
     return _run(kernel, args, static)
+
+
+def launch_ahead(kernel: Callable[..., Any], *args: Any, **static: Hashable) -> None:
+    """Start a ``launch`` in the background, so that a later one with these shapes finds its program made."""
+    if default_device() is None and not is_forked():
+        threading.Thread(target=launch, args=(kernel, *args), kwargs=static).start()
 
 
 def empty_aligned(rows: int, columns: int) -> np.ndarray:

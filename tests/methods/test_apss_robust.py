@@ -115,6 +115,31 @@ def test_written_derivatives_equal_differences():
             np.testing.assert_allclose(hessian[index], (after.gradient - before.gradient) / 2e-5, atol=1e-5)
 
 
+def test_sums_over_tiles_reach_the_last_instrument_wherever_it_stands():
+    data, ld_score, *rest, _, cov = mr.apss.spec.problem(TABLE, BACKGROUND).args
+    hypothesis = RobustHypothesis(*map(np.array, (True, False, False, False, 0.0)))
+    point = parameters.PRIOR_MEAN + 0.3
+
+    def expansion(shift):
+        moved = jax.tree.map(lambda column: np.roll(column, shift), (data, ld_score))
+        return launch(parameters.objective, point, launch(prepare, *moved, *rest, cov), hypothesis)
+
+    for shift in (77, 1000, len(ld_score) - len(TABLE)):
+        for found, expected in zip(expansion(shift), expansion(0), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_the_rehearsal_needs_the_same_program_as_a_real_table():
+    def signature(problem):
+        return problem.kernel, problem.static, jax.tree.map(lambda leaf: repr(jax.typeof(leaf)), problem.args)
+
+    real = mr.apss.spec.problem(TABLE, BACKGROUNDS["learned"], interval=False)
+    if rehearsed := mr.apss.spec.rehearsal({"interval": False}):
+        assert signature(rehearsed) == signature(real)
+    assert bool(rehearsed) == (jax.default_backend() == "cpu")
+    assert mr.apss.spec.rehearsal({"robust": False}) is None
+
+
 def test_a_second_pathway_is_found_and_does_not_bias_the_effect(fit):
     assert (fit.robust, fit.status) == (True, "ok")
     assert fit.ci[0] < 0.2 < fit.ci[1]

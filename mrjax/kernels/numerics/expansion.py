@@ -1,7 +1,7 @@
 """Second-order expansions of a scalar function of a few parameters, in a form that XLA compiles quickly.
 
-XLA makes a loop of every division, and repeats a concatenated value's whole derivation for each entry. So the
-functions here multiply their tangents by one number and never divide them, and ``table`` concatenates nothing.
+XLA makes a loop of every division, and repeats a concatenated value's whole derivation for each entry. So
+these functions multiply their tangents by one number, never divide them, and concatenate nothing.
 """
 
 from collections.abc import Callable, Sequence

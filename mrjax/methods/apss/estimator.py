@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mrjax.background import Background
-from mrjax.columns import TRAITS
+from mrjax.columns import EFFECTS, TRAITS
 from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
-from mrjax.kernels.base import Effects
+from mrjax.kernels.base import Effects, bucket, by_device
 from mrjax.kernels.numerics.newton import Maximum
 from mrjax.methods.base import Companion, InstrumentRule, Problem, Steps, estimator
 from mrjax.methods.estimate import Estimate
@@ -24,6 +24,8 @@ from mrjax.options import number, p_threshold, require_choice
 
 SELECTIONS = ("clumped", "threshold", "scaled", "none")
 BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
+# On a CPU the robust fit skips its padding, so few lengths are needed, and few compilations.
+_ROBUST_SIZES = (3072, 12288)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -129,6 +131,17 @@ def _as_published(options: Mapping[str, Any]) -> Companion | None:
     return Companion("apss_threshold", "MR-APSS, as published", published)
 
 
+def _rehearsal(options: Mapping[str, Any]) -> Problem[ApssResult] | None:
+    """The default model takes longer to compile than two files take to read."""
+    default = options.get("selection", "clumped") == "clumped" and options.get("robust") in (None, True)
+    if not (default and by_device(cpu=True, accelerator=False)) or "background" in options:
+        return None
+    z = np.arange(5.0, 10.0)
+    table = pd.DataFrame(dict(zip(EFFECTS, (z, 1.0, z / 2, 1.0), strict=True))).assign(ld_score=1.0)
+    background = Background(learned=(4, 40, [4, 10], [1, 2], np.zeros(4), np.zeros(3)))
+    return apss.spec.problem(table, background, **options)
+
+
 @estimator(
     "MR-APSS",
     citation="Hu X, Zhao J, Lin Z, et al. Mendelian randomization for causal inference accounting for "
@@ -139,6 +152,7 @@ def _as_published(options: Mapping[str, Any]) -> Companion | None:
     rule=InstrumentRule(5e-5, models_background=True, third_sample=False),
     needs=("background",),
     companion=_as_published,
+    rehearsal=_rehearsal,
 )
 def apss(
     table: Instruments | None,
@@ -201,16 +215,19 @@ def apss(
             "background must be an mr.Background: mr.Background.read(path), or the .background of "
             "mr.analyse or mr.ldsc."
         )
+    if robust not in (None, True, False):
+        raise InputError(f"robust must be True, False or None; got {robust!r}.")
+    chosen = _selection_name(model, selection)
+    robust = chosen == "clumped" if robust is None else bool(robust)
+    if table and robust:
+        table.size = by_device(cpu=bucket(table.count, _ROBUST_SIZES), accelerator=table.size)
     effects = table.effects() if table else None
     if table:
         table.column("ld_score")
         if model.omega.any():
             _require_standardised(table)
-    chosen, level, rule = selection_model(effects, model, selection, threshold)
+    level, rule = _selection_model(effects, model, chosen, threshold)
     require_choice("solver", solver, SOLVERS)
-    if robust not in (None, True, False):
-        raise InputError(f"robust must be True, False or None; got {robust!r}.")
-    robust = chosen == "clumped" if robust is None else bool(robust)
     r_f, cov = number("r_f", r_f, -1, 1), model.cov if chosen == "clumped" else None
     if robust:
         # Zeros, so that one compiled program serves backgrounds with and without a covariance.
@@ -263,6 +280,13 @@ def restate(fit: ApssResult, r_f: float) -> Problem[ApssResult]:
     )
 
 
+def model_arrays(fit: ApssResult) -> tuple[Any, ...]:
+    """The kernel's arguments behind ``fit``, with no more padding than usual."""
+    data, ld_score, *rest = restate(fit, fit.r_f).args
+    rows = slice(bucket(fit.n_instruments))
+    return Effects._make(column[rows] for column in data), ld_score[rows], *rest
+
+
 def _require_standardised(instruments: Instruments) -> None:
     """Ω is in standardised units. Where the table has sample sizes, they reveal per-allele effects."""
     for trait in TRAITS:
@@ -276,10 +300,7 @@ def _require_standardised(instruments: Instruments) -> None:
                 )
 
 
-def selection_model(
-    effects: Effects | None, background: Background, selection: str | None, threshold: float | None
-) -> tuple[str, float, kernel.Selection | kernel.Learned]:
-    """The selection's name, its p-value threshold and the kernel's form of it, from options and defaults."""
+def _selection_name(background: Background, selection: str | None) -> str:
     knows_clumping = background.kappa is not None or background.learned is not None
     chosen = selection or background.selection or ("clumped" if knows_clumping else None)
     if chosen is None:
@@ -288,6 +309,13 @@ def selection_model(
             "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
         )
     require_choice("selection", chosen, SELECTIONS)
+    return chosen
+
+
+def _selection_model(
+    effects: Effects | None, background: Background, chosen: str, threshold: float | None
+) -> tuple[float, kernel.Selection | kernel.Learned]:
+    """The selection's p-value threshold and the kernel's form of it, from options and defaults."""
     learned = background.learned if chosen == "clumped" else None
     # Stacked tables are not here. Theirs come later, through ``Steps.by_strength``.
     strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0] if effects else np.full(1, np.nan)
@@ -310,7 +338,7 @@ def selection_model(
         z *= _threshold_factor(chosen, background)
         kappa = 0 if chosen != "clumped" else 1 if background.kappa is None else background.kappa
         rule = kernel.Selection._make((z, kappa == 1, None if kappa in (0, 1) else kappa))
-    return chosen, float(level), rule
+    return float(level), rule
 
 
 def _level(z: Any) -> Any:

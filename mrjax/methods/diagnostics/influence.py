@@ -15,7 +15,7 @@ from mrjax.kernels.apss.robust.inference import at_maximum
 from mrjax.kernels.apss.robust.parameters import effect
 from mrjax.kernels.apss.robust.sample import prepare
 from mrjax.kernels.base import Effects, Scalar
-from mrjax.methods.apss.estimator import BACKGROUND, ApssResult, restate
+from mrjax.methods.apss.estimator import BACKGROUND, ApssResult, model_arrays
 from mrjax.methods.raps.estimator import RapsResult
 from mrjax.plotting.style import BLUE, GREY, RED, panels
 from mrjax.runtime.launcher import launch
@@ -119,7 +119,7 @@ def influence(fit: ApssResult | RapsResult) -> Influence:
         slopes, overlap = launch(_raps_slopes, data, settings, shrinkage=prior is not None)
         assumptions = {"overlap": overlap}
     else:
-        data, ld_score, omega, c, rule, r_f, cov = restate(fit, fit.r_f).args
+        data, ld_score, omega, c, rule, r_f, cov = model_arrays(fit)
         robust = (cov, fit.maximum, math.isfinite(fit.second_slope)) if fit.robust else None
         slopes, by_omega, by_c, by_z, by_r_f = launch(
             _apss_slopes, data, ld_score, omega, c, rule, r_f, robust

@@ -15,7 +15,7 @@ from mrjax.kernels.apss.robust.parameters import INDEX
 from mrjax.kernels.apss.robust.sample import prepare as prepare_robust
 from mrjax.kernels.numerics.robust import named_loss
 from mrjax.kernels.posterior import ApssTarget, CateTarget, Priors, RapsTarget, RobustTarget
-from mrjax.methods.apss.estimator import ApssResult, restate
+from mrjax.methods.apss.estimator import ApssResult, model_arrays
 from mrjax.methods.cate.result import CateResult
 from mrjax.methods.instruments import Floats
 from mrjax.methods.raps.estimator import RapsResult
@@ -66,7 +66,7 @@ def robust_target(fit: ApssResult, priors: Mapping[str, Any], background: bool |
             f"The robust model has its own priors in place of {own[0]}, and takes those for beta and r_f. "
             f"To set {own[0]}, fit with robust=False."
         )
-    data, ld_score, omega, c, rule, r_f, _ = restate(fit, fit.r_f).args
+    data, ld_score, omega, c, rule, r_f, _ = model_arrays(fit)
     cov = fit.background.cov if background is None else _background_covariance(fit, background)
     defaults = {
         "beta": distributions.Normal(0.0, _SLOPE_WIDTH * float(launch(raps_kernel.typical_ratio, data)))
@@ -82,7 +82,7 @@ def robust_target(fit: ApssResult, priors: Mapping[str, Any], background: bool |
 
 
 def apss_target(fit: ApssResult, priors: Mapping[str, Any], background: bool | None) -> ApssTarget:
-    data, ld_score, omega, c, rule, r_f, used_cov = restate(fit, fit.r_f).args
+    data, ld_score, omega, c, rule, r_f, used_cov = model_arrays(fit)
     cov = used_cov if background is None else _background_covariance(fit, background)
 
     # Half of the instruments have a background at least this wide, in the units of σ and τ.

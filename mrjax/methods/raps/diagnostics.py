@@ -14,9 +14,9 @@ from mrjax import progress
 from mrjax.errors import InputError
 from mrjax.kernels.numerics.robust import Loss, named_loss
 from mrjax.kernels.raps import modes as raps_modes
-from mrjax.kernels.raps.score import Model, Settings, checked_loss, solve
+from mrjax.kernels.raps.score import Model, Settings, checked_loss
 from mrjax.methods.instruments import Floats
-from mrjax.methods.raps.estimator import RapsResult
+from mrjax.methods.raps.estimator import RapsResult, fit_arrays
 from mrjax.plotting.style import panels
 from mrjax.runtime.launcher import launch
 
@@ -170,7 +170,7 @@ def _modes(fit: RapsResult, loss: Loss) -> tuple[pd.DataFrame, Floats]:
 
 def _curve(fit: RapsResult, modes: Floats, loss: Loss) -> pd.DataFrame:
     """25 standard errors either side of the plain profile fit, or further if a mode lies beyond."""
-    plain = launch(solve, fit.model.data, _with_loss(fit.model, named_loss("l2")).settings, shrinkage=False)
+    plain = fit_arrays(fit.model.data, _with_loss(fit.model, named_loss("l2")).settings)
     centre, se = (float(plain.beta), float(plain.se)) if np.isfinite(plain.se) else (fit.beta, fit.se)
     ends = np.concatenate([[centre - 25 * se, centre + 25 * se], modes - 5 * se, modes + 5 * se])
     grid = np.linspace(ends.min(), ends.max(), _CURVE_POINTS)

@@ -57,11 +57,16 @@ def _estimate(effects: Effects, settings: kernel.Settings, *, shrinkage: bool) -
     return Estimate(fit.beta, fit.se, status=fit.status, details=details, aux=fit.prior)
 
 
+def fit_arrays(effects: Effects, settings: kernel.Settings) -> Estimate:
+    """A fit without shrinkage, by the program that ``raps`` itself compiles."""
+    return launch(_estimate, effects, settings, shrinkage=False)
+
+
 def _left_out(effects: Effects, settings: kernel.Settings) -> Estimate | None:
     if (count := int(effects.weight.sum())) <= _FEW:
         return None
     require_size("Leaving one out of MR-RAPS", MAX_LEFT_OUT, {"instruments": count}, "Use mr.influence.")
-    whole = launch(_estimate, effects, settings, shrinkage=False)
+    whole = fit_arrays(effects, settings)
     if whole.details["n_roots"] != 1:
         return None
     fits = launch(fit_without_each, kernel.Model(effects, settings, None), whole.beta, whole.details["tau2"])

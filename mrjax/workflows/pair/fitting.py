@@ -1,6 +1,7 @@
 """Every method's problem for one pair: its own instruments, with what it takes from the whole genome."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from mrjax.gwas.reference.ldsc import Ldsc, regress
 from mrjax.methods.batch import Prepared, prepare
 from mrjax.methods.instruments import LOOSEN
 from mrjax.methods.result import Result, Unfitted
+from mrjax.runtime.launcher import launch_ahead
 from mrjax.status import HARMLESS, Status
 from mrjax.workflows.pair.plan import Plan, PlannedFit
 from mrjax.workflows.pair.selection import InstrumentSet
@@ -23,6 +25,14 @@ Learn = Callable[[], Mapping[str, Any]]
 
 # A fault of the background says more than these, so it takes their place.
 _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
+
+
+def rehearse(plan: Plan) -> None:
+    """Begin to compile what does not depend on the files. A bad option is left for the real fit to refuse."""
+    for fit in plan.fits.values():
+        with suppress(InputError):
+            if (rehearsal := fit.method.spec.rehearsal) and (problem := rehearsal(fit.options)):
+                launch_ahead(problem.kernel, *problem.args, **problem.static)
 
 
 def regress_for(plan: Plan, pair: Pair, m: float) -> Ldsc | None:
