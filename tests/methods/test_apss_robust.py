@@ -196,6 +196,13 @@ def test_the_breakdown_share_grows_with_the_evidence():
     assert shares[2] > 0.9
 
 
+def test_the_standard_error_of_a_clear_effect_is_its_spread_and_never_claims_more_than_the_test():
+    fits = mr.fit_many([two_lines(0.8, seed=seed) for seed in range(60)], background=BACKGROUND)
+    assert fits["se"].median() == pytest.approx(fits["beta"].std(), rel=0.35)
+    assert (fits["beta"] - 1.96 * fits["se"] <= fits["ci_low"]).all()
+    assert (fits["beta"] + 1.96 * fits["se"] >= fits["ci_high"]).all()
+
+
 def test_two_equal_pathways_get_a_status_and_an_interval_that_spans_both():
     table = two_lines(0.0, 1.0, 0.0, count=90, seed=2)
     mirrored = table.assign(beta_outcome=table["beta_exposure"] - table["beta_outcome"])

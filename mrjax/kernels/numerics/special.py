@@ -2,11 +2,13 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.polynomial import chebyshev
 
 # (x − 3)/(x + 3) maps the half-line to [−1, 1], where a polynomial of this degree has an error of 1e-14.
 _CENTRE, _DEGREE = 3.0, 22
@@ -16,25 +18,21 @@ _ROOT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
 
 def _horner(coefficients: list[float], x: Array) -> Array:
     """A polynomial with the constant first. Its even and odd halves do not wait for each other."""
-    square = x * x
-    even, odd = (
-        functools.reduce(lambda total, term: total * square + term, coefficients[start::2][::-1])  # type: ignore[arg-type,return-value]
-        for start in (0, 1)
-    )
-    return even + x * odd
+    square, halves = x * x, [jnp.zeros(()), jnp.zeros(())]
+    for degree, coefficient in reversed(list(enumerate(coefficients))):
+        halves[degree % 2] = halves[degree % 2] * square + coefficient
+    return halves[0] + x * halves[1]
 
 
 @functools.cache
 def _hazard_coefficients() -> list[float]:
     from scipy.special import erfcx
 
-    def bounded(t: np.ndarray) -> np.ndarray:
+    def bounded(t: Any) -> Any:
         x = _CENTRE * (1 + t) / (1 - t)
         return 1 / (math.sqrt(math.pi) * erfcx(x) * (x + _CENTRE))
 
-    return np.polynomial.chebyshev.cheb2poly(
-        np.polynomial.chebyshev.chebinterpolate(bounded, _DEGREE)
-    ).tolist()
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(bounded, _DEGREE)).tolist()
 
 
 def hazard(x: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrjax.background import Background
+from mrjax.background import Background, LearnedSelection
 from mrjax.columns import EFFECTS, TRAITS
 from mrjax.errors import InputError
 from mrjax.kernels import apss as kernel
@@ -138,8 +138,8 @@ def _rehearsal(options: Mapping[str, Any]) -> Problem[ApssResult] | None:
         return None
     z = np.arange(5.0, 10.0)
     table = pd.DataFrame(dict(zip(EFFECTS, (z, 1.0, z / 2, 1.0), strict=True))).assign(ld_score=1.0)
-    background = Background(learned=(4, 40, [4, 10], [1, 2], np.zeros(4), np.zeros(3)))
-    return apss.spec.problem(table, background, **options)
+    learned = LearnedSelection.checked([4, 40, [4, 10], [1, 2], np.zeros(4), np.zeros(3)])
+    return apss.spec.problem(table, Background(learned=learned), **options)
 
 
 @estimator(
@@ -240,7 +240,7 @@ def apss(
     def by_strength(weakest: Floats, strongest: Floats) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
         if isinstance(rule, kernel.Learned):
             return (model.omega, model.c, rule, r_f, cov), {}, _was_learned_for(rule, weakest, strongest)
-        own = rule._replace(z_threshold=weakest * _threshold_factor(chosen, model))
+        own = kernel.Selection._make((weakest * _threshold_factor(chosen, model), *rule[1:]))
         return (model.omega, model.c, own, r_f, cov), {"threshold": _level(weakest)}, True
 
     return Steps(

@@ -116,9 +116,14 @@ def fit_robust(
         gradient, best.maximum.taylor.hessian, _held(best.maximum, free) | _BACKGROUND_ERRORS
     )
     root, (sigma2, tau2) = jnp.sqrt(lrt + 1e-300), spreads(at)
+    se = jnp.where(lrt > 1e-2, jnp.abs(beta) / jnp.maximum(root, 1e-3), best.se)
+    if interval:
+        # A second pathway lets the null explain much of a clear effect, so the test understates its precision.
+        known = bounded & jnp.isfinite(ci).all()
+        se = jnp.where(known, jnp.abs(jnp.where(known, ci, 0) - beta).max() / Z95, se)
     return Fit(
         beta=unit * beta,
-        se=unit * jnp.where(lrt > 1e-2, jnp.abs(beta) / jnp.maximum(root, 1e-3), best.se),
+        se=unit * se,
         ci=jnp.where(bounded, unit * ci, jnp.array([-jnp.inf, jnp.inf])),
         pvalue=special.erfc(root / math.sqrt(2)),
         lrt=lrt,

@@ -1,7 +1,7 @@
 """A table in the robust model's units: typical standard errors, and the mean LD score."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +41,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, weight: PerVariant, grid: Grid) -> "Weights":
-        to_nodes = np.kron(_interpolation(_LD_NODES), _interpolation(_ERROR_NODES))
+        to_nodes = jnp.array(np.kron(_interpolation(_LD_NODES), _interpolation(_ERROR_NODES)))
         return cls(weight, to_nodes @ ((grid.by_ld_score * weight) @ grid.by_error.T).ravel())
 
 
@@ -88,7 +88,7 @@ def sum_over_tiles(function: Callable[[RobustSample], Tree], sample: RobustSampl
         def cut(column: PerVariant) -> Array:
             return column.reshape(-1, _TILE)[index]
 
-        columns = {name: cut(getattr(sample, name)) for name in _PER_VARIANT}
+        columns: dict[str, Any] = {name: cut(getattr(sample, name)) for name in _PER_VARIANT}
         weights = sample.weights._replace(variants=cut(sample.weights.variants))
         return function(sample._replace(**columns, weights=weights))
 
