@@ -118,7 +118,7 @@ def fit_robust(
     root, (sigma2, tau2) = jnp.sqrt(lrt + 1e-300), spreads(at)
     se = jnp.where(lrt > 1e-2, jnp.abs(beta) / jnp.maximum(root, 1e-3), best.se)
     if interval:
-        # A second pathway lets the null explain much of a clear effect, so the test understates its precision.
+        # A second pathway lets the null explain much of a clear effect, so the test overstates the error.
         known = bounded & jnp.isfinite(ci).all()
         se = jnp.where(known, jnp.abs(jnp.where(known, ci, 0) - beta).max() / Z95, se)
     return Fit(
