@@ -20,6 +20,8 @@ CLOSE_BUCKETS = (192, 576, 1536, 3072, 6144, 12288)
 class Effects(NamedTuple):
     """Instruments for one exposure, as arrays with a value for each variant.
 
+    ``fit_many`` also takes one whose arrays have a leading axis of tables.
+
     Attributes
     ----------
     x, se_x

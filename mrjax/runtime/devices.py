@@ -101,7 +101,7 @@ def map_devices(function: Callable[[Any], T], chunks: Iterable[Any]) -> Iterator
 def current_device() -> Any:
     """The device that this thread's arguments must be sent to, or None where JAX knows without being told."""
     turn = _turn.get()
-    return turn.device if turn and jax.local_device_count(turn.device.platform) > 1 else None
+    return turn.device if turn and (default_device() is not None or jax.local_device_count() > 1) else None
 
 
 def floor_power_of_two(number: int) -> int:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mrjax.kernels.base import PerVariant, Scalar, require_float64
+from mrjax.kernels.base import PerVariant, Scalar, by_device, require_float64
 from mrjax.kernels.reference.ldsc_model import BLOCKS, Engine, Line, Terms, Variants, in_blocks, solve
 
 __all__ = ["BLOCKS", "Line", "Variants", "fit", "fit_blocks"]
@@ -60,4 +60,6 @@ def _block_sums(terms: Terms, variants: Variants, edges: Int[Array, "blocks+1"])
         nothing = jnp.zeros((5, len(jax.eval_shape(terms, variants)[0])))
         return jax.lax.fori_loop(0, -((ends[0] - ends[1]) // tile), add_tile, nothing)
 
-    return jnp.moveaxis(jax.lax.map(of_block, (edges[:-1], edges[1:])), 0, -1)
+    # One block after another would leave an accelerator nearly idle.
+    over_blocks: Any = by_device(cpu=partial(jax.lax.map, of_block), accelerator=jax.vmap(of_block))
+    return jnp.moveaxis(over_blocks((edges[:-1], edges[1:])), 0, -1)

@@ -52,7 +52,7 @@ def plain_rows(
     length = _chunk_length(tables, max(own.width for own in steps if own))
 
     def fit(span: range) -> list[pd.DataFrame]:
-        parts = []
+        parts: list[pd.DataFrame] = []
         # In one piece, unless the device turns out to have less room than was planned for.
         for part in spans(len(span), size := min(length, max_length(tables.n_variants))):
             own = span[part.start : part.stop]
@@ -136,7 +136,7 @@ def _fit_stack(
         which = survey.plain & np.any([mine for _, mine in group], axis=0)
         which &= common.exact_exposure | ~survey.has_exact
         which &= stack.count(common.selection_threshold) >= max(spec.min_instruments, common.min_instruments)
-        which &= survey.count <= min(spec.limit(own).instruments for own, _ in group)
+        which &= survey.n_instruments <= min(spec.limit(own).instruments for own, _ in group)
         arrays, settings = None, scalars(common.settings)
         if len(steps) > 1 or common.by_strength:
             arrays, settings, accepted = _by_table(group, survey, stack.length)
@@ -157,7 +157,7 @@ def _by_table(
     group: list[tuple[Steps[Any], Mask]], survey: Any, length: int
 ) -> tuple[Any, dict[str, np.ndarray], Mask]:
     """The steps' arrays for a whole stack, their settings by wanted table, and which of those are valid."""
-    common, wanted = group[0][0], len(survey.count)
+    common, wanted = group[0][0], len(survey.n_instruments)
     arrays = jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], length, 0), common.arrays)
     settings = {name: np.full(wanted, value, object) for name, value in scalars(common.settings).items()}
     accepted = np.ones(wanted, bool)

@@ -67,7 +67,7 @@ class StackedTables:
 
 def _numbers(name: str, values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = values if isinstance(values, jax.Array) else np.asarray(values)
     except ValueError:

@@ -23,7 +23,7 @@ class Survey(NamedTuple):
 
     plain: Bool[Array, ""]
     has_exact: Bool[Array, ""]
-    count: Int[Array, ""]
+    n_instruments: Int[Array, ""]
     weakest: Scalar
     strongest: Scalar
 
