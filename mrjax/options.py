@@ -47,3 +47,10 @@ def p_threshold(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) <= 1:
         raise InputError(f"{name} is a p-value above 0; got {value!r}.")
     return float(value)
+
+
+def require_pairs(**options: object) -> None:
+    """Refuse an option that does not have one value for the exposure and one for the outcome."""
+    for name, value in options.items():
+        if not isinstance(value, tuple | list) or len(value) != 2:
+            raise InputError(f"{name} takes a pair, for the exposure and the outcome; got {value!r}.")

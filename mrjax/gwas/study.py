@@ -71,7 +71,7 @@ class Gwas:
         """One line that says how the file was understood."""
         kept, read = len(self.variants), self._rows_read()
         facts = [
-            f"{kept:,} variants" + f" kept of {read:,} rows" * (read > kept),
+            f"{kept:,} variant{'s' * (kept != 1)}" + f" kept of {read:,} rows" * (read > kept),
             "no known layout" if self.layout == Gwas.layout else f"layout {self.layout}",
             f"effect allele from {self.effect_column}",
             f"scale {self.scale}",

@@ -259,6 +259,14 @@ def test_both_directions_equal_two_runs_and_read_each_file_once(cli, genome, tmp
     assert cli("run", x, y, "--both-directions", "--as-given", "--out", tmp_path / "no").code == 2
 
 
+def test_effects_in_both_directions_come_with_a_caution(analysis):
+    first = next(iter(analysis.results.values()))
+    null = replace(analysis, results={first.method: replace(first, pvalue=0.5)})
+    caution = "Both directions are significant"
+    assert caution in " ".join(answer(replace(analysis, reverse=analysis)).pathways)
+    assert caution not in " ".join(answer(replace(analysis, reverse=null)).pathways)
+
+
 def test_an_outcome_without_instruments_keeps_the_first_answer(genome, tmp_path):
     options = {"ivw": {"threshold": 1e-12}}
     with pytest.warns(mr.FitWarning, match="In the reverse direction: ivw: too_few_instruments"):

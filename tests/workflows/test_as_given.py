@@ -184,6 +184,9 @@ def test_exchanged_alleles_are_refused_until_they_are_explained(saved):
         ({"ld_scores": "ld"}, "not filtered"),
         ({"proxies": True}, "panel is needed"),
         ({"prevalence": (None, 0.1)}, "sample sizes"),
+        ({"names": "HF"}, "names takes a pair"),
+        ({"prevalence": (None, 8)}, "prevalence, as a fraction, must be"),
+        ({"n": 100_000}, "n takes a pair"),
         ({"reading": (None, {"colour": 1})}, "option in reading"),
         ({"as_given": False, "proxy_r2": 0.9}, "Proxies are for as_given"),
     ],
@@ -206,6 +209,11 @@ def test_a_file_that_was_looked_up_is_described_with_all_of_its_rows(saved):
     layouts = mr.analyse(*saved(hits[:5], outcome), **IVW).layouts
     assert ": 5 variants; no known layout" in layouts[0]
     assert f": 5 variants kept of {len(outcome)} rows;" in layouts[1]
+
+
+def test_a_data_frame_is_refused_with_the_remedy():
+    with pytest.raises(mr.InputError, match="not a DataFrame"):
+        mr.analyse(*studies(), **IVW)
 
 
 def test_a_whole_gwas_is_not_a_list(genome):

@@ -22,7 +22,7 @@ from mrjax.methods.region.variants import (
     z_scores,
 )
 from mrjax.methods.result import concerns
-from mrjax.options import number
+from mrjax.options import number, require_pairs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -176,9 +176,7 @@ def coloc(
     >>> mr.coloc(mr.harmonise("protein.tsv", "disease.tsv"), binary=(False, True)).h4  # doctest: +SKIP
     """
     priors, variants = Priors.checked(p1, p2, p12), region_table(table, "coloc")
-    for name, value in (("binary", binary), ("sd", sd)):
-        if not isinstance(value, tuple | list) or len(value) != 2:
-            raise InputError(f"{name} takes a pair, for the exposure and the outcome; got {value!r}.")
+    require_pairs(binary=binary, sd=sd)
     if ld is None and panel_size is not None:
         raise InputError("panel_size describes ld. Give both, or neither.")
     if variants.count == 1:

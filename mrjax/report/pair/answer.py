@@ -63,7 +63,7 @@ def answer(analysis: Analysis) -> Answer:
     pathways = _pathways(analysis, result, sound) if isinstance(result, ApssResult) and result.robust else []
     scales = _other_scales(analysis, result) if sound else []
     caveats = _caveats(analysis, result) + sound * _dissent(analysis, result)
-    return Answer(sentence, sound, pathways, scales, caveats)
+    return Answer(sentence, sound, pathways + _both_ways(analysis), scales, caveats)
 
 
 def unit_words(analysis: Analysis) -> str:
@@ -161,6 +161,17 @@ def _pathways(analysis: Analysis, fit: ApssResult, sound: bool) -> list[str]:
             "instruments would have to act through a confounder."
         )
     return said
+
+
+def _both_ways(analysis: Analysis) -> list[str]:
+    """A caution if the first method finds an effect in each direction."""
+    if not analysis.reverse:
+        return []
+    firsts = (next(iter(own.results.values())) for own in (analysis, analysis.reverse))
+    return [
+        "Both directions are significant. Each trait may act on the other, but a confounder behind most of "
+        "one trait's instruments gives the same result."
+    ] * all(first.status in HARMLESS and first.pvalue < 0.05 for first in firsts)
 
 
 def _other_scales(analysis: Analysis, result: Result) -> list[str]:

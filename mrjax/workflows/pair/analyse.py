@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from mrjax.methods import registry
 from mrjax.methods.apss.estimator import ApssResult
 from mrjax.methods.batch import review, solve
 from mrjax.methods.result import Result, concerns
-from mrjax.options import require_choice
+from mrjax.options import number, require_choice, require_pairs
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import gather, thread_pool
 from mrjax.workflows.pair.analysis import Analysis
@@ -168,6 +169,11 @@ def analyse(
         raise InputError(
             "Instruments as given are not chosen, so leave out selection_gwas (--selection-gwas)."
         )
+    require_pairs(names=names, n=n, prevalence=prevalence, case_share=case_share)
+    for name, pair in (("prevalence", prevalence), ("case_share", case_share)):
+        for value in pair:
+            if value is not None:
+                number(f"{name}, as a fraction,", value, below=1)
     accepted, effects_for = accepted_checks(accept), checked_effects_for(effects_for)
     described = _reading_options(reading, names, n)
     reference, scores = find_references(whole, ld_scores, panel, hapmap3)
@@ -344,5 +350,5 @@ def _in_memory(reader: Reader) -> Reader:
 
 
 def _paths(*sources: Source | None) -> list[Path]:
-    given = [Path(source) for source in sources if source and not isinstance(source, Gwas)]
+    given = [Path(source) for source in sources if isinstance(source, str | PathLike)]
     return [file for path in given for file in with_notes(path)]

@@ -20,7 +20,7 @@ from mrjax.methods.base import AnyMethod
 from mrjax.methods.batch import fit_each
 from mrjax.methods.multivariable.raps import MultivariableResult
 from mrjax.methods.result import Unfitted
-from mrjax.options import checked_seed, require_choice
+from mrjax.options import checked_seed, require_choice, require_pairs
 from mrjax.tables import Numbers, label_columns, marked_to_keep, with_standard_names
 from mrjax.workflows.pair.analysis import Analysis
 
@@ -74,6 +74,7 @@ def analyse_table(
     >>> analysis = mr.analyse_table(table, names=("LDL", "CHD"), scales=("sd", "log_odds"))
     >>> analysis.to_frame()[["method", "odds_ratio"]]
     """
+    require_pairs(names=names)
     return TablePlan.checked(methods, options, scales, seed, shared).analyse(table, names)
 
 

@@ -14,7 +14,7 @@ from mrjax.gwas.read.reader import Gwas, read_listed
 from mrjax.gwas.read.regions import Footprint, NoPositions, Region, RowFilter, read_matching, read_regions
 from mrjax.gwas.reference.genes import Gene, find_gene
 from mrjax.gwas.reference.panel import Panel, required_panel
-from mrjax.options import number, require_choice
+from mrjax.options import number, require_choice, require_pairs
 from mrjax.runtime.files import StrPath
 from mrjax.status import HARMLESS
 from mrjax.workflows.region.fitting import CisSettings, fit_region
@@ -104,9 +104,7 @@ def cis(
     settings, accepted = CisSettings.checked(threshold, r2, p1, p2, p12), accepted_checks(accept)
     require_choice("palindromes", palindromes, PALINDROMES)
     pairs = {"names": names, "n": n, "scale": scale, "prevalence": prevalence, "case_share": case_share}
-    for name, value in pairs.items():
-        if not isinstance(value, tuple | list) or len(value) != 2:
-            raise InputError(f"{name} takes a pair, for the exposure and the outcome; got {value!r}.")
+    require_pairs(**pairs)
     reference, (place, build) = required_panel(panel), _place(region, gene, genes, window_kb)
     with keeping_warnings() as warnings:
         first = read_exposure(exposure, [place], reference, name=names[0] or gene, n=n[0], scale=scale[0])
