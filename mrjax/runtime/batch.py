@@ -22,6 +22,8 @@ from mrjax.status import Status
 
 # Fewer lanes than this would not repay the time to compile a vmapped kernel.
 _MIN_LANES = 8
+# Even calls that run one by one are launched this many at a time, if there are enough to keep the cores busy.
+_LONG_CHUNK = 64
 OWN_WIDTH = 3
 """The working elements that any kernel may take beyond its ``width``: its arguments, and copies of them."""
 
@@ -145,7 +147,7 @@ def _chunk_length(call: Call, count: int) -> int:
     """Calls per chunk: a power of 8, so that batches of any length share a few compiled programs."""
     count = share_of_a_device(count)
     lanes = _lanes(max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), call.width, 8 * count)
-    length = 1
+    length = _LONG_CHUNK if count >= 4 * _LONG_CHUNK else 1
     while length < lanes and 2 * length <= count:
         length *= 8
     return length

@@ -98,6 +98,11 @@ def map_devices(function: Callable[[Any], T], chunks: Iterable[Any]) -> Iterator
             yield wait()
 
 
+def is_chunk() -> bool:
+    """Whether this thread runs one of the chunks of ``map_devices``."""
+    return _turn.get() is not None
+
+
 def current_device() -> Any:
     """The device that this thread's arguments must be sent to, or None where JAX knows without being told."""
     turn = _turn.get()

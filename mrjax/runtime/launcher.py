@@ -13,7 +13,7 @@ import numpy as np
 
 from mrjax.kernels.base import default_device, platform
 from mrjax.precision import float64
-from mrjax.runtime.devices import current_device
+from mrjax.runtime.devices import current_device, is_chunk
 from mrjax.runtime.forks import call_in_new_process, is_forked
 from mrjax.runtime.programs import describe, open_cache
 
@@ -25,6 +25,8 @@ _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_parallel_codegen_split_count": 4,
 }
+# Sharing a loop between cores costs more than it saves if the arrays are small, or every core has a chunk.
+_ONE_CORE, _SMALL = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}, 1 << 14
 _making = threading.Lock()
 _cache = open_cache(folder) if (folder := os.environ.get("MRJAX_COMPILED")) else None
 
@@ -63,19 +65,18 @@ def _run(kernel: Callable[..., Any], args: tuple[Any, ...], static: dict[str, Ha
         # with each job. So it is known by its fingerprint, and the package's own kernels by their identity.
         description = _description(call)
         name: Hashable = call if description else _same_function.get(own := _fingerprint(call), own)
-        types = None
-        if _cache or not description:
-            leaves, structure = jax.tree.flatten(args)
-            types = structure, *map(jax.typeof, leaves)
+        leaves, structure = jax.tree.flatten(args)
+        types = (structure, *map(jax.typeof, leaves)) if _cache or not description else None
+        one_core = is_chunk() or all(getattr(leaf, "size", 1) <= _SMALL for leaf in leaves)
         if (device := current_device()) is not None:
             args = jax.device_put(args, device)
         with _making:
-            program = _program(name, types, default_device())
+            program = _program(name, types, default_device(), one_core)
         with program.building:
             if is_new := program.function is None:
                 program.function = functools.partial(kernel, **static)
             if device not in program.jitted:
-                program.jitted[device] = _build(program.function, description, args)
+                program.jitted[device] = _build(program.function, description, args, one_core)
         output = program.jitted[device](*args)
         if is_new and not description:
             # What tracing itself changed, such as a log that the function keeps, is no reason to trace again.
@@ -91,7 +92,7 @@ def _run_pickled(call: bytes, args: tuple[Any, ...]) -> Any:
 class _Program:
     """A function, which the first thread to need it on a device jits for that device."""
 
-    def __init__(self, name: Hashable, types: Hashable, default_device: Hashable) -> None:
+    def __init__(self, name: Hashable, types: Hashable, default_device: Hashable, one_core: bool) -> None:
         self.function: Any = None
         self.jitted: dict[Any, Any] = {}
         self.building = threading.Lock()
@@ -117,8 +118,8 @@ def _fingerprint(call: _Call) -> str:
     return fingerprint(call)
 
 
-def _build(function: Callable[..., Any], description: Any, args: tuple[Any, ...]) -> Any:
-    jit = functools.partial(jax.jit, compiler_options=_compiler_options())
+def _build(function: Callable[..., Any], description: Any, args: tuple[Any, ...], one_core: bool) -> Any:
+    jit = functools.partial(jax.jit, compiler_options=_compiler_options(one_core))
     if _cache:
         _cache.enable()
         # A trace is exported for the default backend, which the user's default device may not be on.
@@ -129,12 +130,12 @@ def _build(function: Callable[..., Any], description: Any, args: tuple[Any, ...]
     return jit(function)
 
 
-def _compiler_options() -> dict[str, Any]:
-    return _known_cpu_options() if platform() == "cpu" else {}
+def _compiler_options(one_core: bool = False) -> dict[str, Any]:
+    return _known_cpu_options(one_core) if platform() == "cpu" else {}
 
 
 @functools.cache
-def _known_cpu_options() -> dict[str, Any]:
+def _known_cpu_options(one_core: bool) -> dict[str, Any]:
     """Those of the options that this version of XLA knows."""
 
     def known(name: str, value: Any) -> bool:
@@ -144,4 +145,5 @@ def _known_cpu_options() -> dict[str, Any]:
             return False
         return True
 
-    return {name: value for name, value in _CPU_OPTIONS.items() if known(name, value)}
+    wanted = _CPU_OPTIONS | (_ONE_CORE if one_core else {})
+    return {name: value for name, value in wanted.items() if known(name, value)}
