@@ -108,6 +108,8 @@ class Steps(Generic[R]):
         ``arrays`` under an empty background, and a replicate's Ω, C and their covariance, to its own arrays.
     width, first_try
         As for ``runtime.batch.Call``.
+    passes
+        How many times as long as its ``width`` suggests a fit takes. It shortens jobs, but takes no memory.
     """
 
     estimate: Callable[..., Estimate]
@@ -128,6 +130,7 @@ class Steps(Generic[R]):
     by_strength: Callable[[Floats, Floats], tuple[tuple[Any, ...], dict[str, Any], Any]] | None = None
     with_background: Callable[..., tuple[Any, ...]] | None = None
     width: int = 1
+    passes: int = 1
     first_try: dict[str, Hashable] = field(default_factory=dict)
 
 

@@ -61,6 +61,8 @@ def jobs():
     )
     yield partial(mr.raps, table, shrinkage=True)
     yield lambda: mr.raps_diagnostics(mr.raps(table))
+    for name in ("raps", "weighted_median"):
+        yield partial(mr.leave_one_out, tables.instruments(70), name)
     for fit in (
         partial(mr.raps, table),
         partial(mr.apss, selected, published),
@@ -83,7 +85,8 @@ def jobs():
 def made_up(path, leaf):
     """An output that lets the host's code go on."""
     dtype = jax.numpy.result_type(leaf)
-    return np.full(np.shape(leaf), 0 if "status" in str(path) else 0.5 if dtype.kind == "f" else 10, dtype)
+    known = [value for name, value in {"status": 0, "n_roots": 1}.items() if name in str(path)]
+    return np.full(np.shape(leaf), known[0] if known else 0.5 if dtype.kind == "f" else 10, dtype)
 
 
 @pytest.fixture(scope="module")

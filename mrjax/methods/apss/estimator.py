@@ -237,7 +237,7 @@ def apss(
         (foreground, second, maximum), rows = estimate.aux, slice(table and table.count)
         return {"foreground": foreground[rows], "second_pathway": second[rows], "maximum": maximum}
 
-    def by_strength(weakest: Floats, strongest: Floats) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+    def by_strength(weakest: Any, strongest: Any) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
         if isinstance(rule, kernel.Learned):
             return (model.omega, model.c, rule, r_f, cov), {}, _was_learned_for(rule, weakest, strongest)
         own = kernel.Selection._make((weakest * _threshold_factor(chosen, model), *rule[1:]))
@@ -261,7 +261,8 @@ def apss(
         effects=effects,
         by_strength=by_strength if isinstance(rule, kernel.Learned) or math.isnan(level) else None,
         with_background=_with_scaled_background if chosen == "scaled" else _with_background,
-        width=400 if robust else 20,
+        width=28 if robust else 20,
+        passes=14 if robust else 1,
         first_try={} if robust else {"thorough": False},
     )
 

@@ -49,7 +49,7 @@ def plain_rows(
     steps = [_steps(spec, tables, choice, is_alone=not varying) for choice in choices]
     if not any(steps) or not tables.n_variants:
         return []
-    length = _chunk_length(tables, max(own.width for own in steps if own))
+    length = _chunk_length(tables, max(own.width * own.passes for own in steps if own))
 
     def fit(span: range) -> list[pd.DataFrame]:
         parts: list[pd.DataFrame] = []

@@ -205,10 +205,8 @@ def _split(
 ) -> list[tuple[int, int]]:
     """Where the replicates of each job start and stop."""
     if chunk is None and in_process:
-        return [
-            (span.start, span.stop)
-            for span in spans(count, _chunk(design, scenario, by_device(cpu=1, accelerator=_ACCELERATION)))
-        ]
+        length = _chunk(design, scenario, by_device(cpu=1, accelerator=_ACCELERATION))
+        return [(span.start, span.stop) for span in spans(count, length)]
     step = chunk or _chunk(design, scenario, 1)
     return [(start, min(start + step, count)) for start in range(0, count, step)]
 
@@ -217,7 +215,10 @@ def _chunk(design: StudyDesign, scenario: Scenario, speed: int) -> int:
     if not isinstance(scenario, DeviceScenario):
         return _CHUNKS[-1]
     steps, rows = design.steps(), scenario.n_variants if design.rule.threshold == 1 else _USUAL_INSTRUMENTS
-    width, speed = (steps.width, speed) if steps and not steps.needs_table else (_WIDTH_OF_A_TABLE, 1)
+    if steps and not steps.needs_table:
+        width = steps.width * steps.passes
+    else:
+        width, speed = _WIDTH_OF_A_TABLE, 1
     elements = max(4 * scenario.n_variants, width * rows) // speed
     return next((chunk for chunk in _CHUNKS if chunk * elements <= _ELEMENTS_PER_JOB), _CHUNKS[-1])
 
