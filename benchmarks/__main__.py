@@ -65,7 +65,7 @@ def main() -> None:
             shown = found.get("error") or ", ".join(f"{name} {value:.4g}" for name, value in found.items())
             print(f"{case.key} ({variant}): {shown}", file=sys.stderr, flush=True)
 
-    print(table.markdown(cases, results), table.ranking(cases, rows), sep="\n\n")
+    print(table.markdown(cases, results), table.ranking(cases, rows, machine["rates"]), sep="\n\n")
     if options.write or not options.names:
         table.rewrite(ROOT / "docs/performance.md", table.markdown(CASES, results))
 

@@ -20,7 +20,10 @@ class Peer(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The ``most`` that first, warm, cpu or megabytes may be, or the least ratio to the peer."""
+    """The ``most`` that first, warm, cpu or megabytes may be, or the least ratio to the peer.
+
+    The measure ``floors`` is the batched time of one job, over the floor.
+    """
 
     measure: str
     most: float | None = None

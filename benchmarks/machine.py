@@ -37,7 +37,9 @@ def _rate(function: Callable, values: object, count: float) -> float:
         return time.perf_counter() - begun
 
     seconds(1)
-    steps = max(2, int(0.1 / seconds(4) * 4))
+    steps = 2
+    while seconds(steps) < 0.2:  # Long enough for the launch itself not to count.
+        steps *= 4
     return threads * count * steps / min(seconds(steps) for _ in range(4))
 
 

@@ -37,9 +37,11 @@ def _peer_seconds(case: Case, row: dict, measure: str = "warm") -> float | None:
     return seconds and seconds * case.peer.repeats
 
 
-def margin(case: Case, target: Target, row: dict) -> float | None:
+def margin(case: Case, target: Target, row: dict, rates: dict | None = None) -> float | None:
     """The limit over the measurement, so that a target is met from 1 up. None if either is unknown."""
     found, limit = row.get("usual", {}).get(target.measure), target.most
+    if target.measure == "floors" and (batch := _steady(row.get("batch", {}))):
+        found = batch / case.batch[0] / floor(case.work, rates)
     if target.times:
         peer = _peer_seconds(case, row, "cpu" if target.measure == "cpu" else "warm")
         limit = peer and peer / target.times
@@ -49,6 +51,8 @@ def margin(case: Case, target: Target, row: dict) -> float | None:
 def _wording(target: Target) -> str:
     if target.times:
         return f"{_WORDS[target.measure]} {target.times:,g}×"
+    if target.measure == "floors":
+        return f"batched {target.most:g} floors"
     return (
         f"{target.most:,g} MB" if target.measure == "megabytes" else f"{target.measure} {_time(target.most)}"
     )
@@ -60,7 +64,7 @@ def _verdict(found: float | None) -> str:
 
 def _cells(case: Case, row: dict, machine: dict) -> list[str]:
     usual, other, batch = (row.get(name, {}) for name in ("usual", "other", "batch"))
-    peer, scaled = _peer_seconds(case, row), ""
+    peer, scaled, rates = _peer_seconds(case, row), "", machine.get("rates")
     if "first" in other:
         size = "×10" if case.other > case.size else "÷10"
         scaled = f"{size}: {_time(_steady(other))}, {other['megabytes']:,.0f} MB"
@@ -72,10 +76,12 @@ def _cells(case: Case, row: dict, machine: dict) -> list[str]:
         f"{usual['megabytes']:,.0f}" if "first" in usual else "",
         scaled,
         _time(_steady(batch) / case.batch[0]) if "first" in batch else "",
-        _time(floor(case.work, machine["rates"])) if case.work else "",
+        _time(floor(case.work, rates)) if case.work else "",
         f"{case.peer.name}: {_time(peer) or 'not measured'}" if case.peer else "",
         _number(peer / _steady(usual)) if peer and "first" in usual else "",
-        "; ".join(f"{_wording(target)} {_verdict(margin(case, target, row))}" for target in case.targets),
+        "; ".join(
+            f"{_wording(target)} {_verdict(margin(case, target, row, rates))}" for target in case.targets
+        ),
     ]
 
 
@@ -96,13 +102,13 @@ def markdown(cases: list[Case], results: dict) -> str:
     return "\n".join([*lines, *(f"| {' | '.join(cells)} |" for cells in table)])
 
 
-def ranking(cases: list[Case], rows: dict) -> str:
+def ranking(cases: list[Case], rows: dict, rates: dict | None = None) -> str:
     """Every measured target, the farthest from being met first."""
     found = [
         (distance, case.key, _wording(target))
         for case in cases
         for target in case.targets
-        if (distance := margin(case, target, rows.get(case.key, {})))
+        if (distance := margin(case, target, rows.get(case.key, {}), rates))
     ]
     lines = (
         f"{each:8.2f}  {_verdict(each).strip('*'):7}{key} ({target})" for each, key, target in sorted(found)

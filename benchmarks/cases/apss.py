@@ -18,9 +18,9 @@ def _learned(size, share=0.2, robust=False):
     return partial(mr.apss, tables.selected(size, share), tables.background(learned=True), robust=robust)
 
 
-def _many(size, count, learned=False):
+def _many(size, count, learned=False, robust=False):
     stock = [tables.selected(size, seed=seed) for seed in range(count)]
-    return partial(mr.fit_many, stock, background=tables.background(learned=learned), robust=False)
+    return partial(mr.fit_many, stock, background=tables.background(learned=learned), robust=robust)
 
 
 def _of_a_fit(name, *arguments):
@@ -70,7 +70,7 @@ CASES = [
         prepare=lambda size: partial(mr.apss, *tables.for_apss(size)),
         batch=(1000, _many),
         peer=_R,
-        targets=(Target("warm", times=3000),),
+        targets=(Target("warm", times=3000), Target("floors", 2.5)),
         # 45 evaluations of the likelihood with its derivatives.
         work=Work(exps=45 * 1227 * 3, logs=45 * 1227, flops=45 * 1227 * 280),
         **_BMI,
@@ -81,8 +81,11 @@ CASES = [
         partial(_learned, robust=True),
         1227,
         12_270,
+        (100, partial(_many, learned=True, robust=True)),
         peer=_R,
         targets=(Target("warm", times=500),),
+        # 85 evaluations of five classes with two tails, their 45 moments and the products of 25 scores.
+        work=Work(exps=85 * 1227 * 10, logs=85 * 1227, flops=85 * 1227 * 2700),
     ),
     Case("mr.apss", "{:,}, learned selection", _learned, 1227, 12_270, (300, partial(_many, learned=True))),
     Case("mr.apss", "{:,}, learned, faint foreground", partial(_learned, share=0.005), 1227),

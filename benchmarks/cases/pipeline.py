@@ -120,7 +120,13 @@ CASES = [
         targets=(Target("first", times=20), Target("megabytes", 1000)),
         **_GENOME,
     ),
-    Case("mrjax run", prepare=_run, peer=_R, targets=(Target("first", times=10),), **_GENOME),
+    Case(
+        "mrjax run",
+        prepare=_run,
+        peer=_R,
+        targets=(Target("first", times=20), Target("warm", times=40)),
+        **_GENOME,
+    ),
     Case(
         "mrjax run",
         f"{{:,}} rows, {_HAPMAP:,} LD scores",
