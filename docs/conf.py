@@ -15,8 +15,9 @@ myst_heading_anchors = 4
 highlight_language = "text"
 html_theme, html_title, html_math_renderer = "furo", f"mrjax {release}", "mathml"
 html_show_copyright = False
+html_static_path, html_css_files = ["manual.css"], ["manual.css"]
 autodoc_member_order, autodoc_typehints = "bysource", "none"
-napoleon_use_ivar, napoleon_use_rtype = True, False
+napoleon_use_ivar, napoleon_use_param, napoleon_use_rtype = True, False, False
 toc_object_entries_show_parents = "hide"
 
 # A public name goes on the first page that has a part of its module's path.
