@@ -69,7 +69,9 @@ def prepare_fit(
         if fit.needs("overlap") and regression:
             found["overlap"] = regression.background.overlap
         if fit.needs("n") and len(instruments.table):
-            found["n"] = float(np.min([instruments.table[f"n_{trait}"].median() for trait in TRAITS]))
+            found["n"] = float(
+                np.min([instruments.table[f"n_{trait}"].dropna().median() for trait in TRAITS])
+            )
             if np.isnan(found["n"]):
                 name = fit.method.spec.name
                 raise InputError(
