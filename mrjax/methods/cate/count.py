@@ -11,6 +11,7 @@ from mrjax.kernels.cate.count import bcv_errors
 from mrjax.kernels.cate.effects import GeneRegressions
 from mrjax.kernels.cate.factors import eigenvalues
 from mrjax.runtime.launcher import launch
+from mrjax.runtime.threads import single_threaded_blas
 
 _REPEATS = 20
 
@@ -70,7 +71,8 @@ def bi_cross_validation(data: GeneRegressions, max_factors: int, seed: int) -> F
     # Standardised, so that the genes with the largest units do not decide alone.
     scale = np.where(data.variance > 0, data.variance, 1) ** -0.5
     static = {"held_in_rows": shape[0], "max_factors": min(max_factors, min(shape) - 1)}
-    errors = launch(bcv_errors, data.residuals, scale, rows, genes, **static).mean(axis=0)
+    with single_threaded_blas():  # LAPACK sees only small matrices, a thousand times over.
+        errors = launch(bcv_errors, data.residuals, scale, rows, genes, **static).mean(axis=0)
     errors = errors[np.logical_and.accumulate(np.isfinite(errors))]
     errors /= (size - shape[0]) * (len(usable) - shape[1])
     count = int(errors.argmin())

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from mrjax.errors import InputError
-from mrjax.kernels.base import Effects
+from mrjax.kernels.base import Effects, bucket
 from mrjax.kernels.classic import median as kernel
 from mrjax.kernels.classic.canonical import canonical
 from mrjax.kernels.multivariable import median as joint_kernel
@@ -53,7 +53,11 @@ def _without_each(effects: Effects, seed: Seed, *, weighting: str, n_boot: int) 
 def _left_out(table: Instruments, seed: int, static: dict[str, Any]) -> Estimate | None:
     work = {"instruments": table.count, "draws": static["n_boot"]}
     require_size("Leaving one out of the median", MAX_LEFT_OUT, work, "Lower n_boot.")
-    return launch(_without_each, table.effects(), seed, **static) if table.count > _FEW else None
+    if table.count <= _FEW:
+        return None
+    # Beyond a few hundred rows this takes longer to run than to compile, so it gets little padding.
+    effects = Effects._make(column[: bucket(table.count, (192,))] for column in table.effects())
+    return launch(_without_each, effects, seed, **static)
 
 
 def _estimate_jointly(traits: Traits, seed: Seed, *, n_boot: int) -> Estimate:
