@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from mrjax.errors import keeping_warnings
-from mrjax.gwas.reference.panel import Panel, unpack
+from mrjax.gwas.io.genotypes import unpack
+from mrjax.gwas.reference.panel import Panel
 from mrjax.kernels.base import Effects
 from mrjax.simulate.cis import N_EXPOSURE, N_OUTCOME, simulate_region
 from mrjax.workflows.region.fitting import CisSettings, RegionData, fit_region

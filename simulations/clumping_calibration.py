@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import typer
 
+from mrjax.gwas.io.genotypes import unpack
 from mrjax.gwas.io.plink import read_bim
-from mrjax.gwas.reference.panel import Panel, unpack
+from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.workflows.calibration import simulate_chain
@@ -47,7 +48,8 @@ def panel_regions(prefix):
     """Consecutive regions of the panel's variants with a minor allele frequency above 0.05."""
     panel = Panel.find(prefix)
     names = pd.concat(batch["snp"].to_pandas() for own in panel.filesets for batch in read_bim(own.variants))
-    _, place, genotypes, _ = panel.look_up(pd.DataFrame({"snp": names.head(100 * LENGTH)}))
+    variants = pd.DataFrame({"snp": names.head(100 * LENGTH)})
+    _, place, genotypes, *_ = panel.extract(variants).look_up(variants)
     common = np.flatnonzero(np.abs(np.nanmean(unpack(genotypes), axis=1) / 2 - 0.5) < 0.45)
     runs = common[: len(common) // LENGTH * LENGTH].reshape(-1, LENGTH)
     return [LdRegion.of_panel(genotypes[run], place[run]) for run in runs]

@@ -8,10 +8,11 @@ import pandas as pd
 import typer
 
 import mrjax as mr
+from mrjax.gwas.io.genotypes import pack, unpack
 from mrjax.gwas.io.plink import read_bim
 from mrjax.gwas.reference.clump import Linkage, required_panel
 from mrjax.gwas.reference.ld_matrix import instrument_ld
-from mrjax.gwas.reference.panel import Extract, pack, unpack
+from mrjax.gwas.reference.panel import Extract
 from mrjax.normal import z_of_p
 
 VARIANTS, CAUSAL = 400, 3

@@ -17,8 +17,9 @@ from scipy import sparse
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.gwas.io.genotypes import pack
 from mrjax.gwas.io.plink import read_bim
-from mrjax.gwas.reference.panel import Panel, pack
+from mrjax.gwas.reference.panel import Panel
 from mrjax.runtime.files import StrPath
 
 Floats = NDArray[np.float32]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from mrjax.gwas.io.genotypes import allele_frequency, pack, unpack
 from mrjax.gwas.reference.clump import greedy_clump
-from mrjax.gwas.reference.panel import allele_frequency, pack, unpack
 from mrjax.simulate.reference import BLOCK, Floats, ar1_dosages, ar1_parameters
 
 LENGTH = 800

@@ -12,9 +12,9 @@ from bed_reader import to_bed
 from scipy import optimize, special
 
 import mrjax as mr
+from mrjax.gwas.io.genotypes import pack
 from mrjax.gwas.options import OneTrait
 from mrjax.gwas.reference.clump import find_loci
-from mrjax.gwas.reference.panel import pack
 from mrjax.kernels.reference.clump import Genotypes
 
 PEOPLE, SITES = 90, 120
@@ -81,7 +81,7 @@ def test_phasing_finds_the_higher_peak_where_most_people_are_double_heterozygote
     dosages = np.random.default_rng(1).choice(3, (60, 12), p=[0.17, 0.75, 0.08]).astype(np.int8)
     one, other = np.arange(60).reshape(2, -1)
     with np.errstate(all="ignore"):
-        found = Genotypes(pack(dosages), np.arange(60)).pair_counts(one, other).haplotypes().r2()
+        found = Genotypes(pack(dosages)).pair_counts(one, other).haplotypes().r2()
     expected = [likeliest_r2(*dosages[[i, j]], pieces=4) for i, j in zip(one, other, strict=True)]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -102,6 +102,21 @@ def test_agrees_with_a_plain_loop(small, threshold, r2, window_kb):
         clumps = mr.clump(sites, folder / prefix, threshold=threshold, r2=r2, window_kb=window_kb)
         assert clumps.index["snp"].tolist() == [row.snp for row in chosen]
         assert clumps.index["n_clumped"].sum() == (sites["pvalue"] <= threshold).sum()
+
+
+def test_genotypes_left_on_disk_and_clumped_in_parts_give_the_same(small, monkeypatch):
+    folder, sites, _ = small
+    shuffled, settings = sites.sample(frac=1, random_state=0), {"threshold": 0.5, "r2": 0.1, "window_kb": 3}
+
+    def results():
+        clumps = mr.clump(shuffled, folder / "split", **settings)
+        return clumps.index, mr.ld_matrix(shuffled, folder / "split")
+
+    held = results()
+    monkeypatch.setattr("mrjax.gwas.reference.panel._MAX_BYTES_HELD", 0)
+    monkeypatch.setattr("mrjax.gwas.reference.clump._CANDIDATES_AT_ONCE", 7)
+    for found, expected in zip(results(), held, strict=True):
+        pd.testing.assert_frame_equal(found, expected)
 
 
 # The count and the digest of the index SNPs that PLINK 1.90b6.26 lists for the same p-values.

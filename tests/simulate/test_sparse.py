@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import mrjax as mr
+from mrjax.gwas.io.genotypes import unpack
 from mrjax.gwas.reference.ldsc import background_of
-from mrjax.gwas.reference.panel import unpack
 from mrjax.kernels.reference.ldsc_model import NUMPY, in_blocks, solve
 from mrjax.simulate.population import KEEP, RUN, Population
 from mrjax.simulate.reference import ar1_dosages, ar1_parameters

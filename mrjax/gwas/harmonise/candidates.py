@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from mrjax.alleles import is_palindrome
 from mrjax.errors import InputError
@@ -14,8 +16,8 @@ from mrjax.gwas.checks.audit import ACCEPTABLE, Audit
 from mrjax.gwas.checks.frequencies import Agreement, Frequencies
 from mrjax.gwas.harmonise.consistency import CLASH, allele_remedy
 from mrjax.gwas.harmonise.excerpt import Excerpt
+from mrjax.gwas.harmonise.matching import match
 from mrjax.gwas.harmonise.pairing import JoinSide
-from mrjax.gwas.harmonise.studies import match
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.keys import Lookup, as_text, id_keys, is_rsid, site_keys, table_sites
 
@@ -41,12 +43,14 @@ class Candidates:
     reasons: np.ndarray
     changed: dict[str, int] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def usable(self) -> Mask:
         return self.reasons == ""
 
     def without(self, marked: Mask, reason: str) -> "Candidates":
         """The same, with the ``marked`` usable variants lost for this reason."""
+        if not marked.any():
+            return self
         return Candidates(self.variants, np.where(marked & self.usable, reason, self.reasons), self.changed)
 
     def dropped(self, among: Mask) -> dict[str, int]:
@@ -67,24 +71,30 @@ def match_candidates(
     table = exposure.drop(columns=["mlog10p", "maf", "info"], errors="ignore")
     columns = {f"{name}_exposure" if name in _STATISTICS else name: table[name].array for name in table}
     columns |= {f"{name}_outcome": np.full(len(table), np.nan) for name in _STATISTICS}
-    reasons, changed = np.full(len(table), NOT_IN_OUTCOME, dtype=object), {}
+    alleles = {name: as_text(table[name]) for name in ("effect_allele", "other_allele")}
+    reasons, changed = np.array([NOT_IN_OUTCOME], dtype=object).repeat(len(table)), {}
     if len(rows := _rows_that_may_match(table, outcome.variants)):
         found = match(
-            JoinSide(table.assign(row=np.arange(len(table))), "the exposure", None),
+            JoinSide(table, "the exposure", None),
             JoinSide(rows, f"the outcome {outcome.study.name}", None),
             Audit(tuple(ACCEPTABLE)),  # The caller checks the frequencies, with what it knows of the studies.
             palindromes,
             outcome=outcome.study if check_signs else None,
             whole=False,
         )
-        assert found.reasons is not None
         reasons = np.append(found.reasons.categories.to_numpy(object), "")[found.reasons.codes]
-        kept, changed = found.variants["row"].to_numpy(), found.ledger.steps[0].changed
-        for name in ("chrom", "pos", "effect_allele", "other_allele", *(f"{s}_outcome" for s in _STATISTICS)):
-            columns[name] = np.array(columns[name], dtype=object if name.endswith("allele") else None)
-            columns[name][kept] = found.variants[name].to_numpy()
-    variants = pd.DataFrame(columns, copy=False).astype({"effect_allele": TEXT, "other_allele": TEXT})
-    return Candidates(variants, reasons, changed)
+        changed = found.ledger.steps[0].changed
+        for name in _STATISTICS:
+            columns[f"{name}_outcome"][found.left] = found.outcome(name)
+        for name, values in found.sites().items():
+            columns[name] = np.array(columns[name])
+            columns[name][found.left] = values
+        for name, spelled in found.alleles.items():
+            alleles[name] = pc.replace_with_mask(
+                alleles[name], found.reasons.isna(), as_text(pd.Series(spelled))
+            )
+    columns |= {name: pd.array(text, dtype=TEXT) for name, text in alleles.items()}
+    return Candidates(pd.DataFrame(columns, copy=False), reasons, changed)
 
 
 def _rows_that_may_match(exposure: pd.DataFrame, outcome: pd.DataFrame) -> pd.DataFrame:
@@ -92,13 +102,17 @@ def _rows_that_may_match(exposure: pd.DataFrame, outcome: pd.DataFrame) -> pd.Da
     ids, their_ids = as_text(exposure["snp"]), as_text(outcome["snp"])
     sites, their_sites = (site_keys(*table_sites(table)) for table in (exposure, outcome))
     named = Lookup(id_keys(ids)).find(id_keys(their_ids))
-    at_site = Lookup(sites).find(their_sites)
-    by_site = (at_site >= 0) & ~(np.append(is_rsid(ids), True)[at_site] & is_rsid(their_ids))
-    keep = (named >= 0) | by_site
+    keep, has_rsid, their_rsid = named >= 0, is_rsid(ids), is_rsid(their_ids)
+    if not (has_rsid.all() and their_rsid.all()):
+        at_site = Lookup(sites).find(their_sites)
+        keep |= (at_site >= 0) & ~(np.append(has_rsid, True)[at_site] & their_rsid)
     # An outcome that was looked up for several exposures may have another one's genome build.
     own = np.append(sites, 0)[named[keep]]
     sites = np.where(own > 0, own, their_sites[keep])
-    return outcome[keep].assign(chrom=(sites >> 32).astype(np.int8), pos=sites & 0xFFFFFFFF)
+    rows = outcome[["snp", "effect_allele", "other_allele", *_STATISTICS]]
+    return (rows if keep.all() else rows[keep]).assign(
+        chrom=(sites >> 32).astype(np.int8), pos=sites & 0xFFFFFFFF
+    )
 
 
 def check_candidates(

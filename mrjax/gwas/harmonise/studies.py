@@ -3,30 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from mrjax.alleles import Alignment, Pair, align, is_another_indel, spellings, tells_alleles_apart
 from mrjax.errors import InputError
 from mrjax.frames import TEXT
-from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks, thinning
-from mrjax.gwas.checks.frequencies import check_two_tables
-from mrjax.gwas.checks.selection import HIT_Z, check_truncation, lacks_small_z
-from mrjax.gwas.harmonise.pairing import JoinSide, on_one_build, pair
-from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED, GwasLike, harmonise_several
-from mrjax.gwas.io.cells import Floats, Mask, Rows
+from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks
+from mrjax.gwas.harmonise.matching import Matches, match, statistic
+from mrjax.gwas.harmonise.pairing import JoinSide
+from mrjax.gwas.harmonise.several import PER_TRAIT, GwasLike, harmonise_several
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.read.checks import require_signs
-from mrjax.gwas.read.effects import completed_mlog10p, filled
 from mrjax.gwas.read.reader import Gwas, read_gwas
 from mrjax.options import require_choice
 from mrjax.runtime.files import StrPath
 
 PALINDROMES = ("infer", "drop", "keep")
-_MIN_OUTCOME_ROWS = 30  # A shorter table may be a choice of variants, whatever their p-values.
-_REPEATED = "the variant has several rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,128 +97,17 @@ def harmonise(
         matched = match(
             first, second, audit, palindromes, across_builds=across_builds, outcome=other, whole=whole
         )
-        if matched.variants.empty:
+        if not len(matched.left):
             dropped = matched.ledger.steps[-1].dropped
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
             raise InputError(
                 f"No shared variant of {first.name} and {second.name} can be harmonised: {causes}."
             )
-        return matched
+        return Harmonised(_table(matched, across_builds), matched.ledger, matched.reasons)
 
     if isinstance(exposure, Sequence | Mapping) and not isinstance(exposure, str):
         return Harmonised(*harmonise_several(exposure, outcome, harmonised))
     return harmonised(exposure, outcome, "outcome")
-
-
-def match(
-    first: JoinSide,
-    second: JoinSide,
-    audit: Audit,
-    palindromes: str,
-    *,
-    across_builds: bool = False,
-    outcome: Gwas | pd.DataFrame | None = None,
-    whole: bool = True,
-) -> Harmonised:
-    """The work of ``harmonise``, which here may keep no variant.
-
-    The ``outcome``, if given, is checked for lost signs and, if it is the ``whole`` file, for truncation.
-    """
-    first, second = on_one_build(first, second)
-    left, right, by_position = pair(first, second, across_builds)
-    x, y = _statistics(first.table, left), _statistics(second.table, right)
-    cases, case = alignments(first.table, second.table, left, right)
-    flags = {name: cases[name].to_numpy(bool)[case] for name in Alignment._fields[:6]}
-
-    if outcome is not None and not getattr(outcome, "all_positive", False):
-        _require_outcome_signs(outcome, second, np.where(flags["swapped"], -x["z"], x["z"]))
-    if outcome is not None and whole:
-        _check_truncation(audit, first, second, right, x["z"])
-    plain = np.flatnonzero(flags["matches"] & ~(flags["palindrome"] | flags["one_allele"] | flags["indel"]))
-    rows = plain[thinning(len(plain))]
-    aligned = np.where(flags["swapped"][rows], 1 - y["eaf"][rows], y["eaf"][rows])
-    alike = check_two_tables(
-        audit,
-        (first.name, second.name),
-        x["eaf"][rows],
-        aligned,
-        first.chrom[left[rows]],
-        first.pos[left[rows]],
-    )
-    clear = tells_alleles_apart(x["eaf"]) & tells_alleles_apart(y["eaf"]) & alike
-    opposite = ((x["eaf"] > 0.5) != (y["eaf"] > 0.5)) != flags["swapped"]
-    inferred = flags["palindrome"] & opposite & (palindromes == "infer")
-    confirmed = clear & ~opposite & ~flags["other_strand"]
-    faults = {
-        "no effect allele": _no_allele(first.table)[left] | _no_allele(second.table)[right],
-        "palindromic, and the other allele is unknown": flags["palindrome"] & flags["one_allele"],
-        "alleles do not match": ~flags["matches"],
-        "no statistic": ~(np.isfinite(x["z"]) & np.isfinite(y["z"])),
-        "palindromic": flags["palindrome"] & (palindromes == "drop"),
-        "palindromic, and frequencies do not tell the strand": flags["palindrome"]
-        & ~clear
-        & (palindromes != "keep"),
-        "one allele is unknown, and frequencies do not confirm the match": flags["one_allele"]
-        & ~confirmed
-        & (palindromes != "keep"),
-    }
-    # Where a site has several rows, the plainest match wins: an insertion is not a swapped deletion.
-    distance = np.where(flags["matches"], 2 * flags["other_strand"] + (flags["swapped"] & flags["indel"]), 4)
-    turned_z = (np.where(flags["swapped"], -trait["z"], trait["z"]) for trait in (x, y))
-    faults[_REPEATED] = _repeated(left, right, distance, *turned_z)
-    if (indels := np.flatnonzero(flags["indel"] & flags["matches"])).size:
-        by_rsid = first.has_rsid[left[indels]] & ~by_position[indels]
-        another = faults["an indel that may be another variant at the same site"] = np.zeros(len(left), bool)
-        another[indels] = is_another_indel(
-            x["eaf"][indels], y["eaf"][indels], flags["swapped"][indels], by_rsid
-        )
-    fault = np.select(list(faults.values()), range(1, len(faults) + 1), 0)
-    keep = np.flatnonzero(fault == 0)
-    changed = {
-        "matched by position": by_position,
-        "alleles swapped": flags["swapped"],
-        "strand flipped": flags["other_strand"],
-        "strand flipped, as the frequencies of a palindrome show": inferred,
-    }
-    ledger = Ledger()
-    for role, side, rows, other in (
-        ("outcome", second, right, "exposure"),
-        ("exposure", first, left, "outcome"),
-    ):
-        reasons, dropped = _account(len(side.table), rows, fault, [f"absent from the {other}", *faults])
-        counts = {reason: int(rows[keep].sum()) for reason, rows in changed.items() if role == "outcome"}
-        ledger = ledger.step(f"harmonise {role}", len(side.table), dropped, counts)
-
-    if len(keep) < len(left):
-        for trait in (x, y):
-            for name in trait:  # One column at a time is held twice.
-                trait[name] = trait[name][keep]
-    turned = (flags["swapped"] != inferred)[keep]
-    y["eaf"] = np.where(turned, 1 - y["eaf"], y["eaf"])
-    for name in ("beta", "z"):
-        np.negative(y[name], out=y[name], where=turned)
-    columns = _identity(first, second, left[keep], right[keep], across_builds)
-    alleles = pd.CategoricalDtype(np.sort(pd.concat([cases[name] for name in SHARED[3:]]).dropna().unique()))
-    columns |= {name: pd.Categorical(cases[name], dtype=alleles).take(case[keep]) for name in SHARED[3:]}
-    columns |= {f"{name}_exposure": x[name] for name in PER_TRAIT}
-    columns |= {f"{name}_outcome": y[name] for name in PER_TRAIT}
-    for name in first.table:
-        if name not in columns and name not in PER_TRAIT:
-            columns[name] = first.table[name].array.take(left[keep])
-    return Harmonised(pd.DataFrame(columns, copy=False), ledger, reasons)
-
-
-def _check_truncation(
-    audit: Audit, first: JoinSide, second: JoinSide, right: Rows, z_exposure: Floats
-) -> None:
-    """``check_truncation`` for an outcome's table, whose rows ``right`` have these exposure z-scores."""
-    rows = np.arange(len(second.table))[thinning(len(second.table))]
-    z = _statistics(second.table, rows)["z"]
-    rows, z = rows[np.isfinite(z)], z[np.isfinite(z)]
-    if len(z) >= _MIN_OUTCOME_ROWS and lacks_small_z(z):
-        hits = np.abs(_statistics(first.table, np.arange(len(first.table)))["z"]) > HIT_Z
-        is_hit = np.isin(rows, right[np.abs(z_exposure) > HIT_Z])
-        check_truncation(audit, second.name, z, is_hit, hits.sum() * len(rows) / len(second.table), len(rows))
 
 
 def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) -> JoinSide:
@@ -252,105 +132,17 @@ def _side(source: StrPath | Gwas | pd.DataFrame, role: str, palindromes: str) ->
     return JoinSide(table, name, build)
 
 
-def _require_outcome_signs(source: Gwas | pd.DataFrame, outcome: JoinSide, z_exposure: Floats) -> None:
-    """Refuse an outcome whose effects have one sign, unless its alleles were ordered by the exposure's."""
-    signed = outcome.table["z" if "z" in outcome.table else "beta"].to_numpy(np.float64, na_value=np.nan)
-    if np.fmin.reduce(signed) < 0 < np.fmax.reduce(signed) or len(signed) < 20:
-        return
-    z = _statistics(outcome.table, np.arange(len(signed)))["z"]
-    mixed = min(np.count_nonzero(z_exposure > 0), np.count_nonzero(z_exposure < 0)) >= 5
-    path = source.path if isinstance(source, Gwas) else None
-    require_signs(path, outcome.name, z[~np.isnan(z)], least_weak=2 if mixed else 15)
-
-
-def _statistics(table: pd.DataFrame, rows: Rows) -> dict[str, Floats]:
-    try:
-        values = {
-            name: table[name].to_numpy(np.float64, na_value=np.nan)[rows]
-            if name in table
-            else np.full(len(rows), np.nan)
-            for name in PER_TRAIT
-        }
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The columns {', '.join(PER_TRAIT)} must hold numbers: {error}.") from None
-    if np.isnan(values["z"]).any():
-        values["z"] = filled(values["z"], values["beta"] / np.where(values["se"] > 0, values["se"], np.nan))
-    values["mlog10p"] = completed_mlog10p(values["mlog10p"], values["z"])
-    return values
-
-
-def _no_allele(table: pd.DataFrame) -> Mask:
-    return table["effect_allele"].isna().to_numpy()
-
-
-def alignments(
-    first: pd.DataFrame, second: pd.DataFrame, left: Rows, right: Rows
-) -> tuple[pd.DataFrame, Rows]:
-    """The alignment of each distinct set of four alleles, of which there are few, and each pair's set."""
-    (codes, pairs), (other_codes, other_pairs) = _allele_pairs(first, left), _allele_pairs(second, right)
-    case, sets = pd.factorize(codes * len(other_pairs) + other_codes)
-    alignments = [
-        align(pairs[i], other_pairs[j]) for i, j in zip(*np.divmod(sets, len(other_pairs)), strict=True)
-    ]
-    return pd.DataFrame(alignments), case
-
-
-def _allele_pairs(table: pd.DataFrame, rows: Rows) -> tuple[Rows, list[Pair]]:
-    codes, names = [], []
-    for name in SHARED[3:]:
-        column = pd.Categorical(table[name] if name in table else np.full(len(table), np.nan))
-        codes.append(column.codes[rows].astype(np.int64) + 1)
-        names.append([None, *spellings(column.categories.tolist())])
-    code, distinct = pd.factorize(codes[0] * len(names[1]) + codes[1])
-    return code, [
-        (names[0][i], names[1][j]) for i, j in zip(*np.divmod(distinct, len(names[1])), strict=True)
-    ]
-
-
-def _repeated(left: Rows, right: Rows, distance: Rows, z_left: Floats, z_right: Floats) -> Mask:
-    """Pairs that share a row with a better pair, or with one as good that says something else."""
-    repeated = np.zeros(len(left), dtype=bool)
-    shared = np.flatnonzero(
-        ((np.bincount(left)[left] > 1) | (np.bincount(right)[right] > 1)) & (distance < 4)
-    )
-    if len(shared):
-        columns = {"left": left, "right": right, "distance": distance, "x": z_left, "y": z_right}
-        pairs = pd.DataFrame(
-            {name: values[shared] for name, values in columns.items()}, index=shared
-        ).dropna()
-        for side in ("left", "right"):
-            pairs = pairs[pairs["distance"] == pairs.groupby(side)["distance"].transform("min")]
-        pairs = pairs.drop_duplicates(["left", "y"]).drop_duplicates(["right", "x"])
-        pairs = pairs[~pairs.duplicated("left", keep=False) & ~pairs.duplicated("right", keep=False)]
-        repeated[shared] = True
-        repeated[pairs.index] = False
-    return repeated
-
-
-def _account(
-    total: int, rows: Rows, fault: Rows, reasons: list[str]
-) -> tuple[pd.Categorical, dict[str, int]]:
-    """Why each row of one table was dropped, and the counts. The first reason is for rows in no pair.
-
-    A row in several pairs has the fate of the one that got furthest.
-    """
-    progress = np.zeros(total, dtype=np.int8)
-    np.maximum.at(progress, rows, np.where(fault == 0, len(reasons), fault).astype(np.int8))
-    counts = dict(zip(reasons, np.bincount(progress, minlength=len(reasons) + 1)[:-1], strict=True))
-    progress[progress == len(reasons)] = -1
-    return pd.Categorical.from_codes(progress, pd.Index(reasons), validate=False), counts
-
-
-def _identity(
-    first: JoinSide, second: JoinSide, left: Rows, right: Rows, across_builds: bool
-) -> dict[str, Any]:
-    """The exposure's IDs and positions, or the outcome's where only it has an rsID or a position."""
+def _table(found: Matches, across_builds: bool) -> pd.DataFrame:
+    """The matched variants, under the exposure's IDs, or the outcome's where only it has an rsID."""
+    first, second, left, right = found.first, found.second, found.left, found.right
     snp = pd.array(first.ids.take(left), dtype=TEXT)
     borrowed = ~first.has_rsid[left] & second.has_rsid[right]
     if borrowed.any():
         snp[borrowed] = pd.array(second.ids.take(right[borrowed]), dtype=TEXT)
-    chrom, pos = first.chrom[left], first.pos[left]
-    # Positions are borrowed all or none, so that they never mix two builds.
-    if not across_builds and not first.sites.any() and second.sites.any():
-        chrom, pos = second.chrom[right], second.pos[right]
-    return {"snp": snp, "chrom": chrom, "pos": pos}
+    columns = {"snp": snp, **found.sites(borrow=not across_builds), **found.alleles}
+    columns |= {f"{name}_exposure": statistic(first.table, name, left) for name in PER_TRAIT}
+    columns |= {f"{name}_outcome": found.outcome(name) for name in PER_TRAIT}
+    for name in first.table:
+        if name not in columns and name not in PER_TRAIT:
+            columns[name] = first.table[name].array.take(left)
+    return pd.DataFrame(columns, copy=False)

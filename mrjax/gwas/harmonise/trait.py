@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
+from mrjax.frames import TEXT
 from mrjax.gwas.checks import precision
 from mrjax.gwas.checks.audit import Audit, Finding, thinning
 from mrjax.gwas.ledger import Ledger, sift
@@ -60,7 +61,8 @@ class Trait:
 
     def named(self, sites: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
         """Some of the sites, with this trait's alleles."""
-        effect, other = np.array(list(BASES))[np.array(np.divmod(self.alleles[rows], 4))]
+        bases = pd.array(list(BASES), dtype=TEXT)
+        effect, other = map(bases.take, np.divmod(self.alleles[rows].astype(int), 4))
         return sites.iloc[rows].reset_index(drop=True).assign(effect_allele=effect, other_allele=other)
 
 

@@ -39,6 +39,9 @@ class Lookup:
 
 def as_text(column: pd.Series) -> pa.Array:
     """A pandas column as one Arrow array of text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.array.codes
+        return as_text(pd.Series(column.dtype.categories)).take(pa.array(codes, mask=codes < 0))
     text = pa.array(column.astype(TEXT), from_pandas=True).cast(pa.string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 

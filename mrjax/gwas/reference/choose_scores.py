@@ -13,13 +13,14 @@ from mrjax.errors import InputError, warn
 from mrjax.frames import from_arrow
 from mrjax.gwas.checks.audit import thinning
 from mrjax.gwas.checks.frequencies import Frequencies, compare, minor
+from mrjax.gwas.io.genotypes import allele_frequency, pack
 from mrjax.gwas.io.keys import Lookup, as_text, chromosomes, id_keys, site_keys
 from mrjax.gwas.io.plink import read_bim, read_founders
 from mrjax.gwas.io.text import read_table
 from mrjax.gwas.read.snp_list import SnpList, read_snp_list
 from mrjax.gwas.reference.fetch import cache_folder, cached_hapmap3, cached_ld_scores, cached_panel
 from mrjax.gwas.reference.ld_scores import LdScores, is_listed, read_ld_scores
-from mrjax.gwas.reference.panel import Panel, allele_frequency, pack
+from mrjax.gwas.reference.panel import Panel
 from mrjax.gwas.reference.panel_scores import AUTOSOMES, Window, score_panel, why_unusable, write_scores
 from mrjax.runtime.files import StrPath, atomic
 from mrjax.runtime.outputs import checksum

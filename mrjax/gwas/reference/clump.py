@@ -1,5 +1,7 @@
 """Independent index variants, by clumping against a reference panel."""
 
+import copy
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
@@ -13,15 +15,17 @@ from mrjax.columns import standard_name
 from mrjax.errors import InputError, warn
 from mrjax.gwas.harmonise.studies import Harmonised
 from mrjax.gwas.io.cells import Floats, Mask, Rows
+from mrjax.gwas.io.genotypes import OnDisk, Packed, frequency_of, unpack
 from mrjax.gwas.ledger import Ledger, sift
 from mrjax.gwas.read.effects import mlog10p_from_z
 from mrjax.gwas.read.pvalues import read_strong_variants
 from mrjax.gwas.read.reader import Gwas
-from mrjax.gwas.reference.panel import Extract, Panel, allele_frequency, allele_signs, required_panel, unpack
+from mrjax.gwas.reference.panel import Extract, Panel, allele_signs, required_panel
 from mrjax.kernels.reference import clump as kernel
 from mrjax.runtime.files import StrPath
 
 _ABSENT, _MONOMORPHIC = -1, -2
+_CANDIDATES_AT_ONCE, _RECENT_CLUMPINGS = 1 << 15, 4
 # Index variants this far apart are one locus if their r² is this high and chance would give it once in 1e6.
 _MERGE_KB, _MERGE_R2, _MERGE_CHI2 = 10_000, 0.05, 24
 
@@ -124,26 +128,39 @@ class Linkage:
     """The panel's genotypes for a table of variants, read once for any number of clumpings."""
 
     def __init__(self, variants: pd.DataFrame, panel: Panel | Extract) -> None:
-        found, self.place, self.genotypes, self.panel_sites = panel.look_up(variants)
+        found, self.place, self.genotypes, self._tallies, self.panel_sites = panel.look_up(variants)
         if len(found) and (found < 0).all():
             raise InputError(
                 f"None of the {len(found):,} variants is in the panel, by ID or by position and "
                 "alleles. Check that both use the same IDs or the same genome build."
             )
-        het, hom, called = np.bitwise_count(self.genotypes).sum(axis=2).T
+        het, hom, called = self._tallies.T
         varies = np.append((het + hom > 0) & (hom < called), True)
         # Each variant's row in ``place`` and ``genotypes``, or why it has none.
         self.variants, self.site = variants, np.where(varies[found], found, _MONOMORPHIC)
         self.people = int(called.max(initial=1))
+        self._recent: dict[bytes, Loci] = {}
+
+    def of(self, rows: Rows) -> "Linkage":
+        """The same for some of the variants, which lets the others be freed."""
+        some = copy.copy(self)
+        some.variants, some.site, some._recent = self.variants.iloc[rows], self.site[rows], {}
+        vars(some).pop("sign", None)
+        return some
+
+    @cached_property
+    def counted_frequency(self) -> Floats:
+        """At each of the panel's sites, the frequency of the allele that it counts."""
+        return frequency_of(self._tallies)
 
     @cached_property
     def sign(self) -> NDArray[np.int8]:
         """1 where the panel counts a variant's effect allele, −1 where it counts the other, and else 0."""
-        return allele_signs(self.variants, self.panel_sites, self.site, allele_frequency(self.genotypes))
+        return allele_signs(self.variants, self.panel_sites, self.site, self.counted_frequency)
 
     def frequencies(self, rows: Rows) -> Floats:
         """The frequencies of some variants' effect alleles, which must have a ``sign``."""
-        return 0.5 + self.sign[rows] * (allele_frequency(self.genotypes[self.site[rows]]) - 0.5)
+        return 0.5 + self.sign[rows] * (self.counted_frequency[self.site[rows]] - 0.5)
 
     def standardised(self, rows: Rows, *, signed: bool = True, max_people: int | None = None) -> Floats:
         """Some variants' centred dosages, a row of length 1 each, so that ``x @ x.T`` is their LD.
@@ -151,7 +168,7 @@ class Linkage:
         They count the effect allele if ``signed``, and otherwise the panel's first allele.
         """
         words = max_people and -(-max_people // 64)
-        dosage = unpack(np.ascontiguousarray(self.genotypes[self.site[rows], :, :words])).astype(float)
+        dosage = unpack(np.ascontiguousarray(self.genotypes[self.site[rows]][:, :, :words])).astype(float)
         called = ~np.isnan(dosage)
         dosage[~called] = 0
         dosage -= called * (dosage.sum(axis=1) / np.maximum(called.sum(axis=1), 1))[:, None]
@@ -174,16 +191,21 @@ class Linkage:
         rows = np.flatnonzero((among | capped) & (self.site >= 0))
         rows = rows[np.argsort(self.place[self.site[rows]], kind="stable")]
         site, usable = self.site[rows], np.count_nonzero(among[rows])
-        loci = find_loci(
-            self.genotypes,
-            self.place[site],
-            strength[rows],
-            r2,
-            window_kb,
-            capped[rows],
-            merge=merge,
-            site=site,
-        )
+        # The outcomes of a screen often have the same variants, and then leave the same candidates.
+        given = np.array([r2, window_kb, merge], float), rows, strength[rows], capped[rows]
+        key = hashlib.sha256(b"".join(values.tobytes() for values in given)).digest()
+        if (loci := self._recent.pop(key, None)) is None:
+            loci = find_loci(
+                self.genotypes,
+                self.place[site],
+                strength[rows],
+                r2,
+                window_kb,
+                capped[rows],
+                merge=merge,
+                site=site,
+            )
+        self._recent = dict([*self._recent.items(), (key, loci)][-_RECENT_CLUMPINGS:])
         dropped = {
             "absent from the panel": int(np.sum(self.site[among] == _ABSENT)),
             "does not vary in the panel": int(np.sum(self.site[among] == _MONOMORPHIC)),
@@ -192,11 +214,11 @@ class Linkage:
             warn(f"Only {usable:,} of {among.sum():,} candidates are in the panel. The others are dropped.")
         clumped = among.copy()
         clumped[rows] = loci.clumped
-        return Loci(rows[loci.index], loci.sizes, clumped, dropped | loci.dropped)
+        return Loci(rows[loci.index], loci.sizes.copy(), clumped, dropped | loci.dropped)
 
 
 def find_loci(
-    genotypes: NDArray[np.uint64],
+    genotypes: Packed | OnDisk,
     place: NDArray[np.int64],
     strength: np.ndarray,
     r2: float,
@@ -214,22 +236,23 @@ def find_loci(
     candidate's row in ``genotypes``, if they are not in the same order.
     """
     capped = np.zeros(len(place), bool) if capped is None else capped
-    site, forced = np.arange(len(place)) if site is None else site, int(capped.sum())
+    site = np.arange(len(place)) if site is None else site
 
-    def owners(rows: Rows, order: Rows, r2: float, window_kb: float, min_chi2: float = 0) -> Rows:
-        linked = partial(kernel.Genotypes(genotypes, site[rows]).linked, r2=r2, min_chi2=min_chi2)
-        return kernel.clump(place[rows], max(round(1000 * window_kb) - 1, 0), order, forced, linked)
+    def owners(rows: Rows, r2: float, window_kb: float, min_chi2: float = 0) -> Rows:
+        window, found = max(round(1000 * window_kb) - 1, 0), []
+        for part in _independent_parts(rows, place[rows], window):
+            linked = partial(kernel.Genotypes(genotypes[site[part]]).linked, r2=r2, min_chi2=min_chi2)
+            ranked = np.lexsort([-strength[part], ~capped[part]])
+            found.append(part[kernel.clump(place[part], window, ranked, int(capped[part].sum()), linked)])
+        return np.concatenate(found)
 
-    order = np.lexsort([-strength, ~capped])
-    near = owner = owners(np.arange(len(place)), order, r2, window_kb)
+    near = owner = owners(np.arange(len(place)), r2, window_kb)
     if merge and window_kb < _MERGE_KB:
         rows = np.flatnonzero(near == np.arange(len(near)))
-        ranked = np.lexsort([-strength[rows], ~capped[rows]])
-        strong = max(r2, _MERGE_R2)
-        far = owners(rows, ranked, strong, _MERGE_KB, _MERGE_CHI2)
-        owner = rows[far][np.searchsorted(rows, near)]
+        owner = owners(rows, max(r2, _MERGE_R2), _MERGE_KB, _MERGE_CHI2)[np.searchsorted(rows, near)]
     clumped = ~capped[owner]
-    index = order[(owner[order] == order) & clumped[order]]
+    index = np.flatnonzero((owner == np.arange(len(owner))) & clumped)
+    index = index[np.argsort(-strength[index], kind="stable")]
     merged = np.count_nonzero((near == np.arange(len(near))) & clumped) - len(index)
     dropped = {
         "in LD with a variant over the χ² cap": int(np.count_nonzero(~clumped & ~capped)),
@@ -239,8 +262,14 @@ def find_loci(
     return Loci(index, np.bincount(owner, minlength=1)[index], clumped, dropped)
 
 
+def _independent_parts(rows: Rows, place: NDArray[np.int64], window: int) -> list[Rows]:
+    """Many candidates in parts that no window spans, so that only one part's genotypes are held at a time."""
+    gaps = np.flatnonzero(np.diff(place) > window) + 1
+    return np.split(rows, gaps[np.diff(gaps // _CANDIDATES_AT_ONCE, prepend=0) > 0])
+
+
 def greedy_clump(
-    genotypes: NDArray[np.uint64], place: NDArray[np.int64], strength: np.ndarray, r2: float, window_kb: float
+    genotypes: Packed, place: NDArray[np.int64], strength: np.ndarray, r2: float, window_kb: float
 ) -> tuple[Rows, Rows]:
     """PLINK's index variants among some in genome order, strongest first, and the sizes of their clumps."""
     return find_loci(genotypes, place, strength, r2, window_kb, merge=False)[:2]

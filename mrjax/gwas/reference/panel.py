@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,21 +18,24 @@ from mrjax import progress
 from mrjax.alleles import tells_alleles_apart
 from mrjax.errors import InputError
 from mrjax.frames import TEXT, from_arrow
-from mrjax.gwas.harmonise.studies import alignments
+from mrjax.gwas.harmonise.matching import alignments
+from mrjax.gwas.io.genotypes import ChosenRows, OnDisk, Packed, frequency_of, tally
 from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id_keys, site_keys, table_sites
 from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
 from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
-# Which variants to read, given their IDs and site keys; and what to keep of a batch of their dosages.
+# Which variants to read, given their IDs and site keys.
 Choose = Callable[[pa.Array, NDArray[np.int64]], NDArray[np.bool_]]
-Summarise = Callable[[NDArray[np.int8]], np.ndarray]
+Genotypes = TypeVar("Genotypes", bound=Packed | OnDisk, covariant=True)
 
 _BIM_ALLELES = {"a1": "effect_allele", "a2": "other_allele"}
 _ALIGNMENT = ("matches", "swapped", "palindrome")
 _LOCATING = {"chrom", "pos", "effect_allele", "other_allele"}
 _MORE_THAN_CHANCE = 0.01
+# More genotypes than this stay on disk, and are read again when they are needed.
+_MAX_BYTES_HELD = 64 << 20
 _CHROMOSOME = r"(?:[1-9]|1[0-9]|2[0-3]|X)"
 _TO_PGEN = "--max-alleles 2 --make-pgen --out {stem}"
 _CONVERSIONS = {
@@ -49,32 +52,30 @@ class Sites(NamedTuple):
     """For each variant asked for, its row here, or −1."""
     place: NDArray[np.int64]
     """Base pairs along one line on which the chromosomes lie far apart."""
-    genotypes: NDArray[np.uint64]
+    genotypes: Packed | OnDisk
+    tallies: NDArray[np.int32]
     table: pd.DataFrame
     """The rows' ``.bim`` columns."""
 
 
-class _Part(NamedTuple):
-    """Some ``rows`` among the ``total`` of one fileset, which follow ``start`` rows of earlier filesets."""
-
-    fileset: Fileset
-    rows: NDArray[np.intp]
-    total: int
-    is_founder: NDArray[np.bool_]
-    start: int
-
-
 @dataclass(frozen=True, eq=False)
-class Extract:
-    """Some rows of a panel, in memory: their ``.bim`` columns and their packed genotypes."""
+class Extract(Generic[Genotypes]):
+    """Some rows of a panel: their ``.bim`` columns and their packed genotypes."""
 
     sites: pd.DataFrame
-    genotypes: NDArray[np.uint64]
+    genotypes: Genotypes
 
     def look_up(self, variants: pd.DataFrame) -> Sites:
         """Find variants by ID or, if most IDs are not the panel's, by position and alleles."""
-        place = (pd.factorize(self.sites["chrom"])[0] << 40) + self.sites["pos"].to_numpy()
-        return Sites(_find(variants, self.sites), place, self.genotypes, self.sites)
+        return Sites(_find(variants, self.sites), self._place, self.genotypes, self._tallies, self.sites)
+
+    @cached_property
+    def _place(self) -> NDArray[np.int64]:
+        return (pd.factorize(self.sites["chrom"])[0] << 40) + self.sites["pos"].to_numpy()
+
+    @cached_property
+    def _tallies(self) -> NDArray[np.int32]:
+        return self.genotypes.tallies() if isinstance(self.genotypes, OnDisk) else tally(self.genotypes)
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,18 @@ class Panel:
     def look_up(self, variants: pd.DataFrame) -> Sites:
         if "snp" not in variants and not set(variants.columns) >= _LOCATING:
             raise InputError("Clumping needs an snp column, or chrom, pos, effect_allele and other_allele.")
-        return self.extract(variants).look_up(variants)
+        return self.locate(variants).look_up(variants)
 
-    def extract(self, variants: pd.DataFrame) -> Extract:
+    def locate(self, variants: pd.DataFrame) -> Extract:
+        """``extract``, but genotypes that would take much memory stay on disk."""
+        sites, stored = self._choose(_by_id_or_site(variants))
+        return Extract(sites, stored if stored.nbytes > _MAX_BYTES_HELD else stored[np.arange(len(stored))])
+
+    def extract(self, variants: pd.DataFrame) -> Extract[Packed]:
         """The rows with these variants' IDs or positions. Memory follows them, not the panel."""
         return self._extract(_by_id_or_site(variants))
 
-    def extract_regions(self, regions: pd.DataFrame) -> Extract:
+    def extract_regions(self, regions: pd.DataFrame) -> Extract[Packed]:
         """The rows inside any of the ``regions`` (chrom as a number, start and end), in the panel's order."""
         chrom = regions["chrom"].to_numpy(np.int64) << 32
         starts, ends = (
@@ -117,12 +123,9 @@ class Panel:
             lambda _, sites: np.searchsorted(starts, sites, "right") > np.searchsorted(ends, sites, "left")
         )
 
-    def _extract(self, choose: Choose) -> Extract:
-        sites, parts = self._choose(choose)
-        words = max(-(-int(part.is_founder.sum()) // 64) for part in parts)
-        genotypes = np.zeros((len(sites), 3, words), np.uint64)
-        _fill(genotypes, parts, partial(pack, words=words))
-        return Extract(sites, genotypes)
+    def _extract(self, choose: Choose) -> Extract[Packed]:
+        sites, stored = self._choose(choose)
+        return Extract(sites, stored[np.arange(len(stored))])
 
     def variants_at(self, contains: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> pd.DataFrame:
         """The ``snp``, ``chrom`` and ``pos`` of the variants at the site keys that ``contains`` marks."""
@@ -135,27 +138,25 @@ class Panel:
 
     def frequencies(self, variants: pd.DataFrame) -> NDArray[np.float64]:
         """The frequency of each variant's effect allele, or NaN. No genotypes are kept."""
-        sites, parts = self._choose(_by_id_or_site(variants))
-        counted = np.full(len(sites) + 1, np.nan)
-        _fill(counted, parts, lambda dosage: allele_frequency(pack(dosage)))
+        sites, stored = self._choose(_by_id_or_site(variants))
+        counted = np.append(frequency_of(stored.tallies()), np.nan)
         found = _find(variants, sites)
         sign = allele_signs(variants, sites, found)
         return np.where(sign == 0, np.nan, 0.5 + sign * (counted[found] - 0.5))
 
-    def _choose(self, choose: Choose) -> tuple[pd.DataFrame, list[_Part]]:
+    def _choose(self, choose: Choose) -> tuple[pd.DataFrame, OnDisk]:
         """The chosen variants, and where their genotypes are."""
-        tables, parts, founders, start = [], [], {}, 0
+        tables, parts, founders = [], [], {}
         with progress.task("Reading the LD panel", len(self.filesets)) as advance:
             chosen = prefetch_map(partial(_chosen_rows, choose), self.filesets)
             for fileset, (table, rows, count) in zip(self.filesets, chosen, strict=True):
                 # The chromosomes' files of people are nearly always copies of one.
                 if (people := fileset.people.read_bytes()) not in founders:
                     founders[people] = read_founders(fileset.people)
-                parts.append(_Part(fileset, rows, count, founders[people], start))
+                parts.append(ChosenRows(fileset, rows, count, founders[people]))
                 tables.append(table)
-                start += len(rows)
                 advance(1)
-        return from_arrow(pa.concat_tables(tables)), parts
+        return from_arrow(pa.concat_tables(tables)), OnDisk(parts)
 
 
 def required_panel(prefix: StrPath | None) -> Panel:
@@ -219,7 +220,7 @@ def allele_signs(
     if not len(rows):
         return signs
     own = variants.reindex(columns=["effect_allele", "other_allele", "eaf"]).iloc[rows]
-    theirs = sites.iloc[found[rows]]
+    theirs = sites[list(_BIM_ALLELES)].iloc[found[rows]]
     cases, case = alignments(own, theirs.rename(columns=_BIM_ALLELES), *[np.arange(len(rows))] * 2)
     matches, turned, palindrome = (cases[name].to_numpy(bool)[case] for name in _ALIGNMENT)
     if frequency is not None:
@@ -230,29 +231,8 @@ def allele_signs(
     return signs
 
 
-def allele_frequency(genotypes: NDArray[np.uint64]) -> NDArray[np.float64]:
-    """The frequency of the counted allele, which is the ``.bim`` file's first. NaN if no one is called."""
-    het, hom, called = np.bitwise_count(genotypes).sum(axis=2).T
-    return (het + 2 * hom) / np.where(called > 0, 2 * called, np.nan)
-
-
 def _names(variants: pd.DataFrame) -> NDArray[np.int64]:
     return id_keys(as_text(variants["snp"])) if "snp" in variants else np.zeros(len(variants), np.int64)
-
-
-def pack(dosage: NDArray[np.int8], words: int | None = None) -> NDArray[np.uint64]:
-    """Dosages, a row per variant and negative where missing, as the bits that the clumping kernel takes."""
-    count, people = dosage.shape
-    bits = np.zeros((count, 3, 8 * (words or -(-people // 64))), np.uint8)
-    for plane, marked in enumerate([dosage == 1, dosage == 2, dosage >= 0]):
-        bits[:, plane, : -(-people // 8)] = np.packbits(marked, axis=1)
-    return bits.view(np.uint64)
-
-
-def unpack(genotypes: NDArray[np.uint64]) -> NDArray[np.float32]:
-    """The dosages again, NaN where missing."""
-    het, hom, called = np.unpackbits(genotypes.view(np.uint8), axis=2).swapaxes(0, 1)
-    return np.where(called, het + 2 * hom, np.float32(np.nan))
 
 
 def _match_by_site(variants: pd.DataFrame, sites: pd.DataFrame) -> NDArray[np.intp]:
@@ -286,17 +266,3 @@ def _chosen_rows(choose: Choose, fileset: Fileset) -> tuple[pa.Table, NDArray[np
         rows.append(wanted + count)
         count += len(batch)
     return pa.Table.from_batches(batches), np.concatenate(rows), count
-
-
-def _fill(summaries: np.ndarray, parts: list[_Part], summarise: Summarise) -> None:
-    """Summarise each chosen variant's dosages in place, since joining pieces would need twice the memory."""
-
-    def fill(part: _Part) -> None:
-        start = part.start
-        for dosages in part.fileset.dosages(part.rows, part.total, part.is_founder):
-            summaries[start : start + len(dosages)] = summarise(dosages)
-            start += len(dosages)
-
-    with progress.task("Reading genotypes", len(parts)) as advance:
-        for _ in prefetch_map(fill, parts):
-            advance(1)

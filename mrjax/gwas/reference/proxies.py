@@ -10,10 +10,11 @@ from mrjax.alleles import is_palindrome, tells_alleles_apart
 from mrjax.frames import TEXT
 from mrjax.gwas.harmonise.studies import PALINDROMES, Harmonised
 from mrjax.gwas.io.cells import Floats
+from mrjax.gwas.io.genotypes import allele_frequency
 from mrjax.gwas.io.keys import site_keys, table_sites
 from mrjax.gwas.reference.clump import Clumps, Linkage
 from mrjax.gwas.reference.ld_matrix import as_variant_table
-from mrjax.gwas.reference.panel import Panel, allele_frequency, required_panel
+from mrjax.gwas.reference.panel import Panel, required_panel
 from mrjax.gwas.study import Gwas
 from mrjax.options import number, require_choice
 from mrjax.runtime.files import StrPath
@@ -103,7 +104,7 @@ def find_proxies(
     unclear = np.zeros(len(variants), bool)
     if given:
         eaf = variants.reindex(columns=["eaf"])["eaf"].to_numpy(float)
-        counted = allele_frequency(linkage.genotypes[np.maximum(linkage.site, 0)])
+        counted = linkage.counted_frequency[np.maximum(linkage.site, 0)]
         clear = tells_alleles_apart(eaf) & tells_alleles_apart(counted) & (palindromes == "infer")
         unclear = (
             np.fromiter(map(is_palindrome, zip(own["a1"], own["a2"], strict=True)), bool)
@@ -128,9 +129,9 @@ def find_proxies(
         around = panel.extract_regions(regions)
         (near_chrom, near_pos), frequency = table_sites(around.sites), allele_frequency(around.genotypes)
         links = []
-        for row in some:
+        for row, genotypes in zip(some, linkage.genotypes[linkage.site[some]], strict=True):
             near = np.flatnonzero((near_chrom == chrom[row]) & (np.abs(near_pos - pos[row]) <= window))
-            r = sign[row] * _correlations(linkage.genotypes[linkage.site[row]], around.genotypes[near])
+            r = sign[row] * _correlations(genotypes, around.genotypes[near])
             tight = r**2 >= r2 - 1e-12
             links.append(np.array([np.full(tight.sum(), row), near[tight], r[tight]]))
         of, near, r = np.hstack(links)

@@ -102,25 +102,17 @@ def _xlogy(x: Floats, y: Floats) -> Floats:
 
 
 class Genotypes:
-    """Some ``rows`` of packed genotypes, which have a bit per person for each of: heterozygous, homozygous
-    for one allele, called.
-    """
+    """Genotypes with a bit per person for each of: heterozygous, homozygous for one allele, called."""
 
-    def __init__(self, packed: NDArray[np.uint64], rows: Rows) -> None:
-        self._planes, self._starts = packed.reshape(-1, packed.shape[2]), 3 * rows
+    def __init__(self, packed: NDArray[np.uint64]) -> None:
         self._step = max(_WORDS_AT_ONCE // packed.shape[2], 1)
         self._ones = np.ones(packed.shape[2], np.float32)
-        self._copies, self._complete = np.empty(len(rows)), True
-        everyone = packed[rows[:1], 2]
-        for start in range(0, len(rows), self._step):
-            het, hom, called = self._take(slice(start, start + self._step), 3)
-            self._copies[start : start + self._step] = self._count(het) + 2 * self._count(hom)
-            self._complete &= bool((called == everyone).all())
-        self._people = float(self._count(everyone).sum())
-
-    def _take(self, variants: Rows | slice, planes: int) -> list[NDArray[np.uint64]]:
-        starts = self._starts[variants]
-        return [self._planes.take(starts + plane, axis=0) for plane in range(planes)]
+        het, hom, called = packed.swapaxes(0, 1)
+        # Where everyone is called, the alleles' counts are the same in every pair.
+        self._complete = bool((called == called[:1]).all())
+        self._planes = [np.ascontiguousarray(plane) for plane in (het, hom, called)[: 3 - self._complete]]
+        self._copies = self._count(self._planes[0]) + 2 * self._count(self._planes[1])
+        self._people = float(self._count(called[:1]).sum())
 
     def _count(self, bits: NDArray[np.uint64]) -> NDArray[np.float32]:
         return np.bitwise_count(bits).astype(np.float32) @ self._ones  # Far quicker than sums of short rows.
@@ -129,7 +121,7 @@ class Genotypes:
         counts, count = np.empty((5, len(one))), self._count
         for start in range(0, len(one), self._step):
             part = slice(start, start + self._step)
-            x, y = (self._take(variants[part], 2 if self._complete else 3) for variants in (one, other))
+            x, y = ([plane.take(rows[part], axis=0) for plane in self._planes] for rows in (one, other))
             counts[2, part] = 2 * count(x[1] & y[1]) + count(x[0] & y[1] | x[1] & y[0])
             counts[3, part] = count(x[0] & y[0])
             if not self._complete:

@@ -8,6 +8,7 @@ from scipy import special
 
 from mrjax.methods.cate.calibration import EmpiricalNull, mad_null, mixture_null
 from mrjax.methods.instruments import Floats
+from mrjax.normal import benjamini_hochberg
 
 
 class GeneTests(NamedTuple):
@@ -47,16 +48,9 @@ def gene_tests(
             null, z = mixture, (z_raw - mixture.centre) / mixture.scale
     pvalue = 2 * special.stdtr(df, -np.abs(z_raw - null.centre) / null.scale)
     fdr = np.full_like(z, np.nan)
-    fdr[tested] = _benjamini_hochberg(pvalue[tested])
+    fdr[tested] = benjamini_hochberg(pvalue[tested])
     summary = {"median": median, "scale": mad, "null_centre": null.centre, "null_scale": null.scale}
     return GeneTests(z, pvalue, fdr, summary | {"null_share": null.share})
-
-
-def _benjamini_hochberg(pvalue: Floats) -> Floats:
-    """Written out because importing ``scipy.stats`` takes longer than a typical fit."""
-    order, adjusted = np.argsort(pvalue)[::-1], np.empty_like(pvalue)
-    adjusted[order] = np.minimum.accumulate(pvalue[order] * len(order) / np.arange(len(order), 0, -1))
-    return adjusted
 
 
 def confounding_tests(confounding: Floats, effect_variance: Floats, rows: int) -> dict[str, Floats]:

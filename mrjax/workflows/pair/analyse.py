@@ -7,42 +7,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from mrjax import progress
 from mrjax.errors import InputError, keeping_warnings, warn
-from mrjax.gwas.checks.audit import Accept, Audit, accepted_checks
+from mrjax.gwas.checks.audit import Accept, accepted_checks
 from mrjax.gwas.formats.notes import with_notes
-from mrjax.gwas.harmonise.candidates import NOT_IN_OUTCOME, Candidates
-from mrjax.gwas.harmonise.consistency import StudyChecks
-from mrjax.gwas.harmonise.pair import labelled
 from mrjax.gwas.harmonise.scales import PerTrait
 from mrjax.gwas.harmonise.trait import Source
 from mrjax.gwas.options import READING_OPTIONS
-from mrjax.gwas.read.reader import Gwas, read_listed
-from mrjax.gwas.read.snp_list import SnpList
 from mrjax.gwas.reference.ld_scores import LdScores
 from mrjax.methods import registry
-from mrjax.methods.apss.estimator import ApssResult
-from mrjax.methods.batch import review, solve
-from mrjax.methods.result import Result, concerns
+from mrjax.methods.batch import review
+from mrjax.methods.result import concerns
 from mrjax.options import number, require_choice, require_pairs
 from mrjax.runtime.files import StrPath
-from mrjax.runtime.threads import gather, thread_pool
 from mrjax.workflows.pair.analysis import Analysis
-from mrjax.workflows.pair.checking import check_third_sample, checked_effects_for
-from mrjax.workflows.pair.fitting import as_reported, prepare_fit
-from mrjax.workflows.pair.inputs import PairBuilder
-from mrjax.workflows.pair.multivariable import fit_jointly, match_other_exposures
-from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references, wanted_proxy_r2
-from mrjax.workflows.pair.proxies import (
-    ProxyTable,
-    lost_instruments,
-    proxies_used,
-    require_instruments,
-    warn_of_losses,
-)
-from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy, Reader, ReferenceSites, sites_of
+from mrjax.workflows.pair.checking import checked_effects_for
+from mrjax.workflows.pair.direction import Studies, in_memory, one_direction
+from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references
+from mrjax.workflows.pair.reading import Reader
 
 Reading = Mapping[str, Any] | None
 
@@ -146,18 +127,10 @@ def analyse(
     """
     chosen = chosen_methods(methods, as_given)
     chosen = registry.find_methods([*chosen.values(), *["raps_multivariable"] * bool(other_exposures)])
-    proxy_r2 = wanted_proxy_r2(as_given, proxies, proxy_r2, panel)
-    whole = Plan.checked(
-        chosen,
-        options,
-        window_kb,
-        seed,
-        palindromes=palindromes,
-        as_given=as_given,
-        proxy_r2=proxy_r2,
-        only_listed=bool(hapmap3),
+    plan = Plan.checked(
+        chosen, options, window_kb, seed, palindromes, as_given, proxies, proxy_r2, panel, hapmap3
     )
-    for name, fit in whole.fits.items():
+    for name, fit in plan.fits.items():
         if fit.method.spec.exposures == "several" and not other_exposures:
             raise InputError(f"{name} needs other_exposures= (--other-exposure).")
     if both_directions and (as_given or selection_gwas is not None or other_exposures):
@@ -176,7 +149,7 @@ def analyse(
                 number(f"{name}, as a fraction,", value, below=1)
     accepted, effects_for = accepted_checks(accept), checked_effects_for(effects_for)
     described = _reading_options(reading, names, n)
-    reference, scores = find_references(whole, ld_scores, panel, hapmap3)
+    reference, scores = find_references(plan, ld_scores, panel, hapmap3)
     reader = partial(Reader, accept=accepted, panel=reference)
     readers = [
         reader(source, own, effects_for=allele)
@@ -193,111 +166,21 @@ def analyse(
         "panel": reference.files() if reference else [],
     }
     if both_directions:
-        readers = list(map(_in_memory, readers))
+        readers = list(map(in_memory, readers))
     of_third = None if selection_gwas is None else reader(selection_gwas, needs_n=False)
-    analysis = _one_direction(
-        whole, scores, readers, per_trait, files, of_third, list(map(reader, other_exposures))
-    )
+    studies = Studies(readers[0], readers[1], of_third, list(map(reader, other_exposures)), per_trait, files)
+    analysis = one_direction(plan, scores, studies)
     review(list(analysis.results.values()), cautions=False)
     if not both_directions:
         return analysis
 
-    per_trait = {name: pair[::-1] for name, pair in per_trait.items()}
-    files = files | {"exposure": files["outcome"], "outcome": files["exposure"]}
     with keeping_warnings() as messages:
-        reverse = _one_direction(whole, scores, readers[::-1], per_trait, files)
+        reverse = one_direction(plan, scores, studies.reversed())
     # An outcome with no instruments of its own does not cost the first answer.
     said = [said for name, fit in reverse.results.items() for said in concerns(name, fit, cautions=False)]
     for message in [*messages, *said]:
         warn(f"In the reverse direction: {message}")
     return replace(analysis, reverse=reverse)
-
-
-def _one_direction(
-    whole: Plan,
-    scores: LdScores | None,
-    readers: Sequence[Reader],
-    per_trait: dict[str, Any],
-    files: dict[str, list[Path]],
-    of_third: Reader | None = None,
-    of_others: Sequence[Reader] = (),
-) -> Analysis:
-    """The first reader's effect on the second's. ``per_trait`` has the options that are pairs."""
-    of_exposure, of_outcome = readers
-    reference, audit, as_given = of_exposure.panel, Audit(of_exposure.accept), whole.as_given
-    plan, jointly = whole.with_other_exposures() if of_others else (whole, None)
-    genome, first, third, others = _read_exposures(whole, scores, of_exposure, of_third, of_others)
-    sites, m = (genome.sites, genome.m) if genome else (None, None)
-
-    def add_proxies(candidates: Candidates) -> Candidates:
-        assert reference
-        missing = first.excerpt.variants[candidates.reasons == NOT_IN_OUTCOME]
-        table = ProxyTable.of(missing, reference, plan)
-        return table.add_to(candidates, table.look_up(missing["snp"], of_outcome, second.excerpt))
-
-    # The panel and the learning need only the exposure, so they go on while the outcome is read and fitted.
-    with thread_pool() as start:
-        building = start(partial(PairBuilder, first, plan, reference, sites, m, third))
-        learned = start(lambda: building().learn())
-        second = of_outcome.beside(first, genome)
-        builder = building()
-        inputs = builder.build(
-            second,
-            audit,
-            per_trait["prevalence"],
-            per_trait["case_share"],
-            add_proxies if plan.proxy_r2 else None,
-        )
-        links = match_other_exposures(builder, others, audit)
-        if third:
-            check_third_sample(audit, third, (first, second), inputs.pair, m)
-        if as_given:
-            require_instruments(first.excerpt, second.excerpt, inputs.candidates)
-        # Reading leaves hundreds of freed megabytes with the allocators, which compiling would not reuse.
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-            pool.release_unused()
-
-        def fit(name: str) -> Result:
-            prepared = prepare_fit(
-                plan.fits[name], inputs.selected[name], inputs.pair, inputs.regression, learned
-            )
-            with progress.task(f"Fitting {name}"):
-                return as_reported(name, plan.fits[name], solve(prepared), inputs.regression, inputs.scales)
-
-        results = dict(zip(plan.fits, gather(*(partial(fit, name) for name in plan.fits)), strict=True))
-
-    ledger, scales, candidates, joint = builder.ledger(inputs), inputs.scales, inputs.candidates, None
-    if third:
-        ledger += labelled((third.trait or third.excerpt).study.ledger, "selection")
-    if jointly:
-        joint, direct, factors, candidates, steps = fit_jointly(builder, inputs, others, links, jointly)
-        results, ledger = {name: (results | direct)[name] for name in whole.fits}, ledger + steps
-        scales = replace(scales, by_method={**scales.by_method, **factors})
-    lost = lost_instruments(first.excerpt, second.excerpt, candidates) if as_given else None
-    if lost is not None:
-        warn_of_losses(lost, candidates)
-    # MR-APSS's own background holds what was learned of the selection too.
-    backgrounds = [fit.background for fit in results.values() if isinstance(fit, ApssResult)]
-    studies, regression = [first, second, *others, *filter(None, [third])], inputs.regression
-    findings = [
-        finding for study in [first, second, *others] for finding in study.excerpt.findings
-    ] + audit.findings
-    return Analysis(
-        results=results,
-        traits=(first.name, second.name),
-        layouts=tuple(study.excerpt.layout for study in studies),
-        multivariable=joint,
-        ldsc=regression,
-        background=backgrounds[0] if backgrounds else regression.background if regression else None,
-        scales=scales,
-        ledger=ledger,
-        checks=StudyChecks(tuple(dict.fromkeys(findings)), builder.frequencies(inputs)),
-        options=whole.to_dict() | per_trait | {"accept": audit.accept},
-        seed=whole.seed,
-        inputs=files,
-        proxies=proxies_used(candidates) if as_given else None,
-        lost=lost,
-    )
 
 
 def _reading_options(
@@ -314,39 +197,6 @@ def _reading_options(
         given = [*(own or {}).items(), ("name", name), ("n", size)]
         described.append({option: value for option, value in given if value is not None})
     return described
-
-
-def _read_exposures(
-    plan: Plan, scores: LdScores | None, exposure: Reader, third: Reader | None, others: Sequence[Reader]
-) -> tuple[ReferenceSites | None, LoadedStudy, LoadedStudy | None, list[LoadedStudy]]:
-    """The exposure, the selection GWAS and the other exposures, each at all the candidate instruments."""
-    if plan.as_given:
-        first = LoadedStudy(None, exposure.whole_list())
-        return None, first, None, [other.beside(first, None) for other in others]
-    if scores:
-        sites = scores.variants
-    else:
-        exposure = _in_memory(exposure)
-        assert isinstance(exposure.source, Gwas)
-        sites = exposure.source.variants[SITE_COLUMNS]
-    genome = ReferenceSites(sites, SnpList(sites), scores.m if scores else None, bool(plan.fits_on_genome))
-    optional, threshold = genome._replace(required=False), plan.hit_threshold
-    selection = third.along(optional, threshold) if third else None
-    further = [other.along(optional, threshold) for other in others]
-    hits = [study.excerpt.variants for study in (selection, *further) if study]
-    first = exposure.along(genome, threshold, sites_of(*hits) if hits else None)
-    further = [
-        LoadedStudy(study.trait, other.at(first.excerpt.variants, study.trait))
-        for other, study in zip(others, further, strict=True)
-    ]
-    return genome, first, selection, further
-
-
-def _in_memory(reader: Reader) -> Reader:
-    """A reader of the same study that will not open its file again."""
-    return replace(
-        reader, source=read_listed(reader.source, None, sampled=True, **reader.options).gwas, options={}
-    )
 
 
 def _paths(*sources: Source | None) -> list[Path]:

@@ -124,7 +124,7 @@ class HitSelector:
         if by_third and others is None:
             table["pval_selection"] = p_of_z(strength[index])
         step = f"instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
-        ld = cache(partial(instrument_ld, self.linkage, index))
+        ld = cache(partial(instrument_ld, self.linkage.of(index), np.arange(len(index))))
         return InstrumentSet(
             table, index, rule.threshold, Ledger().step(step, total, dropped | clumped), ld, factor
         )

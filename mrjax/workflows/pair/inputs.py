@@ -39,8 +39,6 @@ from mrjax.workflows.pair.selection import InstrumentSet, Selector, candidate_ro
 
 AddProxies = Callable[[Candidates], Candidates]
 
-_LOCATING = [*SITE_COLUMNS, "effect_allele", "other_allele"]
-
 
 @dataclass(frozen=True, eq=False)
 class PairInputs:
@@ -70,7 +68,7 @@ class PairBuilder:
         third: LoadedStudy | None = None,
     ) -> None:
         if isinstance(panel, Panel):
-            panel = panel.extract(variants_for_panel(exposure, plan, sites))
+            panel = panel.locate(variants_for_panel(exposure, plan, sites))
         self.exposure, self.plan, self.m = exposure, plan, m
         self.hits = HitSelector(exposure.excerpt, plan, panel, third.excerpt if third else None)
         self.genome = None
@@ -167,9 +165,9 @@ class PairBuilder:
 
 def variants_for_panel(exposure: LoadedStudy, plan: Plan, sites: pd.DataFrame | None) -> pd.DataFrame:
     """The variants whose genotypes an exposure's checks, clumping and learning may need."""
-    tables = [exposure.excerpt.variants[_LOCATING]]
+    tables = [exposure.excerpt.variants[SITE_COLUMNS]]
     if exposure.trait and sites is not None:
-        tables.append(exposure.trait.named(sites, candidate_rows(exposure.trait, plan))[_LOCATING])
+        tables.append(sites[SITE_COLUMNS].iloc[candidate_rows(exposure.trait, plan)])
     return pd.concat(tables, ignore_index=True)
 
 

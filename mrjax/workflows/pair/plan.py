@@ -72,12 +72,15 @@ class Plan:
         options: Mapping[str, Mapping[str, Any]] | None,
         window_kb: float,
         seed: int,
-        *,
-        palindromes: str = "infer",
-        as_given: bool = False,
-        proxy_r2: float | None = None,
-        only_listed: bool = False,
+        palindromes: str,
+        as_given: bool,
+        proxies: bool | None,
+        proxy_r2: float | None,
+        panel: StrPath | None,
+        hapmap3: StrPath | None,
     ) -> "Plan":
+        """The plan for these options of ``analyse`` and ``screen``. No file is opened."""
+        proxy_r2 = _wanted_proxy_r2(as_given, proxies, proxy_r2, panel)
         require_choice("palindromes", palindromes, PALINDROMES)
         if as_given and window_kb != WINDOW_KB:
             raise InputError(f"{_NO_CLUMPING} window_kb (--window-kb).")
@@ -101,7 +104,7 @@ class Plan:
                 fits[companion.name] = PlannedFit(
                     methods[name], companion.label, rule, companion.options, True
                 )
-        return cls(fits, float(window_kb), seed, palindromes, as_given, proxy_r2, only_listed)
+        return cls(fits, float(window_kb), seed, palindromes, as_given, proxy_r2, bool(hapmap3))
 
     def with_other_exposures(self) -> tuple["Plan", "Plan"]:
         """The fits that can only give a total effect, and those that then give a direct one."""
@@ -176,7 +179,7 @@ def chosen_methods(methods: registry.Methods | None, as_given: bool) -> dict[str
     return found
 
 
-def wanted_proxy_r2(
+def _wanted_proxy_r2(
     as_given: bool, proxies: bool | None, proxy_r2: float | None, panel: object
 ) -> float | None:
     """The least r² of a proxy, or None if there are to be no proxies."""

@@ -105,10 +105,12 @@ class Reader:
         rows = is_wanted[listed.rows] | _are_hits(listed, threshold)
         if "ld_score" in genome.sites:
             scores = genome.sites["ld_score"].to_numpy()
-            own = listed.rows[rows]
+            own, variants = listed.rows[rows], listed.gwas.variants
             more = np.where((own >= 0) & (own < count), scores[np.minimum(own, count - 1)], np.nan)
             listed = listed._replace(
-                gwas=replace(listed.gwas, variants=listed.gwas.variants[rows].assign(ld_score=more))
+                gwas=replace(
+                    listed.gwas, variants=(variants if rows.all() else variants[rows]).assign(ld_score=more)
+                )
             )
             return LoadedStudy(trait, self._excerpt(listed, slice(None), trait))
         return LoadedStudy(trait, self._excerpt(listed, rows, trait))

@@ -124,7 +124,7 @@ class Selector:
         whose = "MR-APSS " if rule.models_background else ""
         step = f"{whose}instruments at p ≤ {rule.threshold:g}, r² ≤ {rule.r2:g}"
         ledger = Ledger().step(step, shared, dropped | clumped)
-        ld = cache(partial(instrument_ld, self.linkage, index))
+        ld = cache(partial(instrument_ld, self.linkage.of(index), np.arange(len(index))))
         return InstrumentSet(table, self.rows[index], threshold, ledger, ld)
 
     def learn(self, m: float) -> dict[str, Any]:

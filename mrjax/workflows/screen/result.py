@@ -12,6 +12,7 @@ import pyarrow as pa
 from mrjax.errors import InputError, warn
 from mrjax.frames import TEXT, from_arrow
 from mrjax.methods.result import COLUMNS, Unfitted
+from mrjax.normal import benjamini_hochberg
 from mrjax.options import require_choice
 from mrjax.plotting.units import leading_columns
 from mrjax.runtime.files import StrPath, write_json, write_table
@@ -284,7 +285,5 @@ def _with_adjusted_pvalues(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def _benjamini_hochberg(pvalues: pd.Series) -> pd.Series:
-    from scipy.stats import false_discovery_control
-
     tested = pvalues.dropna()
-    return pd.Series(false_discovery_control(tested.to_numpy(float)), tested.index).reindex(pvalues.index)
+    return pd.Series(benjamini_hochberg(tested.to_numpy(float)), tested.index).reindex(pvalues.index)

@@ -28,7 +28,7 @@ from mrjax.runtime.files import StrPath, checksums
 from mrjax.runtime.fingerprints import fingerprint
 from mrjax.runtime.outputs import writing
 from mrjax.runtime.threads import gather
-from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references, wanted_proxy_r2
+from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references
 from mrjax.workflows.pair.reading import SITE_COLUMNS
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.jobs import Jobs
@@ -108,16 +108,8 @@ def screen(
         chosen = chosen_methods(methods, as_given)
         for name in (name for name, method in chosen.items() if method.spec.exposures == "several"):
             raise InputError(f"A screen tests one exposure at a time, so it cannot fit {name}.")
-        least_r2 = wanted_proxy_r2(as_given, proxies, proxy_r2, panel)
         plan = Plan.checked(
-            chosen,
-            options,
-            window_kb,
-            seed,
-            palindromes=palindromes,
-            as_given=as_given,
-            proxy_r2=least_r2,
-            only_listed=bool(hapmap3),
+            chosen, options, window_kb, seed, palindromes, as_given, proxies, proxy_r2, panel, hapmap3
         )
         wanted = pairs_of(listed, exposures, outcomes, as_given=as_given)
         used = set(itertools.chain(*wanted))
