@@ -14,7 +14,7 @@ from jax.scipy.special import betaln, logsumexp
 from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float, Int
 
-from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64
+from mrjax.kernels.base import Effects, PerVariant, Scalar, require_float64, sums
 from mrjax.kernels.cause.likelihood import CauseMixture, log_density
 from mrjax.kernels.numerics import ratios
 from mrjax.status import Status
@@ -65,19 +65,24 @@ def _centres(edges: Edges) -> Array:
     return (edges[1:] + edges[:-1]) / 2
 
 
+def _total_below(points: Array, edges: Edges, amounts: Array) -> Array:
+    """The total up to each point, of ``amounts`` that are spread evenly between the sorted ``edges``.
+
+    It is linear interpolation as one sum. ``jnp.interp`` searches, which takes ten times as long to compile.
+    """
+    past, width = points[:, None] - edges[:-1], jnp.diff(edges)
+    return sums(amounts * jnp.where(past >= width, 1, jnp.where(past > 0, past / width, 0)))
+
+
 def _respace(edges: Edges, *targets: tuple[float, Edges, Array]) -> Edges:
     """As many edges over the same range, spread by a weighted sum of distributions over other edges."""
-    levels, even = jnp.linspace(0, 1, len(edges)), 1 - sum(share for share, *_ in targets)
-    cumulative = [(share, at, jnp.append(0, jnp.cumsum(mass / mass.sum()))) for share, at, mass in targets]
-
-    def cdf(points: Array) -> Array:
-        parts = [share * jnp.interp(points, at, total) for share, at, total in cumulative]
-        return sum(parts, even * (points - edges[0]) / (edges[-1] - edges[0]))
-
+    cells, even = len(edges) - 1, 1 - sum(share for share, *_ in targets)
     knots = jnp.sort(jnp.concatenate([edges, *(at for _, at, _ in targets)]))
+    parts = [share * _total_below(knots, at, mass / sums(mass)) for share, at, mass in targets]
+    wanted = sum(parts, even * (knots - edges[0]) / (edges[-1] - edges[0]))
     # Keeping part of the old spacing stops the grid from swinging between rounds.
-    blend = (1 - _INERTIA) * cdf(knots) + _INERTIA * jnp.interp(knots, edges, levels)
-    return jnp.interp(levels, blend, knots)
+    blend = (1 - _INERTIA) * wanted + _INERTIA * _total_below(knots, edges, jnp.full(cells, 1 / cells))
+    return knots[0] + _total_below(jnp.linspace(0, 1, len(edges)), blend, jnp.diff(knots))
 
 
 def _first_edges(data: Effects, prior: CausePrior, unit: Scalar) -> Edges:
@@ -91,7 +96,8 @@ def _first_edges(data: Effects, prior: CausePrior, unit: Scalar) -> Edges:
 
 
 def _resample(edges: Edges, cells: int) -> Edges:
-    return jnp.interp(jnp.linspace(0, len(edges) - 1, cells + 1), jnp.arange(len(edges)), edges)
+    places = jnp.linspace(0, len(edges) - 1, cells + 1)
+    return edges[0] + _total_below(places, jnp.arange(len(edges)), jnp.diff(edges))
 
 
 def _tempered(edges: Edges, log_mass: Array, power: Scalar) -> tuple[Edges, Array]:
@@ -143,13 +149,15 @@ def _posterior(
     """One model. Slopes are gridded in asinh(slope / unit), and q in its logit."""
     used = data.weight > 0
 
-    def slope_axis(edges: Edges) -> tuple[Array, Array, Array]:
-        slopes = unit * jnp.sinh(_centres(edges))
-        table = jax.lax.map(lambda slope: jnp.where(used, log_density(data, mixture, slope), 0), slopes)
-        return slopes, unit * jnp.cosh(_centres(edges)) * jnp.diff(edges), table
+    def slope_axis(edges: Edges) -> tuple[Array, Array]:
+        return unit * jnp.sinh(_centres(edges)), unit * jnp.cosh(_centres(edges)) * jnp.diff(edges)
+
+    def densities(slope: Scalar) -> PerVariant:
+        return jnp.where(used, log_density(data, mixture, slope), 0)
 
     def evaluate(edges: tuple[Edges, Edges, Edges]) -> tuple[Array, tuple[Array, Array, Array]]:
-        (gamma, gamma_width, at_gamma), (t, t_width, at_t) = slope_axis(edges[0]), slope_axis(edges[1])
+        (gamma, gamma_width), (t, t_width) = slope_axis(edges[0]), slope_axis(edges[1])
+        at_gamma, at_t = jnp.split(jax.lax.map(densities, jnp.append(gamma, t)), [len(gamma)])
         q = jax.nn.sigmoid(_centres(edges[2]))
         q_prior = prior.a * jnp.log(q) + prior.b * jnp.log1p(-q) - betaln(prior.a, prior.b)
         slope_prior = norm.logpdf(t - gamma[:, None], scale=prior.sigma) + jnp.log(t_width)

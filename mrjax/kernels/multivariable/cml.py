@@ -21,9 +21,8 @@ from mrjax.status import Status
 
 _MAX_STEPS, _TOLERANCE = 200, 1e-8
 # The search tries this many exact fits through a few variants, and descends from the best of them.
-_TRIALS, _DESCENTS = 512, 16
-# Shallow minima lie close together, so it descends again from this many points around the winner.
-_NEIGHBOURS = 24
+# Shallow minima lie close together, so it descends again from as many points around the winner.
+_TRIALS, _DESCENTS = 512, 24
 
 
 class Fit(NamedTuple):
@@ -94,15 +93,17 @@ def _search(data: Traits, penalty: Scalar, ivw: regression.Fit) -> PerExposure:
         error, variance, _ = data.residual(beta)
         return Minimum(beta, jnp.fmin(error**2 / variance, penalty) @ data.weight)
 
-    def best_from(starts: Array) -> PerExposure:
-        fits = jax.lax.map(partial(_descend, data, penalty), starts)
-        return fits.beta[fits.bic.argmin()]
+    def improve(_: int, state: tuple[PerExposure, Array]) -> tuple[PerExposure, Array]:
+        """The best descent from some starts, and new starts around it."""
+        fits = jax.lax.map(partial(_descend, data, penalty), state[1])
+        best = fits.beta[fits.bic.argmin()]
+        root = jnp.linalg.cholesky(_covariance(data, penalty, best)[0])
+        return best, best + jnp.nan_to_num(offsets @ root.T)
 
     trials = draws.map_chunks(trial, picks, size)
-    best = best_from(jnp.vstack([ivw.beta, trials.beta[jax.lax.top_k(-trials.bic, _DESCENTS)[1]]]))
-    offsets = 1.5 * jax.random.normal(near_key, (_NEIGHBOURS, exposures)).at[0].set(0)
-    root = jnp.linalg.cholesky(_covariance(data, penalty, best)[0])
-    return best_from(best + jnp.nan_to_num(offsets @ root.T))
+    offsets = 1.5 * jax.random.normal(near_key, (_DESCENTS, exposures)).at[0].set(0)
+    starts = jnp.vstack([ivw.beta, trials.beta[jax.lax.top_k(-trials.bic, _DESCENTS - 1)[1]]])
+    return jax.lax.fori_loop(0, 2, improve, (ivw.beta, starts))[0]
 
 
 @partial(jax.jit, static_argnames="n_perturb")
@@ -116,27 +117,27 @@ def fit(data: Traits, n: Scalar, search_margin: Scalar, seed: draws.Seed, *, n_p
     penalty, ivw = jnp.log(n), regression.fit(*data.for_regression())
     starts = jnp.stack([jnp.zeros_like(ivw.beta), _search(data, penalty, ivw)])
 
-    def solve(copy: Traits) -> Minimum:
+    keys, root = draws.keys(seed, max(n_perturb, 1)), jnp.linalg.cholesky(data.correlation)
+
+    def solve(number: Array) -> tuple[Minimum, Array, ratios.Mask]:
+        copy = data
+        if n_perturb:  # Copy 0 is the observed data, so that the fit is compiled once.
+            noise = draws.normal(keys[number - 1], data.effect.size).reshape(-1, len(data.effect))
+            copy = data._replace(effect=data.effect + (number > 0) * data.se * (root @ noise.T))
         fits = jax.lax.map(partial(_descend, copy, penalty), starts)
-        return jax.tree.map(lambda leaf: leaf[(fits.bic[1] + search_margin < fits.bic[0]).astype(int)], fits)
+        own = jax.tree.map(lambda leaf: leaf[(fits.bic[1] + search_margin < fits.bic[0]).astype(int)], fits)
+        covariance, valid = _covariance(copy, penalty, own.beta)
+        return own, jnp.diagonal(covariance), valid
 
-    best = solve(data)
-    covariance, valid = _covariance(data, penalty, best.beta)
-    bic_se = jnp.sqrt(jnp.diagonal(covariance))
+    found = jax.lax.map(solve, jnp.arange(n_perturb + 1))
+    best, variance, valid = jax.tree.map(lambda leaf: leaf[0], found)
+    bic_se = jnp.sqrt(variance)
     beta, se, fit_z, settled = best.beta, bic_se, jnp.full(2, jnp.nan), jnp.isfinite(best.bic)
-
-    def refit(key: draws.Key) -> tuple[PerExposure, Scalar]:
-        noise = draws.normal(key, data.effect.size).reshape(-1, len(data.effect))
-        copy = data._replace(effect=data.effect + data.se * (jnp.linalg.cholesky(data.correlation) @ noise.T))
-        own = solve(copy)
-        return jnp.where(jnp.isfinite(own.bic), own.beta, jnp.nan), _covariance(copy, penalty, own.beta)[0][
-            0, 0
-        ]
-
     if n_perturb:
-        copies, variances = jax.lax.map(refit, draws.keys(seed, n_perturb))
+        copies = jnp.where(jnp.isfinite(found[0].bic[1:, None]), found[0].beta[1:], jnp.nan)
+        variances = found[1][1:, 0]
         beta, se = jnp.nanmean(copies, axis=0), jnp.nanstd(copies, axis=0, ddof=1)
-        fit_z = fit_tests(covariance[0, 0], ConstrainedFit(copies[:, 0], variances, variances))
+        fit_z = fit_tests(variance[0], ConstrainedFit(copies[:, 0], variances, variances))
         settled &= 2 * jnp.isfinite(copies[:, 0]).sum() > n_perturb
     regular: Bool[Array, ""] = (ivw.status == Status.OK) & (bic_se > 0).all()
     status = jnp.select([~regular, ~settled], [Status.SINGULAR, Status.NOT_CONVERGED], Status.OK)

@@ -71,7 +71,7 @@ def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: An
             estimate = steps.left_out()
         if estimate is not None:
             parts = _short_cut(spec.name, estimate, (steps.instruments or numbered).frame.index, rows, whole)
-            rows = np.setdiff1d(rows, np.concatenate([part.index for part in parts]))
+            rows = np.delete(rows, np.concatenate([part.index for part in parts]))
     if len(rows):
         spec.limit(steps).require_refits(len(rows), len(frame))
         at_once = max(1, _BLOCK_ELEMENTS // instruments.count ** (1 if ld is None else 2))
@@ -80,8 +80,10 @@ def leave_one_out(table: pd.DataFrame, method: MethodLike = "ivw", **options: An
     fits = pd.concat(parts).sort_index(kind="stable") if len(parts) > 1 else parts[0]
     if "reason" in fits and fits["reason"].notna().all():
         raise InputError(f"With one instrument left out, {fits['reason'].iloc[0]}")
-    fits = fits.filter(["exposure", *COLUMNS, "reason"])
-    return fits.set_axis(labels[fits.index]).reset_index(names="left_out")
+    if fits.shape[1] > len(COLUMNS):
+        fits = fits.filter(["exposure", *COLUMNS, "reason"])
+    fits.insert(0, "left_out", labels[fits.index])
+    return fits.reset_index(drop=True)
 
 
 def _short_cut(
@@ -89,12 +91,12 @@ def _short_cut(
 ) -> list[pd.DataFrame]:
     """The rows that a short cut settles, by their place in the table. The method fits the ``used`` ones."""
     beta, se, codes = (values[: len(used)] for values in (estimate.beta, estimate.se, estimate.status))
-    test, words = WaldTest(beta, se), {code: word(code) for code in np.unique(codes)}
-    values = name, beta, se, *test.interval(), test.pvalue(), len(used) - 1, pd.Series(codes, used).map(words)
-    fits = pd.DataFrame(dict(zip(COLUMNS, values, strict=True)), used)
-    parts = [fits[(codes != Status.NOT_CONVERGED) & (np.isfinite(se) | (codes == Status.SINGULAR))]]
-    if len(
-        unused := np.setdiff1d(rows, used, assume_unique=True)
-    ):  # Leaving one of these out changes nothing.
-        parts.append(pd.DataFrame(solve(whole).to_dict(), unused))
+    settled = (codes != Status.NOT_CONVERGED) & (np.isfinite(se) | (codes == Status.SINGULAR))
+    test = WaldTest(beta[settled], se[settled])
+    distinct, which = np.unique(codes[settled], return_inverse=True)
+    words = np.array([word(code) for code in distinct], object)[which]
+    values = name, test.beta, test.se, *test.interval(), test.pvalue(), len(used) - 1, words
+    parts = [pd.DataFrame(dict(zip(COLUMNS, values, strict=True)), used[settled], copy=False)]
+    if len(used) < len(rows):  # Leaving out one of the others changes nothing.
+        parts.append(pd.DataFrame(solve(whole).to_dict(), np.delete(rows, used)))
     return parts
