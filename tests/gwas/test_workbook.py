@@ -1,3 +1,4 @@
+import csv
 import zipfile
 from xml.sax.saxutils import escape
 
@@ -98,6 +99,21 @@ def test_a_journals_table_gives_the_plain_one(tmp_path, layout):
     }
     gwas = mr.read_gwas(workbook(tmp_path / "supplement.xlsx", others | {"S2": rows}, merged))
     assert (values(gwas), gwas.name, gwas.unusable) == (ROWS, "supplement", ())
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_journals_table_may_be_saved_as_text(tmp_path, delimiter):
+    with (tmp_path / "table.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([["Table 2"], *LAYOUTS["typeset"][0], *NOTES[:2]])
+    assert values(mr.read_gwas(tmp_path / "table.csv")) == ROWS
+
+
+def test_sections_of_such_a_text_are_not_pooled(tmp_path):
+    text = "SNP,EA/OA,EAF,Beta (SE)\nLDL\nrs1,A/G,0.2,0.1 (0.01)\nHDL\nrs2,C/T,0.3,0.2 (0.01)\n"
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(mr.InputError, match="several traits"):
+        mr.read_gwas(tmp_path / "table.csv")
+    assert mr.read_gwas(tmp_path / "table.csv", trait="HDL").variants["snp"].tolist() == ["rs2"]
 
 
 def test_odds_ratios_with_their_limits_in_one_cell(tmp_path):

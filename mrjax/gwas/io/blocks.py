@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from mrjax.errors import InputError
 from mrjax.gwas.io.cells import MISSING
 from mrjax.gwas.io.compressed import BLOCK_BYTES, text_blocks
 from mrjax.gwas.io.dialect import first_lines, sniff, split
-from mrjax.gwas.io.workbook import is_workbook, sheet_text
+from mrjax.gwas.io.workbook import has_combined_columns, is_workbook, sheet_text, with_columns_split
 from mrjax.runtime.files import StrPath
 from mrjax.runtime.threads import prefetch_map
 
 _HEAD_BYTES = 1 << 16
 BYTES_PER_COLUMN = 2000  # Each column costs something in each block, so a wide table gets large ones.
+# Longer text is a program's output, and is streamed as it stands.
+_JOURNAL_BYTES = 5 << 20
 
 
 def existing(path: StrPath) -> Path:
@@ -50,6 +53,15 @@ class TextTable:
             raise InputError(f"{path} is not a workbook, so it has no sheet {sheet}.")
         with closing(self._blocks(_HEAD_BYTES, lambda _: None)) as blocks:
             self.dialect = sniff(path, first_lines(blocks), known, most_columns)
+        is_short_text = not self._content and path.stat().st_size <= _JOURNAL_BYTES
+        if is_short_text and has_combined_columns(self.dialect.names):
+            text = b"".join(self._blocks(_HEAD_BYTES, lambda _: None))[self.dialect.start :]
+            rows = [
+                split(line, self.dialect.separator) for line in text.decode(errors="replace").splitlines()
+            ]
+            if content := with_columns_split(self.dialect.names, rows, known):
+                dialect = sniff(path, first_lines(iter([content])), known, most_columns)
+                self._content, self.dialect = content, replace(dialect, preamble=self.dialect.preamble)
 
     def _blocks(self, size: int, advance: Callable[[float], None]) -> Generator[bytes, None, None]:
         yield from [self._content] if self._content else text_blocks(self.path, size, advance)

@@ -90,8 +90,27 @@ def sheet_text(path: Path, known: Known, sheet: str | None = None, trait: str | 
         raise TraitNotChosen(path, groups, trait)
     header, body = _without_notes(header, cells[bottom:])
     header, body = _split_combined(header, body, known)
-    lines = ["\t".join(row) + "\n" for row in (header, *body)]
-    return SheetText("".join(lines).encode(), chose_group or label_key(trait) == label_key(names[0]))
+    return SheetText(_joined([header, *body]), chose_group or label_key(trait) == label_key(names[0]))
+
+
+def has_combined_columns(header: Sequence[str]) -> bool:
+    """Whether a heading stands for several columns, as do beta (SE) and EA/OA."""
+    return any(re.fullmatch(heading, name) for name in header for heading, _, _ in _COMBINED)
+
+
+def with_columns_split(header: Sequence[str], rows: Grid, known: Known) -> bytes:
+    """A journal's table that was saved as text, as ``sheet_text`` would give it. Empty if nothing splits."""
+    names = [_plain_name(name, header, known) for name in header]
+    if any(len(row) != len(names) and sum(map(bool, row)) > 1 for row in rows):
+        return b""
+    body = [[*map(_text, row), *[""] * len(names)][: len(names)] for row in rows if any(row[: len(names)])]
+    names, body = _without_notes(names, body)
+    parts, body = _split_combined(names, body, known)
+    return _joined([parts, *body]) if parts != names else b""
+
+
+def _joined(rows: Grid) -> bytes:
+    return "".join("\t".join(row) + "\n" for row in rows).encode()
 
 
 def _read_sheets(path: Path, known: Known, sheet: str | None, trait: str | None) -> dict[str, _Sheet]:
