@@ -75,7 +75,9 @@ def dask_cluster():
     """Two worker processes on loopback."""
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    # Even without a dashboard the scheduler serves HTTP, by default at one port on every interface.
+    http = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **http) as cluster:
         yield cluster
 
 

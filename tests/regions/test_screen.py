@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.workflows.screen.regions import jobs
+from mrjax.gwas.reference import panel
+from mrjax.workflows.screen.regions import jobs, run
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,15 @@ def test_a_proteome_has_the_results_of_cis(proteome, screened, manifest):
         own = getattr(screened, name).query("exposure == 'PROT2'").reset_index(drop=True)
         table = table.dropna(axis="columns", how="all")
         pd.testing.assert_frame_equal(own[table.columns], table, check_dtype=False)
+
+
+def test_jobs_read_their_own_genotypes_after_one_pass_over_the_panel(proteome, screened, monkeypatch):
+    passes, chosen_rows = [], panel._chosen_rows
+    monkeypatch.setattr(panel, "_chosen_rows", lambda *args: passes.append(args[1]) or chosen_rows(*args))
+    monkeypatch.setattr(panel, "_MAX_BYTES_HELD", 0)
+    monkeypatch.setattr(run, "_REGIONS_PER_JOB", 2)
+    assert_same(mr.screen(proteome.manifest, panel=proteome.panel), screened)
+    assert len(passes) == len(set(passes)) > 0
 
 
 @pytest.mark.parametrize("column", ["protein", "gene"])

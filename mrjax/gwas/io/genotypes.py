@@ -70,6 +70,14 @@ class OnDisk:
         packed = np.empty((len(rows), 3, self._words), np.uint64)
         return self._fill(packed, rows, lambda genotypes: genotypes)
 
+    def only(self, rows: Rows) -> "OnDisk":
+        """Some rows, which must be in order, still unread."""
+        pieces = zip(
+            self._parts, self._starts, np.split(rows, np.searchsorted(rows, self._starts[1:-1])), strict=False
+        )
+        parts = [part._replace(rows=part.rows[own - start]) for part, start, own in pieces]
+        return OnDisk([part for part in parts if len(part.rows)] or parts[:1])
+
     def tallies(self) -> NDArray[np.int32]:
         """The ``tally`` of every row."""
         return self._fill(np.empty((len(self), 3), np.int32), np.arange(len(self)), tally)

@@ -61,12 +61,11 @@ class RegionJobs:
         except Exception as error:
             return _unread(entry, error)
 
-    def fit(self, exposures: Sequence[tuple[Read, list[PairKey]]], outcomes: Sequence[Read]) -> pd.DataFrame:
-        """The rows of some exposures' pairs. The ``outcomes`` are already cut to about their regions."""
-        names = ["snp", "chrom", "pos"]
-        tables = [read.study.variants[names] for read in outcomes if isinstance(read.study, Gwas)]
-        tables += [read.study.variants[names] for read, _ in exposures if isinstance(read.study, Gwas)]
-        panel = self.panel.extract(pd.concat(tables, ignore_index=True))
+    def fit(
+        self, exposures: Sequence[tuple[Read, list[PairKey]]], outcomes: Sequence[Read], located: Extract
+    ) -> pd.DataFrame:
+        """The rows of some exposures' pairs. The outcomes and the panel are cut to about their regions."""
+        panel = Extract(located.sites, located.genotypes[np.arange(len(located.sites))])
         in_panel = VariantIndex(panel.sites)
         indexes = [VariantIndex(read.study.variants) for read in outcomes if isinstance(read.study, Gwas)]
         rows: list[dict[str, Any]] = []

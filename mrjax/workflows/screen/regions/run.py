@@ -10,12 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from mrjax import progress
 from mrjax.errors import InputError
+from mrjax.gwas.io.genotypes import OnDisk
 from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.read.regions import Footprint, VariantIndex, some_rows
+from mrjax.gwas.reference.panel import Extract
 from mrjax.runtime.checkpoints import Checkpoints
 from mrjax.runtime.executors import completed
 from mrjax.runtime.files import checksums
@@ -28,8 +31,7 @@ from mrjax.workflows.screen.result import Screen, counted
 T = TypeVar("T")
 FileSums = Mapping[Path, dict[str, str] | str]
 
-# Each job of fits passes once over the panel's list of variants, so a job has many regions.
-_REGIONS_PER_JOB, _VARIANTS_PER_JOB, _FILES_PER_JOB = 150, 200_000, 20
+_REGIONS_PER_JOB, _VARIANTS_PER_JOB, _FILES_PER_JOB = 50, 200_000, 20
 # Outcomes are read and fitted a few at a time, so that at most about this many of their rows are held.
 _OUTCOME_ROWS = 3_000_000
 
@@ -156,6 +158,12 @@ class _Work:
     def _fit_jobs(
         self, exposures: list[Read], outcomes: list[Read], keys: Mapping[tuple[Entry, Entry], str]
     ) -> Iterator[partial[pd.DataFrame]]:
+        if not outcomes:
+            return
+        # The panel's list of variants is read once for all jobs, and each reads its own genotypes.
+        tables = (_study(read).variants[["snp", "chrom", "pos"]] for read in (*outcomes, *exposures))
+        panel = self.jobs.panel.locate(pd.concat(tables, ignore_index=True))
+        in_panel = VariantIndex(panel.sites)
         indexes = [VariantIndex(_study(read).variants) for read in outcomes]
         typical = sum(len(_footprint(read).ids) for read in exposures) // len(exposures)
         for block in _blocks(exposures, min(_REGIONS_PER_JOB, _VARIANTS_PER_JOB // typical + 1)):
@@ -172,11 +180,17 @@ class _Work:
             ]
             if own := [(exposure, pairs) for exposure, pairs in own if pairs]:
                 footprint = Footprint.union(_footprint(exposure) for exposure, _ in own)
+                shared = [index.matching(footprint) for index in indexes]
                 cut = [
-                    read._replace(study=some_rows(_study(read), index.matching(footprint)))
-                    for read, index in zip(outcomes, indexes, strict=True)
+                    read._replace(study=some_rows(_study(read), rows))
+                    for read, rows in zip(outcomes, shared, strict=True)
                 ]
-                yield partial(self.jobs.fit, own, cut)
+                # An outcome may lend the exposure its rsIDs, by which the panel then knows them.
+                lent = (index.ids[rows] for index, rows in zip(indexes, shared, strict=True))
+                near = in_panel.matching(footprint._replace(ids=np.concatenate([footprint.ids, *lent])))
+                stored = panel.genotypes
+                genotypes = stored.only(near) if isinstance(stored, OnDisk) else stored[near]
+                yield partial(self.jobs.fit, own, cut, Extract(panel.sites.take(near), genotypes))
 
     def _recorded(self, reads: list[Read]) -> list[Read]:
         """The studies that could be read. Their ledgers are stored, and the others' failures noted."""
