@@ -27,6 +27,14 @@ FigureFormat = Annotated[
 ]
 
 
+def load_pair_page() -> None:
+    """Load what the report of a pair needs, which a thread can do while the studies are read."""
+    import mrjax.report.pair.page  # noqa: F401
+    from mrjax.report.page import load_templates
+
+    load_templates("pair")
+
+
 def write_pages(
     subject: "Analysis | Screen | CisAnalysis",
     out: Path,

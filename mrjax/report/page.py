@@ -124,6 +124,13 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
+def load_templates(folder: str) -> None:
+    """Compile the templates of one kind of page before they are needed."""
+    for name in _environment().list_templates(["html"]):
+        if name.startswith(f"{folder}/") or name in ("base.html", "macros.html"):
+            _environment().get_template(name)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(

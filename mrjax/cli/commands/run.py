@@ -1,5 +1,7 @@
 """``mrjax run``."""
 
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -138,13 +140,12 @@ def run(
 
     --set METHOD.threshold=P and --set METHOD.r2=R change how a method's instruments are clumped.
     """
-    import mrjax as mr
+    from mrjax.gwas.io.compressed import reading_ahead
     from mrjax.gwas.options import one_trait
     from mrjax.runtime.files import write_table
     from mrjax.runtime.outputs import writing
-    from mrjax.workflows.pair.analysis import REVERSE
+    from mrjax.runtime.threads import thread_pool
 
-    options.check_sensitivity(sensitivity, methods or ("ivw" if as_given else options.DEFAULT))
     reading = {
         "scale": (exposure_scale, outcome_scale),
         "cases": (exposure_cases, outcome_cases),
@@ -171,13 +172,20 @@ def run(
         raise InputError(
             "--selection-trait needs --selection-gwas, and each --other-trait an --other-exposure."
         )
-    files = files_of_run(methods, report, as_given) + ["sensitivity.tsv"] * sensitivity
-    files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
-    files += [f"{REVERSE}/{name}" for name in files if name != "report.html"] * both_directions
-    with writing(
-        out, "run", files, [exposure, outcome, selection_gwas, hapmap3, exposure_bim, outcome_bim, *others]
-    ):
-        analysis = mr.analyse(
+    inputs = [exposure, outcome, selection_gwas, hapmap3, exposure_bim, outcome_bim, *others]
+    with reading_ahead(exposure), ExitStack() as stack:
+        from mrjax.workflows.pair.analyse import analyse
+        from mrjax.workflows.pair.analysis import REVERSE
+
+        options.check_sensitivity(sensitivity, methods or ("ivw" if as_given else options.DEFAULT))
+        files = files_of_run(methods, report, as_given) + ["sensitivity.tsv"] * sensitivity
+        files += ["multivariable.tsv", "instruments_raps_multivariable.tsv"] * bool(other_exposure)
+        files += [f"{REVERSE}/{name}" for name in files if name != "report.html"] * both_directions
+        stack.enter_context(writing(out, "run", files, inputs))
+        start = stack.enter_context(thread_pool())
+        if report or figure_format:
+            start(results.load_pair_page)
+        analysis = analyse(
             one_trait(exposure, exposure_trait),
             one_trait(outcome, outcome_trait),
             ld_scores,
@@ -202,11 +210,12 @@ def run(
             accept=accept,
             seed=seed,
         )
-        analysis.save(out)
         for own, folder in ((analysis, out), (analysis.reverse, out / REVERSE)):
             if own and sensitivity and (varied := options.vary_r_f(own["apss"])) is not None:
                 write_table(varied, folder / "sensitivity.tsv")
+        saved = start(partial(analysis.save, out))  # It is mostly the inputs' checksums, which leave Python.
         results.write_pages(analysis, out, report, figure_format)
+        saved()
     for layout in analysis.layouts:
         note(layout)
     results.print_analysis(analysis)

@@ -37,6 +37,7 @@ _NAMES = {
 }
 # Files on one build share far more of the shorter one's positions than this; files on two, far fewer.
 _MIN_OVERLAP = 0.05
+_AT_ONCE = 1 << 16
 LIFT_OVER = (
     "Lift one over with mr.liftover(gwas, CHAIN) or `mrjax format FILE --liftover CHAIN --out lifted.parquet`"
 )
@@ -61,9 +62,11 @@ class SiteCounts:
 
     def add(self, sites: Rows) -> "SiteCounts":
         """Count these site keys too."""
-        self.counts += np.bincount(sites >> 32, minlength=128)
+        for start in range(0, len(sites), _AT_ONCE):
+            some = sites[start : start + _AT_ONCE]
+            self.counts += np.bincount(some >> 32, minlength=128)
+            self._seen[_SITES.find(some)] = True
         self.counts[0] = 0
-        self._seen[_SITES.find(sites)] = True
         return self
 
     @property

@@ -15,6 +15,7 @@ from mrjax.gwas.read.checks import repeated_rows
 from mrjax.gwas.read.rows import Batch
 from mrjax.gwas.read.snp_list import ListMatcher, least_mlog10p
 from mrjax.gwas.read.traits import LABELS, TraitFilter
+from mrjax.runtime.memory import release_memory
 from mrjax.runtime.threads import prefetch_map
 
 OUTSIDE = "outside the region"
@@ -81,6 +82,7 @@ class Scan:
         self._numbers: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
         for piece in prefetch_map(self._process, enumerate(batches)):
             self._add(piece)
+        release_memory(self.read - self.skipped)
         self.columns: dict[str, Any] = {
             name: pa.concat_arrays(self._text.pop(name)) for name in [*self._text]
         }
@@ -88,7 +90,7 @@ class Scan:
         if self.columns and (repeated := repeated_rows(self.columns)).any():
             self.dropped["repeats an earlier row"] = int(np.count_nonzero(repeated))
             self.columns = _filtered(self.columns, ~repeated)
-        pa.default_memory_pool().release_unused()
+        release_memory(self.read - self.skipped)
 
     def _add(self, piece: _BatchResult) -> None:
         self.read += piece.read

@@ -24,6 +24,7 @@ from mrjax.gwas.io.keys import Lookup, as_text, at_id_positions, chromosomes, id
 from mrjax.gwas.io.plink import Fileset, read_bim, read_founders
 from mrjax.gwas.reference.fetch import cached_panel
 from mrjax.runtime.files import StrPath
+from mrjax.runtime.memory import release_memory
 from mrjax.runtime.threads import prefetch_map
 
 # Which variants to read, given their IDs and site keys.
@@ -106,6 +107,7 @@ class Panel:
     def locate(self, variants: pd.DataFrame) -> Extract:
         """``extract``, but genotypes that would take much memory stay on disk."""
         sites, stored = self._choose(_by_id_or_site(variants))
+        release_memory(len(sites))
         return Extract(sites, stored if stored.nbytes > _MAX_BYTES_HELD else stored[np.arange(len(stored))])
 
     def extract(self, variants: pd.DataFrame) -> Extract[Packed]:

@@ -35,6 +35,8 @@ from mrjax.workflows.pair.proxies import (
 from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy, Reader, ReferenceSites, sites_of
 from mrjax.workflows.pair.selection import InstrumentSet
 
+_MANY_CANDIDATES = 200_000
+
 
 class Studies(NamedTuple):
     """How to read an exposure, an outcome, any selection GWAS and any further exposures.
@@ -72,7 +74,7 @@ def one_direction(plan: Plan, scores: LdScores | None, studies: Studies) -> Anal
     """The exposure's effect on the outcome."""
     with thread_pool() as start:
         analysis, selected, pair, learned = _prepare(plan, scores, studies, start)
-        release_memory()
+        release_memory(max(step.read for step in analysis.ledger.steps))
 
         def fit(name: str) -> Result:
             prepared = prepare_fit(plan.fits[name], selected[name], pair, analysis.ldsc, learned)
@@ -107,7 +109,9 @@ def _prepare(
     second = studies.outcome.beside(first, genome)
     del genome
     builder = building()
-    release_memory()
+    if len(first.excerpt.variants) > _MANY_CANDIDATES:
+        learned()  # Side by side, learning and harmonising so many would add up their memory.
+    release_memory(second.excerpt.file_rows)
     inputs = builder.build(
         second,
         audit,

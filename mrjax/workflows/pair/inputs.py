@@ -30,6 +30,7 @@ from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.read.snp_list import NOT_LISTED
 from mrjax.gwas.reference.ldsc import Ldsc
 from mrjax.gwas.reference.panel import Extract, Panel
+from mrjax.runtime.memory import release_memory
 from mrjax.workflows.pair.checking import checked_pair
 from mrjax.workflows.pair.fitting import regress_for
 from mrjax.workflows.pair.hits import HitSelector
@@ -103,6 +104,7 @@ class PairBuilder:
             check_outcome_excerpt(audit, x.variants, y)
             scales = scales_of(x, y, prevalence, case_share, standardised=have_sample_sizes(x, y))
         candidates = self.match(outcome, audit, checked=pair is not None)
+        release_memory(len(x.variants))
         if add_proxies:
             candidates = add_proxies(candidates)
         if self.plan.as_given:

@@ -24,6 +24,7 @@ from mrjax.gwas.read.snp_list import Listed, SnpList
 from mrjax.gwas.reference.ldsc import check_heritability
 from mrjax.gwas.reference.panel import Panel
 from mrjax.normal import z_of_p
+from mrjax.runtime.memory import release_memory
 
 MAX_LISTED = 20_000
 SITE_COLUMNS = ["snp", "chrom", "pos"]
@@ -102,6 +103,7 @@ class Reader:
             is_wanted = np.concatenate([is_wanted[:count], np.ones(len(keep) - count, bool), [False]])
         listed = self._read(keep, threshold)
         trait = self._trait(listed, genome)
+        release_memory(len(listed.rows))
         rows = is_wanted[listed.rows] | _are_hits(listed, threshold)
         if "ld_score" in genome.sites:
             scores = genome.sites["ld_score"].to_numpy()
