@@ -91,6 +91,7 @@ class ProgramCache:
 
         if not jax.config.values["jax_compilation_cache_dir"]:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_compilation_cache_max_size", -1)  # ``trim`` keeps this folder's limit.
             jax.config.update("jax_compilation_cache_dir", str(self._folder))
 
     def load(self, call: Any, function: Callable[..., Any], args: Any, jit: Any) -> Callable[..., Any]:

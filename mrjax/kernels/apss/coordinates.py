@@ -112,7 +112,12 @@ def objective(point: Vector, sample: Sample, hypothesis: Hypothesis) -> Taylor:
         return jnp.stack([_SHARE * mixture.share, xx, xy, yy])
 
     first, mixed = derivatives(1), jnp.outer(_SIGMA * root[1], partner * root[1])
-    curvature = jnp.diag(gradient @ derivatives(2)) + r_f * (gradient[2] + 2 * beta * gradient[3]) * (
-        mixed + mixed.T
-    )
-    return Taylor(value, gradient @ first, first.T @ hessian @ first + curvature)
+    curvature = jnp.diag(_product(gradient, derivatives(2))) + r_f * (
+        gradient[2] + 2 * beta * gradient[3]
+    ) * (mixed + mixed.T)
+    return Taylor(value, _product(gradient, first), _product(_product(first.T, hessian), first) + curvature)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """``left @ right``, written out, since a call of the library takes longer than these few terms."""
+    return sum((left[..., index, None] * row for index, row in enumerate(right)), jnp.zeros(()))

@@ -95,10 +95,11 @@ class Component(NamedTuple):
 def component(sample: Sample, mixture: Mixture) -> Component:
     """The selected density of N(0, B + F), up to terms that do not depend on F."""
     xx, xy, yy = sample.xx + mixture.xx, sample.xy + mixture.xy, sample.yy + mixture.yy
-    inverse = 1 / (xx * yy - xy**2)
+    height = jax.lax.rsqrt(xx * yy - xy**2)
+    inverse = height**2
     score_x, score_y = (yy * sample.x - xy * sample.y) * inverse, (xx * sample.y - xy * sample.x) * inverse
     selected = sample.shares.density_factor(xx)
-    density = Scaled(jnp.sqrt(inverse), -(score_x * sample.x + score_y * sample.y) / 2).times(selected.value)
+    density = Scaled(height, -(score_x * sample.x + score_y * sample.y) / 2).times(selected.value)
     return Component(density, yy * inverse, -xy * inverse, xx * inverse, score_x, score_y, selected)
 
 

@@ -30,14 +30,14 @@ def _hazard_coefficients() -> list[float]:
 
     def bounded(t: Any) -> Any:
         x = _CENTRE * (1 + t) / (1 - t)
-        return 1 / (math.sqrt(math.pi) * erfcx(x) * (x + _CENTRE))
+        return math.sqrt(math.pi) * erfcx(x) * (x + _CENTRE)
 
     return chebyshev.cheb2poly(chebyshev.chebinterpolate(bounded, _DEGREE)).tolist()
 
 
 def hazard(x: Array) -> Array:
     """exp(−x²) / (√π·erfc(x)) for x ≥ 0, with no underflow however large x is."""
-    return (x + _CENTRE) * _horner(_hazard_coefficients(), 1 - 2 * _CENTRE / (x + _CENTRE))
+    return (x + _CENTRE) / _horner(_hazard_coefficients(), 1 - 2 * _CENTRE / (x + _CENTRE))
 
 
 @jax.custom_jvp

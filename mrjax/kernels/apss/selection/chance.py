@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.scipy import special
 from jaxtyping import Array, Bool, Float
@@ -17,12 +18,16 @@ _FAR_TAIL = 500.0
 class PowerChance(NamedTuple):
     """A chance ∝ |z|^κ beyond a threshold, at each variant of a table."""
 
-    cut: PerVariant
-    """Half the squared threshold on the exposure effect."""
+    root_cut: PerVariant
+    """The threshold on the exposure effect, over √2."""
     observed: Scaled
     """The chance at the variant's own z, in the units of ``mass``."""
     clumped: Bool[Array, ""]
     kappa: Scalar | None
+
+    @property
+    def cut(self) -> PerVariant:
+        return self.root_cut**2
 
     @property
     def shortfall(self) -> Scalar:
@@ -35,16 +40,17 @@ class PowerChance(NamedTuple):
     def inverse_mass(self, variance: PerVariant) -> Curve:
         """cutᵃ / (variance^(κ/2)·Γ(a, u)), with a = (κ + 1)/2 and u = cut/variance."""
         kappa = jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
-        shape, u = (kappa + 1) / 2, self.cut / variance
+        per_sd = jax.lax.rsqrt(variance)
+        root, precision = self.root_cut * per_sd, per_sd**2
+        shape, u = (kappa + 1) / 2, root**2
         # ratio = uᵃ·e⁻ᵘ / Γ(a, u), so Γ(a, u)·variance^(κ/2) = cutᵃ·e⁻ᵘ / (ratio·√variance).
         if self.kappa is None:
-            root = jnp.sqrt(jnp.maximum(u, 1e-200))
             ratio = jnp.where(self.clumped, u, root * hazard(root))
         else:
             ratio = _gamma_ratio(shape, u)
-        slope = -(kappa / 2 + ratio) / variance
-        curvature = (ratio * (shape - u + ratio) / variance - slope) / variance
-        return Curve(Scaled(ratio * jnp.sqrt(variance), u), slope, curvature)
+        slope = -(kappa / 2 + ratio) * precision
+        curvature = (ratio * (shape - u + ratio) * precision - slope) * precision
+        return Curve(Scaled(ratio * variance * per_sd, u), slope, curvature)
 
 
 def _gamma_ratio(shape: Scalar, u: PerVariant) -> PerVariant:

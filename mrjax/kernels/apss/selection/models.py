@@ -39,7 +39,7 @@ class Selection(NamedTuple):
         kappa = jnp.where(self.clumped, 1.0, 0.0) if self.kappa is None else self.kappa
         cut = _cut(self.z_threshold, error)
         observed = Scaled(jax.lax.rsqrt(cut), kappa / 2 * jnp.log(jnp.maximum(x**2, 1e-300) / (2 * cut)))
-        return PowerChance(cut, observed, self.clumped, self.kappa)
+        return PowerChance(jnp.sqrt(cut), observed, self.clumped, self.kappa)
 
     def share_model(self, chance: Any, *_: Any) -> AfterSelection:
         return AfterSelection(chance)
