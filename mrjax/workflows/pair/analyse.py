@@ -22,6 +22,7 @@ from mrjax.runtime.files import StrPath
 from mrjax.workflows.pair.analysis import Analysis
 from mrjax.workflows.pair.checking import checked_effects_for
 from mrjax.workflows.pair.direction import Studies, in_memory, one_direction
+from mrjax.workflows.pair.fitting import rehearse
 from mrjax.workflows.pair.plan import WINDOW_KB, Plan, chosen_methods, find_references
 from mrjax.workflows.pair.reading import Reader
 
@@ -150,6 +151,7 @@ def analyse(
     accepted, effects_for = accepted_checks(accept), checked_effects_for(effects_for)
     described = _reading_options(reading, names, n)
     reference, scores = find_references(plan, ld_scores, panel, hapmap3)
+    rehearse(plan)
     reader = partial(Reader, accept=accepted, panel=reference)
     readers = [
         reader(source, own, effects_for=allele)
