@@ -118,3 +118,13 @@ def test_options_that_do_not_apply_are_refused(proteome, manifest):
         mr.screen(manifest.assign(region="somewhere"), panel=proteome.panel)
     with pytest.raises(mr.InputError, match="needs an outcome"):
         mr.screen(manifest[:6], panel=proteome.panel)
+
+
+def test_the_command_gives_a_large_proteome_processes(proteome, monkeypatch):
+    from mrjax.cli.commands import screen as command
+
+    monkeypatch.setattr("mrjax.runtime.threads.cores", lambda: 64)
+    assert command._usual_workers([proteome.manifest]) is None
+    monkeypatch.setattr(command, "_MANY_REGIONS", 6)
+    assert command._usual_workers([proteome.manifest]) == 4
+    assert command._usual_workers([proteome.outcome] * 2) is None

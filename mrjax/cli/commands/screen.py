@@ -17,6 +17,22 @@ Names = Annotated[
 ]
 _FIGURES = ("effects", "forest", "volcano", "r_g", "c12", "negative_controls")
 _MAX_LAYOUTS = 50
+# From so many regions, new processes repay their start: most of a region's work holds Python's lock.
+_MANY_REGIONS, _MAX_WORKERS = 1000, 4
+
+
+def _usual_workers(manifest: list[Path]) -> int | None:
+    """A few processes for a proteome on a CPU, and otherwise None for threads."""
+    from mrjax.errors import keeping_warnings
+    from mrjax.kernels.base import by_device
+    from mrjax.runtime.threads import cores
+    from mrjax.workflows.screen.manifest import read_manifest
+
+    if len(manifest) > 1 or not manifest[0].is_file() or cores() == 1:  # A pipe can be read only once.
+        return None
+    with keeping_warnings():
+        regions = sum(bool(entry.region) for entry in read_manifest(manifest[0]))
+    return by_device(cpu=min(cores(), _MAX_WORKERS), accelerator=None) if regions >= _MANY_REGIONS else None
 
 
 def screen(
@@ -58,6 +74,8 @@ def screen(
         raise InputError("Give --figure-format or --no-figures, not both.")
     suffix = (figure_format or results.Format.PNG) if figures else None
     files = [f"{name}.{suffix}" for name in _FIGURES] * figures + ["report.html"] * report
+    if not (workers or scheduler or exposures):
+        workers = _usual_workers(manifest)
     with writing(out, "screen", files, manifest), options.executor(workers, scheduler) as executor:
         result = mr.screen(
             manifest if len(manifest) > 1 else manifest[0],
