@@ -14,7 +14,8 @@ from mrjax.gwas.io.keys import tidy_ids
 from mrjax.gwas.io.text import Cells, stream_cells
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.options import OneTrait, TraitNotChosen
-from mrjax.gwas.read.reader import read_gwas, trait_name
+from mrjax.gwas.read.file import trait_name
+from mrjax.gwas.read.reader import read_gwas
 from mrjax.gwas.read.snp_list import least_mlog10p
 from mrjax.runtime.files import StrPath
 

@@ -25,10 +25,13 @@ Learn = Callable[[], Mapping[str, Any]]
 
 # A fault of the background says more than these, so it takes their place.
 _YIELDING = HARMLESS | {Status.NO_FOREGROUND.word}
+_GENOME_WIDE_DESIGN = 0.01
 
 
 def rehearse(plan: Plan) -> None:
     """Begin to compile what does not depend on the files. A bad option is left for the real fit to refuse."""
+    if (plan.hit_threshold or 0) > _GENOME_WIDE_DESIGN:
+        return  # Beside so many candidates, compiling would raise the peak of memory.
     for fit in plan.fits.values():
         with suppress(InputError):
             if (rehearsal := fit.method.spec.rehearsal) and (problem := rehearsal(fit.options)):

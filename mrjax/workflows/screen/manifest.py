@@ -16,7 +16,7 @@ from mrjax.gwas.checks.audit import accepted_checks
 from mrjax.gwas.harmonise.trait import EFFECTS_FOR
 from mrjax.gwas.io.text import read_cells, typed
 from mrjax.gwas.options import ReadOptions
-from mrjax.gwas.read.reader import trait_name
+from mrjax.gwas.read.file import trait_name
 from mrjax.gwas.read.regions import Region
 from mrjax.runtime.files import StrPath
 
