@@ -15,14 +15,19 @@ from mrjax.kernels import apss as kernel
 from mrjax.kernels.apss.solvers import SOLVERS
 from mrjax.kernels.base import Effects, bucket, by_device
 from mrjax.kernels.numerics.newton import Maximum
+from mrjax.methods.apss.selection import (
+    level_of,
+    selection_model,
+    selection_name,
+    threshold_factor,
+    was_learned_for,
+)
 from mrjax.methods.base import Companion, InstrumentRule, Problem, Steps, estimator
 from mrjax.methods.estimate import Estimate
 from mrjax.methods.instruments import Floats, Instruments
 from mrjax.methods.result import Result
-from mrjax.normal import p_of_z, z_of_p
-from mrjax.options import number, p_threshold, require_choice
+from mrjax.options import number, require_choice
 
-SELECTIONS = ("clumped", "threshold", "scaled", "none")
 BACKGROUND = ("omega_11", "omega_12", "omega_22", "c_11", "c_12", "c_22")
 # On a CPU the robust fit skips its padding, so few lengths are needed, and few compilations.
 _ROBUST_SIZES = (3072, 12288)
@@ -217,7 +222,7 @@ def apss(
         )
     if robust not in (None, True, False):
         raise InputError(f"robust must be True, False or None; got {robust!r}.")
-    chosen = _selection_name(model, selection)
+    chosen = selection_name(model, selection)
     robust = chosen == "clumped" if robust is None else bool(robust)
     if table and robust:
         table.size = by_device(cpu=bucket(table.count, _ROBUST_SIZES), accelerator=table.size)
@@ -226,7 +231,7 @@ def apss(
         table.column("ld_score")
         if model.omega.any():
             _require_standardised(table)
-    level, rule = _selection_model(effects, model, chosen, threshold)
+    level, rule = selection_model(effects, model, chosen, threshold)
     require_choice("solver", solver, SOLVERS)
     r_f, cov = number("r_f", r_f, -1, 1), model.cov if chosen == "clumped" else None
     if robust:
@@ -239,9 +244,9 @@ def apss(
 
     def by_strength(weakest: Any, strongest: Any) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
         if isinstance(rule, kernel.Learned):
-            return (model.omega, model.c, rule, r_f, cov), {}, _was_learned_for(rule, weakest, strongest)
-        own = kernel.Selection._make((weakest * _threshold_factor(chosen, model), *rule[1:]))
-        return (model.omega, model.c, own, r_f, cov), {"threshold": _level(weakest)}, True
+            return (model.omega, model.c, rule, r_f, cov), {}, was_learned_for(rule, weakest, strongest)
+        own = kernel.Selection._make((weakest * threshold_factor(chosen, model), *rule[1:]))
+        return (model.omega, model.c, own, r_f, cov), {"threshold": level_of(weakest)}, True
 
     return Steps(
         _estimate,
@@ -299,57 +304,3 @@ def _require_standardised(instruments: Instruments) -> None:
                     f"apss needs standardised effects, but se_{trait} is not 1/√n_{trait}. "
                     "Set beta to z/√n and se to 1/√n."
                 )
-
-
-def _selection_name(background: Background, selection: str | None) -> str:
-    knows_clumping = background.kappa is not None or background.learned is not None
-    chosen = selection or background.selection or ("clumped" if knows_clumping else None)
-    if chosen is None:
-        raise InputError(
-            "apss must be told how the instruments were selected (selection=, or --selection): "
-            "clumped for index SNPs, threshold for unlinked SNPs, scaled, or none."
-        )
-    require_choice("selection", chosen, SELECTIONS)
-    return chosen
-
-
-def _selection_model(
-    effects: Effects | None, background: Background, chosen: str, threshold: float | None
-) -> tuple[float, kernel.Selection | kernel.Learned]:
-    """The selection's p-value threshold and the kernel's form of it, from options and defaults."""
-    learned = background.learned if chosen == "clumped" else None
-    # Stacked tables are not here. Theirs come later, through ``Steps.by_strength``.
-    strengths = np.abs(effects.x / effects.se_x)[effects.weight > 0] if effects else np.full(1, np.nan)
-    level = background.threshold if threshold is None and not learned else threshold
-    if level is None:
-        z = float(learned.z_threshold if learned else strengths.min())
-        level = float(_level(z))
-    else:
-        z = z_of_p(p_threshold("threshold", level))
-
-    rule: Any
-    if learned:
-        rule = kernel.Learned._make(learned._replace(z_threshold=np.array(z)))
-        if effects and not _was_learned_for(rule, strengths.min(), strengths.max()):
-            raise InputError(
-                f"The selection was learned for |z| from {z:.3g} to {learned.z_limit:.3g}, but the table's "
-                f"run from {strengths.min():.3g} to {strengths.max():.3g}. Use that run's instruments."
-            )
-    else:
-        z *= _threshold_factor(chosen, background)
-        kappa = 0 if chosen != "clumped" else 1 if background.kappa is None else background.kappa
-        rule = kernel.Selection._make((z, kappa == 1, None if kappa in (0, 1) else kappa))
-    return float(level), rule
-
-
-def _level(z: Any) -> Any:
-    """The p-value of a threshold, rounded so that one which came from a p-value reads as that p-value."""
-    return np.char.mod("%.12g", p_of_z(z)).astype(float)
-
-
-def _was_learned_for(rule: kernel.Learned, weakest: Any, strongest: Any) -> Any:
-    return (rule.z_threshold * (1 - 1e-3) <= weakest) & (strongest <= rule.z_limit)
-
-
-def _threshold_factor(selection: str, background: Background) -> float:
-    return {"none": 0, "scaled": math.sqrt(background.c[0, 0])}.get(selection, 1)
