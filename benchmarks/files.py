@@ -175,3 +175,25 @@ def long_gwas(folder: Path, rows: int) -> None:
     pa.concat_tables(listed).rename_columns(["snp", "chrom", "pos"]).to_pandas().to_parquet(
         folder / "list.parquet"
     )
+
+
+def cleaned_outcome(folder: Path, rows: int) -> None:
+    """The long GWAS as ``mrjax format`` writes it, and a list of 500 of its variants as instruments."""
+    gwas = mr.read_gwas(stored(long_gwas, rows) / "gwas.tsv.gz")
+    mr.write_gwas(gwas, folder / "gwas.parquet")
+    listed = gwas.variants.sample(500, random_state=0).drop(columns=["z", "mlog10p", "maf", "info"])
+    z = np.random.default_rng(0).uniform(6, 15, len(listed))
+    listed.assign(beta=z * listed["se"]).to_csv(folder / "hits.tsv", sep="\t", index=False)
+
+
+def linked_outcomes(folder: Path, count: int, rows: int) -> None:
+    """A manifest of the list and many outcomes. They are links to one file, to spare the disk."""
+    cleaned, names = stored(cleaned_outcome, rows), [f"outcome{number}" for number in range(count)]
+    for name in names:
+        (folder / f"{name}.parquet").symlink_to(cleaned / "gwas.parquet")
+    manifest = {
+        "trait": ["hits", *names],
+        "path": [cleaned / "hits.tsv", *(f"{name}.parquet" for name in names)],
+        "role": ["exposure", *["outcome"] * count],
+    }
+    pd.DataFrame(manifest).to_csv(folder / "manifest.tsv", sep="\t", index=False)

@@ -38,6 +38,11 @@ def _screen_command(count, size=1_000_000):
     return command("screen", manifest, "--ld-scores", scores, "--panel", panel, "--out", "out")
 
 
+def _look_up_command(count):
+    manifest = files.stored(files.linked_outcomes, count, _IMPUTED) / "manifest.tsv"
+    return command("screen", manifest, "--as-given", "--out", "out")
+
+
 def _read(size, count=2):
     return [mr.read_gwas(path) for path in files.pair(size)[:count]]
 
@@ -167,6 +172,14 @@ CASES = [
         26,
         peer=_R._replace(run=24 * 3600.0),
         targets=(Target("first", 120), Target("megabytes", 3000)),
+        once=True,
+    ),
+    Case(
+        "mrjax screen --as-given",
+        f"500 instruments in {{:,}} links to a Parquet file of {_IMPUTED:,} rows",
+        _look_up_command,
+        1000,
+        targets=(Target("first", 300),),
         once=True,
     ),
     # Sixteen traits make about ten times the pairs of five.
