@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax import progress
-from mrjax.gwas.read.effects import mlog10p_from_z
+from mrjax.gwas.read.columns.effects import mlog10p_from_z
 from mrjax.normal import p_of_z
 from mrjax.options import checked_seed
 from mrjax.runtime.files import StrPath

@@ -21,8 +21,8 @@ from mrjax.runtime.threads import gather
 from mrjax.simulate.genome import Genome, z_parts
 from mrjax.simulate.regions import LdRegion
 from mrjax.workflows.genomes import regress_sums
-from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
-from mrjax.workflows.pair.selection import adjusted_threshold
+from mrjax.workflows.pair.instruments.learning import REGIONS, Clumping, learn_selection
+from mrjax.workflows.pair.instruments.selection import adjusted_threshold
 
 MODELS = ("threshold", "scaled", "kappa_1", "learned", "robust")
 _REPLICATES_PER_POOL = 250

@@ -20,8 +20,8 @@ from mrjax.runtime.launcher import launch
 from mrjax.simulate.population import Population
 from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.simulate.sparse import SparseGenome, draw_z_scores
-from mrjax.workflows.pair.learning import REGIONS, Clumping, learn_selection
-from mrjax.workflows.pair.selection import adjusted_threshold
+from mrjax.workflows.pair.instruments.learning import REGIONS, Clumping, learn_selection
+from mrjax.workflows.pair.instruments.selection import adjusted_threshold
 
 Rows = NDArray[np.intp]
 Clumps = dict[tuple[object, ...], tuple[Rows, Rows]]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
-from mrjax.workflows.pair.selection import adjusted_threshold
+from mrjax.workflows.pair.instruments.selection import adjusted_threshold
 
 
 @pytest.fixture(scope="module")

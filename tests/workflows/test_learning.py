@@ -12,7 +12,7 @@ from mrjax.gwas.reference.panel import Panel
 from mrjax.simulate.genome import Genome
 from mrjax.simulate.regions import LENGTH, LdRegion
 from mrjax.workflows.calibration import loci_of_copies, simulate_chain
-from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions
+from mrjax.workflows.pair.instruments.learning import Clumping, learn_selection, panel_regions
 
 CLUMPING = Clumping(z_threshold=4.0556, z_limit=300**0.5)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mrjax.gwas.checks.audit import Audit
 from mrjax.gwas.io.cells import Floats
-from mrjax.gwas.read.effects import z_from_mlog10p
+from mrjax.gwas.read.columns.effects import z_from_mlog10p
 from mrjax.gwas.study import Gwas
 
 N_REMEDY = (

@@ -15,7 +15,7 @@ import pandas as pd
 from mrjax.gwas.harmonise.candidates import Candidates
 from mrjax.gwas.harmonise.excerpt import Excerpt
 from mrjax.gwas.io.cells import Floats
-from mrjax.gwas.read.effects import filled, typical
+from mrjax.gwas.read.columns.effects import filled, typical
 from mrjax.normal import p_of_z
 
 

@@ -16,8 +16,8 @@ from mrjax.gwas.harmonise.trait import (
     sample_sizes,
 )
 from mrjax.gwas.io.cells import Mask
-from mrjax.gwas.read.effects import typical
-from mrjax.gwas.read.rounding import PRINTED_SE
+from mrjax.gwas.read.columns.effects import typical
+from mrjax.gwas.read.columns.rounding import PRINTED_SE
 from mrjax.gwas.read.snp_list import Listed
 from mrjax.gwas.study import Gwas
 

@@ -14,8 +14,8 @@ from mrjax.gwas.harmonise.pairing import JoinSide, on_one_build, pair
 from mrjax.gwas.harmonise.several import PER_TRAIT, SHARED
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.ledger import Ledger
-from mrjax.gwas.read.checks import require_signs
-from mrjax.gwas.read.effects import completed_mlog10p, filled
+from mrjax.gwas.read.columns.checks import require_signs
+from mrjax.gwas.read.columns.effects import completed_mlog10p, filled
 from mrjax.gwas.read.reader import Gwas
 
 _MIN_OUTCOME_ROWS = 30  # A shorter table may be a choice of variants, whatever their p-values.

@@ -15,7 +15,7 @@ from mrjax.frames import TEXT
 from mrjax.gwas.checks import precision
 from mrjax.gwas.checks.audit import Audit, Finding, thinning
 from mrjax.gwas.ledger import Ledger, sift
-from mrjax.gwas.read.effects import typical
+from mrjax.gwas.read.columns.effects import typical
 from mrjax.gwas.read.reader import Gwas, read_listed
 from mrjax.gwas.read.snp_list import NOT_LISTED, Listed, SnpList
 from mrjax.runtime.files import StrPath

@@ -23,10 +23,10 @@ from mrjax.gwas.io.keys import as_text
 from mrjax.gwas.io.plink import other_alleles
 from mrjax.gwas.ledger import Ledger
 from mrjax.gwas.options import OneTrait, ReadOptions, TraitNotChosen, remedy
-from mrjax.gwas.read import checks
-from mrjax.gwas.read.rounding import PRINTED_SE
+from mrjax.gwas.read.columns import checks
+from mrjax.gwas.read.columns.rounding import PRINTED_SE
+from mrjax.gwas.read.columns.sample_size import sample_size, with_given_n
 from mrjax.gwas.read.rows import FROM_RATIO, NEGATIVE_RATIO, Batch
-from mrjax.gwas.read.sample_size import sample_size, with_given_n
 from mrjax.gwas.read.snp_list import ListMatcher, SnpList
 from mrjax.gwas.read.stream import OUTSIDE, NothingWanted, Scan
 from mrjax.gwas.read.traits import LABELS, TraitFilter

@@ -11,7 +11,7 @@ from mrjax.frames import TEXT
 from mrjax.gwas.formats.layouts import SYNONYMS, key
 from mrjax.gwas.io.cells import Floats, minus_log10, parse
 from mrjax.gwas.io.text import Cells, read_cells, typed
-from mrjax.gwas.read.effects import statistics
+from mrjax.gwas.read.columns.effects import statistics
 from mrjax.runtime.files import StrPath
 from mrjax.tables import label_columns, marked_to_keep, usable_rows, with_standard_names
 

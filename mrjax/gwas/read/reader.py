@@ -9,7 +9,7 @@ import pandas as pd
 from mrjax.errors import InputError
 from mrjax.gwas.formats.parquet import is_parquet
 from mrjax.gwas.options import ReadOptions
-from mrjax.gwas.read.effects import completed_mlog10p
+from mrjax.gwas.read.columns.effects import completed_mlog10p
 from mrjax.gwas.read.file import read_file, with_options
 from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, sample_mask, strongest
 from mrjax.gwas.read.stream import Scan, too_long_a_list

@@ -16,7 +16,7 @@ from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io import keys
 from mrjax.gwas.io.cells import NO_TEXT, Floats, Mask, Rows, mask, minus_log10, parse, part, trimmed
 from mrjax.gwas.options import remedy
-from mrjax.gwas.read.effects import filled, last_decimal, statistics, typical, z_from_mlog10p
+from mrjax.gwas.read.columns.effects import filled, last_decimal, statistics, typical, z_from_mlog10p
 
 NEGATIVE_RATIO, FROM_RATIO = "the odds ratio is negative", "beta from an odds ratio"
 _STATISTICS = ("beta", "odds_ratio", "hazard_ratio", "se", "z", "ci_low", "ci_high")

@@ -29,7 +29,7 @@ from mrjax.gwas.io.keys import (
     tidy_ids,
 )
 from mrjax.gwas.io.text import read_cells, typed
-from mrjax.gwas.read.effects import z_from_mlog10p
+from mrjax.gwas.read.columns.effects import z_from_mlog10p
 from mrjax.gwas.study import Gwas
 from mrjax.runtime.files import StrPath
 

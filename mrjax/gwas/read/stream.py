@@ -11,7 +11,7 @@ from mrjax.errors import InputError
 from mrjax.gwas.io.cells import Mask
 from mrjax.gwas.ledger import sift
 from mrjax.gwas.options import ReadOptions
-from mrjax.gwas.read.checks import repeated_rows
+from mrjax.gwas.read.columns.checks import repeated_rows
 from mrjax.gwas.read.rows import Batch
 from mrjax.gwas.read.snp_list import ListMatcher, least_mlog10p
 from mrjax.gwas.read.traits import LABELS, TraitFilter

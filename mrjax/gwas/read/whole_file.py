@@ -10,8 +10,8 @@ from mrjax.gwas.formats.notes import Notes
 from mrjax.gwas.formats.recognise import Header, unused_lookalikes
 from mrjax.gwas.io.keys import at_id_positions, site_keys
 from mrjax.gwas.options import ReadOptions
-from mrjax.gwas.read import checks
-from mrjax.gwas.read.rounding import restore_errors, restore_z
+from mrjax.gwas.read.columns import checks
+from mrjax.gwas.read.columns.rounding import restore_errors, restore_z
 from mrjax.gwas.read.stream import Scan
 
 

@@ -17,7 +17,7 @@ from mrjax.gwas.harmonise.studies import Harmonised
 from mrjax.gwas.io.cells import Floats, Mask, Rows
 from mrjax.gwas.io.genotypes import OnDisk, Packed, frequency_of, unpack
 from mrjax.gwas.ledger import Ledger, sift
-from mrjax.gwas.read.effects import mlog10p_from_z
+from mrjax.gwas.read.columns.effects import mlog10p_from_z
 from mrjax.gwas.read.pvalues import read_strong_variants
 from mrjax.gwas.read.reader import Gwas
 from mrjax.gwas.reference.panel import Extract, Panel, allele_signs, required_panel

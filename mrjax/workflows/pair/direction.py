@@ -23,17 +23,17 @@ from mrjax.workflows.pair.analysis import Analysis
 from mrjax.workflows.pair.checking import check_third_sample
 from mrjax.workflows.pair.fitting import Learn, as_reported, prepare_fit
 from mrjax.workflows.pair.inputs import PairBuilder
-from mrjax.workflows.pair.multivariable import fit_jointly, match_other_exposures
-from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.proxies import (
+from mrjax.workflows.pair.instruments.proxies import (
     ProxyTable,
     lost_instruments,
     proxies_used,
     require_instruments,
     warn_of_losses,
 )
+from mrjax.workflows.pair.instruments.selection import InstrumentSet
+from mrjax.workflows.pair.multivariable import fit_jointly, match_other_exposures
+from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy, Reader, ReferenceSites, sites_of
-from mrjax.workflows.pair.selection import InstrumentSet
 
 _MANY_CANDIDATES = 200_000
 

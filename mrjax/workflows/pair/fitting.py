@@ -18,8 +18,8 @@ from mrjax.methods.instruments import LOOSEN
 from mrjax.methods.result import Result, Unfitted
 from mrjax.runtime.launcher import launch_ahead
 from mrjax.status import HARMLESS, Status
+from mrjax.workflows.pair.instruments.selection import InstrumentSet
 from mrjax.workflows.pair.plan import Plan, PlannedFit
-from mrjax.workflows.pair.selection import InstrumentSet
 
 Learn = Callable[[], Mapping[str, Any]]
 

@@ -33,10 +33,10 @@ from mrjax.gwas.reference.panel import Extract, Panel
 from mrjax.runtime.memory import release_memory
 from mrjax.workflows.pair.checking import checked_pair
 from mrjax.workflows.pair.fitting import regress_for
-from mrjax.workflows.pair.hits import HitSelector
+from mrjax.workflows.pair.instruments.hits import HitSelector
+from mrjax.workflows.pair.instruments.selection import InstrumentSet, Selector, candidate_rows
 from mrjax.workflows.pair.plan import Plan
 from mrjax.workflows.pair.reading import SITE_COLUMNS, LoadedStudy
-from mrjax.workflows.pair.selection import InstrumentSet, Selector, candidate_rows
 
 AddProxies = Callable[[Candidates], Candidates]
 

@@ -18,8 +18,13 @@ from mrjax.methods.result import Unfitted
 from mrjax.workflows.pair.analysis import results_table
 from mrjax.workflows.pair.fitting import as_reported, prepare_fit
 from mrjax.workflows.pair.inputs import PairBuilder, variants_for_panel
+from mrjax.workflows.pair.instruments.proxies import (
+    ProxyTable,
+    lost_instruments,
+    proxies_used,
+    require_instruments,
+)
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.proxies import ProxyTable, lost_instruments, proxies_used, require_instruments
 from mrjax.workflows.pair.reading import LoadedStudy, Reader, ReferenceSites
 from mrjax.workflows.screen.arrays import Arrays
 from mrjax.workflows.screen.manifest import Entry

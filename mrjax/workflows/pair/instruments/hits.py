@@ -17,8 +17,8 @@ from mrjax.gwas.reference.ld_matrix import instrument_ld, strongest_link
 from mrjax.gwas.reference.panel import Extract
 from mrjax.methods.base import InstrumentRule
 from mrjax.normal import p_of_z, z_of_p
+from mrjax.workflows.pair.instruments.selection import InstrumentSet
 from mrjax.workflows.pair.plan import Plan
-from mrjax.workflows.pair.selection import InstrumentSet
 
 Tabulate = Callable[[np.ndarray], tuple[pd.DataFrame, float]]
 """Makes the instrument table of some candidates, with the factor that takes β to the files' units."""

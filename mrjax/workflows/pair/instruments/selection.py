@@ -21,7 +21,13 @@ from mrjax.gwas.reference.ldsc import regress
 from mrjax.gwas.reference.panel import Extract, Panel
 from mrjax.methods.base import InstrumentRule
 from mrjax.normal import p_of_z, z_of_p
-from mrjax.workflows.pair.learning import Clumping, learn_selection, panel_regions, region_rows, runs_in_panel
+from mrjax.workflows.pair.instruments.learning import (
+    Clumping,
+    learn_selection,
+    panel_regions,
+    region_rows,
+    runs_in_panel,
+)
 from mrjax.workflows.pair.plan import Plan, PlannedFit
 
 _ADJUST_ABOVE = 5e-6

@@ -8,7 +8,7 @@ import numpy as np
 from mrjax.errors import InputError
 from mrjax.gwas.io.cells import Floats
 from mrjax.gwas.options import remedy
-from mrjax.gwas.read.effects import even_sample, filled, last_decimal, typical, z_from_mlog10p
+from mrjax.gwas.read.columns.effects import even_sample, filled, last_decimal, typical, z_from_mlog10p
 
 PRINTED_SE = "printed_se"
 _ENOUGH_ROWS = 20

@@ -12,7 +12,7 @@ from mrjax.gwas.formats.notes import Notes
 from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Floats
 from mrjax.gwas.options import PLAUSIBLE_N, ReadOptions, remedy
-from mrjax.gwas.read.effects import filled, typical
+from mrjax.gwas.read.columns.effects import filled, typical
 from mrjax.gwas.study import Gwas
 
 

@@ -17,7 +17,7 @@ from mrjax.gwas.formats.recognise import Header
 from mrjax.gwas.io.cells import Floats, Mask
 from mrjax.gwas.io.keys import id_keys
 from mrjax.gwas.options import ReadOptions, remedy
-from mrjax.gwas.read.effects import filled, mlog10p_from_z
+from mrjax.gwas.read.columns.effects import filled, mlog10p_from_z
 
 _ENOUGH_ROWS = 20
 

@@ -1,0 +1,1 @@
+"""Completing, restoring and checking a study's columns of statistics."""

@@ -1,0 +1,1 @@
+"""Choosing a pair's instruments: clumping, proxies, and learning what clumping selects."""
