@@ -92,7 +92,7 @@ def drawing(task: str = "Writing the report") -> Iterator[None]:
     with progress.task(task), warnings.catch_warnings(), style.context(["default", _STYLE]):
         # The page states every status, and its reader's fonts draw the text.
         warnings.simplefilter("ignore", FitWarning)
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         yield
 
 
