@@ -65,7 +65,7 @@ def screen(
     The manifest has the columns trait and path, and perhaps role (exposure, outcome or both),
     negative_control, n, prevalence, case_share, effects_for, accept and reading options such as scale.
     Paths start at the manifest's folder. An exposure with a region (CHR:START-END, or all for every gene
-    of a stacked file) is analysed as by mrjax cis.
+    of a stacked file) is analysed as by mrjax cis. From 1,000 regions, a CPU has up to 4 workers.
     """
     import mrjax as mr
     from mrjax.runtime.outputs import writing

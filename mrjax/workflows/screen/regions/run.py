@@ -23,6 +23,7 @@ from mrjax.runtime.checkpoints import Checkpoints
 from mrjax.runtime.executors import completed
 from mrjax.runtime.files import checksums
 from mrjax.runtime.fingerprints import fingerprint
+from mrjax.runtime.memory import release_memory
 from mrjax.workflows.region.fitting import METHODS
 from mrjax.workflows.screen.manifest import EVERY_GENE, MAX_PAIRS, Entry
 from mrjax.workflows.screen.regions.jobs import PairKey, Read, RegionJobs
@@ -140,6 +141,7 @@ class _Work:
         outcomes = dict.fromkeys(outcome for _, outcome in pairs.values())
         for entries in _blocks(outcomes, max(_OUTCOME_ROWS // len(footprint.ids), 1)):
             fits = list(self._fit_jobs(exposures, self._read_outcomes(entries, footprint), keys))
+            release_memory(len(footprint.ids))
             total = sum(len(own) for job in fits for _, own in job.args[0])
             with progress.task(f"Fitting {counted(total, 'pair')}", total) as advance:
                 for rows in completed(self.pool, fits):
@@ -163,6 +165,7 @@ class _Work:
         # The panel's list of variants is read once for all jobs, and each reads its own genotypes.
         tables = (_study(read).variants[["snp", "chrom", "pos"]] for read in (*outcomes, *exposures))
         panel = self.jobs.panel.locate(pd.concat(tables, ignore_index=True))
+        release_memory(len(panel.sites))
         in_panel = VariantIndex(panel.sites)
         indexes = [VariantIndex(_study(read).variants) for read in outcomes]
         typical = sum(len(_footprint(read).ids) for read in exposures) // len(exposures)
