@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,16 @@ def test_a_look_up_gives_what_reading_all_gives(study, cleaned, monkeypatch, nam
     assert found.variants["z"].tolist() == study[1]["z"][keep.index].tolist()
     assert found.variants["snp"].tolist() == keep["snp"].tolist()
     assert (found.ledger.steps[-1].read, found.ledger.steps[-1].kept) == (39_600, 7)
+
+
+def test_a_footer_is_freed_without_waiting_for_the_collector(study, cleaned):
+    gc.collect()
+    gc.disable()
+    try:
+        mr.read_gwas(cleaned, keep=study[1][:5])
+        assert not any(type(item) is pq.FileMetaData for item in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_other_readers_see_a_plain_table(study, cleaned):

@@ -77,7 +77,8 @@ class ParquetTable:
         self._wanted: _Wanted | None = None
         try:
             self._metadata = pq.read_metadata(path)
-            schema = self._metadata.schema.to_arrow_schema()
+            # Asking the metadata for it would make a cycle, which holds tens of megabytes until a collection.
+            schema = pq.ParquetSchema(self._metadata).to_arrow_schema()
         except (pa.ArrowException, OSError) as error:
             raise self._corrupt(error) from None
         self.names = schema.names

@@ -15,6 +15,7 @@ from mrjax.gwas.read.snp_list import Listed, ListMatcher, SnpList, cut, sample_m
 from mrjax.gwas.read.stream import Scan, too_long_a_list
 from mrjax.gwas.study import Gwas
 from mrjax.runtime.files import StrPath
+from mrjax.runtime.memory import release_memory
 
 __all__ = ["Gwas", "as_gwas", "read_gwas", "read_listed"]
 
@@ -175,4 +176,5 @@ def _listed(gwas: Gwas, rows: Scan, selection: ListMatcher, options: ReadOptions
     stated = bool(options.build) or (gwas.path is not None and is_parquet(gwas.path))
     listed, by_id, sampled = (rows.columns.get(name) for name in ("listed", "by_id", "sampled"))
     assert listed is not None and by_id is not None
+    release_memory(min(rows.skipped, len(listed)))
     return selection.settle(gwas, listed, by_id, rows.skipped, stated, sampled)

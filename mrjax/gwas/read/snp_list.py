@@ -149,14 +149,15 @@ class ListMatcher:
         matched = by_id | by_site
         if not matched.any() and sampled is None:
             self.refuse(gwas.name, build)
-        snp = self._list.names.take(pa.array(listed, mask=~matched))
-        if snp.null_count:
-            snp = pc.coalesce(snp, as_text(variants["snp"]))
         relocated = int(np.count_nonzero(by_id & (own != theirs))) if moved else 0
         sites = theirs
         np.copyto(sites, 0 if moved else own, where=~matched | (theirs == 0))
         chrom = np.where(sites > 0, (sites >> 32).astype(np.int8), variants["chrom"])
         sites &= 0xFFFFFFFF
+        del own
+        snp = self._list.names.take(pa.array(listed, mask=~matched))
+        if snp.null_count:
+            snp = pc.coalesce(snp, as_text(variants["snp"]))
         variants = variants.assign(
             snp=pd.array(snp, dtype=TEXT), chrom=chrom, pos=pd.Series(sites, variants.index, copy=False)
         )

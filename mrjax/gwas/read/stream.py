@@ -20,7 +20,7 @@ from mrjax.runtime.threads import prefetch_map
 
 OUTSIDE = "outside the region"
 _FIRST_CAPACITY = 1 << 22
-_MAX_NAMED_FAULTS = 1000
+_MAX_NAMED_FAULTS, _BATCHES_PER_RELEASE = 1000, 64
 
 
 class NothingWanted(InputError):
@@ -80,9 +80,11 @@ class Scan:
         self.unusable: list[tuple[str, str]] = []
         self._text: dict[str, list[pa.Array]] = {}
         self._numbers: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
-        for piece in prefetch_map(self._process, enumerate(batches)):
+        for number, piece in enumerate(prefetch_map(self._process, enumerate(batches)), 1):
             self._add(piece)
-        release_memory(self.read - self.skipped)
+            if number % _BATCHES_PER_RELEASE == 0:
+                release_memory(self.read)
+        release_memory(min(self.skipped, self.read - self.skipped))
         self.columns: dict[str, Any] = {
             name: pa.concat_arrays(self._text.pop(name)) for name in [*self._text]
         }
