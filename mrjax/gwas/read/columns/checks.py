@@ -132,7 +132,7 @@ def allele_categories(effect: pa.Array, other: pa.Array) -> tuple[pd.Categorical
         alleles = pa.array(spellings(alleles.to_pylist()), pa.string())
     categories = pc.unique(alleles).drop_null().sort()
     dtype = pd.CategoricalDtype(pd.Index(categories, dtype=TEXT))
-    ranks = np.append(pc.index_in(alleles, categories).fill_null(-1), -1)
+    ranks = np.append(pc.index_in(alleles, categories).fill_null(-1), np.int32(-1))
     ranks = ranks.astype(np.min_scalar_type(-len(categories) - 1))
     codes = ranks[coded.indices.fill_null(-1).to_numpy()]
     first, second = (pd.Categorical.from_codes(half, dtype=dtype) for half in np.split(codes, 2))
