@@ -231,7 +231,7 @@ def _repeated(left: Rows, right: Rows, distance: Rows, z_left: Floats, z_right: 
 
 
 def _account(
-    total: int, rows: Rows, fault: Rows, reasons: list[str]
+    total: int, rows: Rows, fault: np.ndarray, reasons: list[str]
 ) -> tuple[pd.Categorical, dict[str, int]]:
     """Why each row of one table was dropped, and the counts. The first reason is for rows in no pair.
 
