@@ -20,7 +20,8 @@ from mrjax.runtime.threads import prefetch_map
 
 OUTSIDE = "outside the region"
 _FIRST_CAPACITY = 1 << 22
-_MAX_NAMED_FAULTS, _BATCHES_PER_RELEASE = 1000, 64
+_MAX_NAMED_FAULTS, _BATCHES_PER_RELEASE = 1000, 16
+_LONG_FILE = 2_000_000
 
 
 class NothingWanted(InputError):
@@ -82,8 +83,8 @@ class Scan:
         self._numbers: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
         for number, piece in enumerate(prefetch_map(self._process, enumerate(batches)), 1):
             self._add(piece)
-            if number % _BATCHES_PER_RELEASE == 0:
-                release_memory(self.read)
+            if number % _BATCHES_PER_RELEASE == 0 and self.skipped > _LONG_FILE:
+                release_memory(self.read - self.skipped)
         release_memory(min(self.skipped, self.read - self.skipped))
         self.columns: dict[str, Any] = {
             name: pa.concat_arrays(self._text.pop(name)) for name in [*self._text]
@@ -92,7 +93,8 @@ class Scan:
         if self.columns and (repeated := repeated_rows(self.columns)).any():
             self.dropped["repeats an earlier row"] = int(np.count_nonzero(repeated))
             self.columns = _filtered(self.columns, ~repeated)
-        release_memory(self.read - self.skipped)
+        pa.default_memory_pool().release_unused()
+        release_memory(min(self.skipped, self.read - self.skipped))
 
     def _add(self, piece: _BatchResult) -> None:
         self.read += piece.read

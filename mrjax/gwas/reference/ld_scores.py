@@ -18,7 +18,6 @@ from mrjax.gwas.io.keys import as_text, id_keys, tidy_ids
 from mrjax.gwas.io.text import Cells, stream_cells
 from mrjax.gwas.read.snp_list import SnpList, read_snp_list
 from mrjax.runtime.files import StrPath
-from mrjax.runtime.memory import release_memory
 from mrjax.runtime.threads import prefetch_map
 
 _SUFFIXES = (".l2.ldscore.gz", ".l2.ldscore")
@@ -83,7 +82,7 @@ def _read(path: Path) -> LdScores:
     columns = {"snp": pd.array(pa.concat_arrays([table.pop("snp") for table in tables]), dtype=TEXT)}
     columns |= {name: np.concatenate([table.pop(name) for table in tables]) for name, _ in _NUMBERS.values()}
     variants = pd.DataFrame(columns, copy=False)
-    release_memory(len(variants))
+    pa.default_memory_pool().release_unused()
     places = (variants["chrom"].to_numpy(np.int64) << 32) + variants["pos"].to_numpy()
     if (places[1:] < places[:-1]).any():
         variants = variants.take(np.argsort(places, kind="stable")).reset_index(drop=True)
