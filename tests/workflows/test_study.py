@@ -187,7 +187,8 @@ def test_a_tables_blank_cells_take_their_models_defaults():
     [
         ([], {}, "from 1 to 10,000"),
         ({"beta": range(10**9)}, {}, "from 1 to 10,000"),
-        ("scenarios.tsv", {}, "A scenario is a dictionary"),
+        ("scenarios.tsv", {}, "There is no file scenarios.tsv"),
+        ([0.2], {}, "A scenario is a dictionary"),
         ([{}, {"rg": 0.2}], {}, "Scenario 2: The model polygenic has no 'rg'"),
         ({"model": "dense"}, {}, "no model 'dense'"),
         ({"r_g": 1.5}, {}, "r_g must be a number from -1 to 1"),
