@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Warm calls go on for this many seconds, within these counts.
 _SECONDS, _MAX_CALLS, _MAX_RUNS = 0.5, 500, 5
+# A command's time varies more, so its runs go on for longer.
+_COMMAND_SECONDS = 15.0
 # A first call this long has no warming up to speak of.
 _LONG = 8.0
 _PER_MEGABYTE = 1 << (20 if sys.platform == "darwin" else 10)
@@ -60,7 +62,8 @@ def _repeat(job: Callable[[], object] | list, once: bool, peer: bool) -> dict:
     first, later = run(), []
     if peer and first[0] > _LONG:
         later = [first]
-    while not once and sum(row[0] for row in later) < _SECONDS:
+    seconds = _SECONDS if callable(job) or later else _COMMAND_SECONDS
+    while not once and sum(row[0] for row in later) < seconds:
         later.append(run())
         if len(later) == (_MAX_CALLS if callable(job) else _MAX_RUNS):
             break
