@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from mrjax.kernels.base import by_device
-from mrjax.runtime.devices import devices, floor_power_of_two, map_devices, room
+from mrjax.runtime.devices import devices, floor_power_of_two, map_devices, room, threads
 from mrjax.runtime.launcher import launch, launch_resident
 from mrjax.status import Status
 
@@ -147,7 +147,7 @@ def _chunk_length(call: Call, count: int) -> int:
     """Calls per chunk: a power of 8, so that batches of any length share a few compiled programs."""
     count = share_of_a_device(count)
     lanes = _lanes(max(np.size(leaf) for leaf in jax.tree.leaves(call.args)), call.width, 8 * count)
-    length = _LONG_CHUNK if count >= 4 * _LONG_CHUNK else 1
+    length = _LONG_CHUNK if count >= 2 * _LONG_CHUNK * threads() else 1
     while length < lanes and 2 * length <= count:
         length *= 8
     return length
